@@ -1,0 +1,3 @@
+from cronce.cli.main import main
+
+main()

@@ -1,0 +1,75 @@
+"""Pydantic's findings, retold with the place, the value and the fix."""
+
+from collections.abc import Iterable
+
+from pydantic_core import ErrorDetails
+
+from cronce.config import models
+from cronce.config.problems import Place
+from cronce.config.tree import Map
+from cronce.text import did_you_mean
+
+# What other schedulers call our keys.
+_SYNONYMS = {
+    "schedule": ("cron", "crontab", "cron_expression", "expression", "spec", "at", "trigger"),
+    "every": ("interval", "period", "frequency"),
+    "env": ("environment", "envs", "variables", "vars"),
+    "command": ("cmd", "run", "script", "exec", "entrypoint"),
+    "call": ("func", "function", "task", "handler", "callable"),
+    "args": ("kwargs", "params", "arguments"),
+    "http": ("url", "webhook"),
+    "cwd": ("dir", "workdir", "working_dir", "working_directory", "workingdir", "directory"),
+    "timezone": ("tz", "zone"),
+    "retries": ("retry", "max_retries", "attempts", "max_attempts", "backofflimit"),
+    "timeout": ("executiontimeout", "activedeadlineseconds", "time_limit"),
+    "overlap": ("concurrencypolicy", "concurrency_policy", "max_instances", "no_overlap"),
+    "catchup_window": ("misfire_grace_time", "startingdeadlineseconds"),
+    "enabled": ("disabled", "suspend", "active"),
+    "run_on": ("tags", "nodes", "hosts", "nodeselector"),
+    "after": ("depends_on", "needs", "depends"),
+    "max_parallel": ("concurrency", "parallelism"),
+    "notify": ("mailto", "alerts", "on_failure", "onfailure"),
+    "jobs": ("tasks", "crons", "schedules"),
+    "mongo_uri": ("mongo", "mongodb", "uri", "database"),
+}
+_NESTED: dict[str, type[models.Section]] = {
+    "http": models.Http,
+    "for_each": models.ForEach,
+    "notify": models.Notify,
+}
+_MAY_BE_SECRET = {"env", "headers", "body", "to", "url", "http", "notify", "stdin", "args"}
+_FIXES = {
+    "string_type": "must be text; quote it if it holds ': ' or starts with [ or {",
+    "dict_type": "must be a mapping of `key: value` lines",
+    "model_type": "must be a mapping of `key: value` lines",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "too_short": "must not be empty",
+}
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    known = list(known)
+    meant = [ours for ours, theirs in _SYNONYMS.items() if key.lower() in theirs and ours in known]
+    hint = did_you_mean(meant[0] if meant else key, known)
+    return f"unknown key {key[:80]!r}.{hint or ' The keys here are ' + ', '.join(known) + '.'}"
+
+
+def explain(error: ErrorDetails, raw: Map, model: type[models.Section], place: Place) -> tuple[Place, str]:
+    """Values are quoted from `raw`, as written, so that no filled-in secret is shown."""
+    value: object = raw
+    keys = [step for step in error["loc"] if isinstance(step, str)]
+    for step in error["loc"]:
+        if isinstance(value, Map) and isinstance(step, str) and step in value:
+            place, value = value.places[step], value[step]
+        elif isinstance(value, list) and isinstance(step, int):
+            value = value[step]
+    if error["type"] == "extra_forbidden":
+        return place, unknown_key(keys[-1], (_NESTED[keys[0]] if keys[1:] else model).model_fields)
+    if error["type"] == "missing":
+        return place, f"{'.'.join(keys)} is missing; add it"
+    fix = _FIXES.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    shown = f" {value[:80]!r}" if isinstance(value, str) and not _MAY_BE_SECRET.intersection(keys) else ""
+    return place, f"{'.'.join(keys)}{shown}: {fix}"

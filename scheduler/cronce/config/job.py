@@ -1,0 +1,74 @@
+"""A checked job, and the whole configuration."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cronce.config.models import ClusterSettings, JobKeys, PythonSettings
+from cronce.config.problems import Problem
+from cronce.schedule import turns
+from cronce.schedule.catchup import SlotRules
+from cronce.schedule.slots import Schedule
+
+# What any node needs to wind up a run, and the command line to explain one. None of it is secret.
+_PUBLISHED = (
+    "enabled",
+    "jitter",
+    "drift_guard",
+    "retries",
+    "retry_delay",
+    "retry_backoff",
+    "overlap",
+    "on_lost",
+    "lock",
+    "after",
+    "when",
+    "same_node",
+    "expect_success_every",
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Job:
+    name: str
+    keys: JobKeys
+    rules: SlotRules
+    spec: dict[str, Any]
+    """The part that is published in MongoDB."""
+    definition: str
+    """A hash of the name and the keys as written, on which nodes with different secrets agree."""
+
+    @classmethod
+    def build(cls, name: str, keys: JobKeys, written: dict[str, Any]) -> "Job":
+        schedule = schedule_of(keys) if keys.enabled else Schedule()
+        delay = turns.jitter(name, keys.jitter)
+        spec = {key: getattr(keys, key) for key in _PUBLISHED if key in keys.model_fields_set}
+        spec["schedule"] = schedule.to_fields()
+        if keys.for_each:
+            spec["fans_out"] = True
+        if keys.notify:
+            spec["notify"] = list(keys.notify.events)
+        definition = digest([name, written, spec])
+        if keys.run_on:
+            spec["run_on"] = list(keys.run_on)
+        rules = SlotRules(schedule, delay, keys.overlap, keys.catchup, keys.catchup_window)
+        return cls(name, keys, rules, spec, definition)
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    jobs: dict[str, Job]
+    cluster: ClusterSettings
+    python: PythonSettings
+    warnings: list[Problem]
+
+
+def schedule_of(keys: JobKeys) -> Schedule:
+    return Schedule(keys.schedule, keys.dialect, keys.every, keys.timezone, keys.skip_on)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,116 @@
+"""The keys of the YAML. docs/configuration.md gives their meaning."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from cronce.config import values as v
+
+MAX_ITEMS = 1_000_000
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class ClusterSettings(Section):
+    lease: v.Duration = 45.0
+    max_running_per_node: Annotated[int, Field(ge=1, le=50_000)] = 64
+    claim_batch: Annotated[int, Field(ge=1, le=10_000)] = 500
+    history: v.PositiveDuration = 30 * 86400.0
+
+    @field_validator("lease")
+    @classmethod
+    def _long_enough(cls, lease: float) -> float:
+        if lease < 3:
+            raise ValueError("must be at least 3s")
+        return lease
+
+
+class PythonSettings(Section):
+    path: Annotated[tuple[v.Argument, ...], v.Listed] = (".",)
+    setup: v.Target | None = None
+
+
+class Http(Section):
+    url: v.HttpUrl
+    method: Annotated[
+        Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"] | None,
+        BeforeValidator(lambda method: str(method).upper()),
+    ] = None
+    headers: dict[str, str] | None = None
+    body: Annotated[v.Json, BeforeValidator(lambda body: str(body) if isinstance(body, str) else body)] = None
+
+
+class ForEach(Section):
+    items: list[v.Json] | None = None
+    command: v.Command | None = None
+    call: v.Target | None = None
+    shards: Annotated[int, Field(ge=1, le=MAX_ITEMS)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, value: Any) -> Any:
+        return {"items": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("must be a list, or have exactly one of `command`, `call` and `shards`")
+        return self
+
+
+class Notify(Section):
+    to: Annotated[tuple[v.AlertUrl, ...], v.Listed, Field(min_length=1)]
+    events: Annotated[tuple[Literal["failure", "recovery", "success", "late"], ...], v.Listed] = (
+        "failure",
+        "recovery",
+        "late",
+    )
+
+
+class JobKeys(Section):
+    description: Annotated[str, Field(max_length=2000)] = ""
+    enabled: bool = True
+
+    schedule: Annotated[tuple[str, ...], v.Listed] = ()
+    every: v.WholeSeconds | None = None
+    dialect: Literal["unix", "spring", "quartz"] | None = None
+    timezone: v.Zone = "UTC"
+    jitter: v.Duration = 0.0
+    skip_on: Annotated[tuple[v.Skip, ...], v.Listed] = ()
+
+    command: v.Command | None = None
+    call: v.Target | None = None
+    args: dict[str, v.Json] | None = None
+    http: Annotated[Http, BeforeValidator(lambda h: {"url": h} if isinstance(h, str) else h)] | None = None
+    env: v.Environment | None = None
+    env_file: Annotated[tuple[v.Argument, ...], v.Listed] = ()
+    cwd: v.Argument | None = None
+    shell: v.Argument = "/bin/sh"
+    user: v.Argument | None = None
+    stdin: str | None = None
+
+    drift_guard: v.Guard = None
+    timeout: v.PositiveDuration | None = None
+    kill_grace: v.Duration = 10.0
+    retries: Annotated[int, Field(ge=0, le=10_000)] = 0
+    retry_delay: v.Duration = 10.0
+    retry_backoff: Annotated[float, Field(ge=1, le=100)] = 2.0
+    overlap: Literal["skip", "wait", "replace"] = "skip"
+    catchup: Literal["latest", "all", "none"] = "latest"
+    catchup_window: v.Duration = 3600.0
+    on_lost: Literal["record", "rerun"] | None = None
+    on_disconnect: Literal["stop", "continue"] = "stop"
+    run_on: Annotated[tuple[str, ...], v.Listed] = ()
+
+    lock: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    for_each: ForEach | None = None
+    max_parallel: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    batch: Annotated[int, Field(ge=1, le=1000)] = 1
+    after: str | None = None
+    when: Literal["success", "failure", "always"] = "success"
+    same_node: bool = False
+
+    notify: Notify | None = None
+    expect_success_every: v.PositiveDuration | None = None

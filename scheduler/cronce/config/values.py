@@ -1,0 +1,135 @@
+"""The types of YAML values: each reads text, and says how to write it when it cannot."""
+
+import json
+import math
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator
+
+from cronce.config.tree import Bare, is_null
+from cronce.schedule.skips import HOLIDAYS, parse_skip
+from cronce.schedule.zones import load_zone
+from cronce.text import parse_duration
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+
+
+def _duration(value: Any) -> float:
+    return parse_duration(value if isinstance(value, str) else "")
+
+
+def _positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("must be longer than zero; leave the key out for the default")
+    return seconds
+
+
+def _whole_seconds(value: Any) -> int:
+    seconds = _duration(value)
+    if seconds < 1 or seconds % 1:
+        raise ValueError("must be a whole number of seconds, at least 1s")
+    return int(seconds)
+
+
+def _guard(value: Any) -> float | None:
+    return None if value == "auto" else _duration(value)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_json(item) for item in value]
+    if is_null(value):
+        return None
+    if isinstance(value, Bare):
+        if value in _BOOLEANS:
+            return _BOOLEANS[value]
+        if _JSON_NUMBER.fullmatch(value) and math.isfinite(number := json.loads(value)):
+            return number
+    return str(value)
+
+
+def _argument(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character, which a process cannot be given; remove it")
+    return text
+
+
+def _command(value: Any) -> str | tuple[str, ...]:
+    if isinstance(value, str) and value.strip():
+        return _argument(str(value))
+    if isinstance(value, list) and value and all(isinstance(part, str) for part in value):
+        return tuple(_argument(str(part)) for part in value)
+    raise ValueError("must be a shell line or a list of arguments; quote it if it holds ': '")
+
+
+def _target(text: str) -> str:
+    module, _, function = text.partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
+        raise ValueError("must be module:function, such as jobs.mail:receive")
+    return text
+
+
+def _environment(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str) and "=" in item for item in value):
+        raise ValueError("must be a mapping; write `NAME: value`, not `- NAME=value`")
+    if isinstance(value, dict) and any(not name or "=" in name or "\0" in name for name in value):
+        raise ValueError("a variable's name cannot be empty or hold '='; write `NAME: value`")
+    return value
+
+
+def _zone(name: str) -> str:
+    load_zone(name)
+    return name
+
+
+def _skip(value: Any) -> str:
+    if isinstance(value, dict) and set(value) == {"holidays"}:
+        value = f"{HOLIDAYS}{value['holidays']}"
+    elif isinstance(value, dict) and set(value) == {"from", "to"}:
+        value = f"{value['from']}..{value['to']}"
+    parse_skip(str(value))
+    return str(value)
+
+
+def _http_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("must be a URL such as https://example.com/path")
+    return url
+
+
+def _alert_url(url: str) -> str:
+    import apprise
+
+    if not apprise.Apprise().add(url):
+        raise ValueError("is not an Apprise URL; write one such as json://host/path or mailto://...")
+    return url
+
+
+Listed = BeforeValidator(_listed)
+Duration = Annotated[float, BeforeValidator(_duration)]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+WholeSeconds = Annotated[int, BeforeValidator(_whole_seconds)]
+Guard = Annotated[float | None, BeforeValidator(_guard)]
+Json = Annotated[Any, BeforeValidator(_json)]
+Argument = Annotated[str, AfterValidator(_argument)]
+Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
+Target = Annotated[str, AfterValidator(_target)]
+Environment = Annotated[dict[str, Argument], BeforeValidator(_environment)]
+Zone = Annotated[str, AfterValidator(_zone)]
+Skip = Annotated[str, BeforeValidator(_skip)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+AlertUrl = Annotated[str, AfterValidator(_alert_url)]

@@ -1,0 +1,48 @@
+"""`skip_on`: days without slots."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+
+from cronce.schedule.fields import ScheduleError
+
+HOLIDAYS = "holidays:"
+
+
+@dataclass(frozen=True)
+class _Dates:
+    first: date
+    last: date
+
+    def __contains__(self, day: object) -> bool:
+        return isinstance(day, date) and self.first <= day <= self.last
+
+
+@cache
+def parse_skip(text: str) -> Container[date]:
+    """Read `2027-12-24`, `2027-12-24..2027-12-31` or `holidays:DE-BY`."""
+    if text.startswith(HOLIDAYS):
+        return _holidays(text.removeprefix(HOLIDAYS).strip())
+    try:
+        days = [date.fromisoformat(part) for part in re.split(r"\s*(?:\.\.|/| to )\s*", text, maxsplit=1)]
+    except ValueError:
+        raise ScheduleError(
+            f"{text!r} is not a day; write 2027-12-24, 2027-12-24..2027-12-31 or `holidays: DE-BY`"
+        ) from None
+    if days[0] > days[-1]:
+        raise ScheduleError(f"the range {text!r} runs backwards; put the earlier day first")
+    return _Dates(days[0], days[-1])
+
+
+def _holidays(region: str) -> Container[date]:
+    import holidays
+
+    country, _, subdivision = region.upper().partition("-")
+    try:
+        return holidays.country_holidays(country, subdiv=subdivision or None)
+    except NotImplementedError:
+        raise ScheduleError(
+            f"no holidays are known for {region!r}; use an ISO 3166 code such as US or DE-BY"
+        ) from None

@@ -1,0 +1,57 @@
+"""Time zones, and what a wall-clock time means when the clocks change."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from functools import cache, lru_cache
+from importlib import resources
+from zoneinfo import ZoneInfo
+
+from cronce.schedule.fields import ScheduleError
+from cronce.text import did_you_mean
+
+DAY_SECONDS = 86400
+
+
+@cache
+def load_zone(name: str) -> ZoneInfo:
+    """From the tzdata package: systems' own copies differ, which would split the nodes."""
+    data = resources.files("tzdata")
+    names = data.joinpath("zones").read_text().split()
+    if name not in names:
+        cities = [known for known in names if known.lower().endswith("/" + name.lower().replace(" ", "_"))]
+        hint = did_you_mean(cities[0] if cities else name, names)
+        raise ScheduleError(f"no such time zone; use an IANA name such as Europe/Berlin.{hint}")
+    with data.joinpath("zoneinfo", *name.split("/")).open("rb") as file:
+        return ZoneInfo.from_file(file, key=name)
+
+
+@lru_cache(maxsize=4096)
+def plain_midnight(zone: ZoneInfo, day: date) -> int | None:
+    """When the day starts, unless the clocks change during it."""
+    start = datetime.combine(day, time(), zone)
+    end = datetime.combine(day, time(23, 59, 59), zone)
+    offsets = {moment.replace(fold=fold).utcoffset() for moment in (start, end) for fold in (0, 1)}
+    return int(start.timestamp()) if len(offsets) == 1 else None
+
+
+def instants(zone: ZoneInfo, day: date, times: Sequence[int], follows_real_time: bool) -> set[int]:
+    """The instants of a day's wall-clock times, by Debian cron's rules for gaps and folds."""
+    midnight = datetime.combine(day, time(), zone)
+    found = set()
+    for seconds in times:
+        wall = midnight + timedelta(seconds=seconds)
+        first, second = int(wall.timestamp()), int(wall.replace(fold=1).timestamp())
+        if first <= second:
+            found |= {first, second} if follows_real_time else {first}
+        elif not follows_real_time:
+            found.add(_end_of_gap(zone, second, first))
+    return found
+
+
+def _end_of_gap(zone: ZoneInfo, before: int, after: int) -> int:
+    def changed(instant: int) -> bool:
+        return datetime.fromtimestamp(instant, zone).utcoffset() != old
+
+    old = datetime.fromtimestamp(before, zone).utcoffset()
+    return before + bisect_left(range(before, after + 1), True, key=changed)

@@ -1,0 +1,79 @@
+"""Small conversions between values and the words that people read and type."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+_UNITS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_DURATION_PART = rf"({_NUMBER}) ?(ms|[wdhms]) ?"
+_LONGEST_DURATION = 36500 * 86400
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)\S*@")
+_QUERY_SECRET = re.compile(r"((?:password|token|secret|key)\w*[=:])[^&\s'\"]+", re.IGNORECASE)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `30s`, `1h30m` or a bare number."""
+    text = text.strip()
+    if re.fullmatch(_NUMBER, text):
+        seconds = float(text)
+    elif re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_DURATION_PART, text))
+    else:
+        raise ValueError("not a duration; write it like 500ms, 30s, 5m, 1h30m or 7d")
+    if seconds > _LONGEST_DURATION:
+        raise ValueError("too long; the longest duration is 36500d")
+    return seconds
+
+
+def duration(seconds: float) -> str:
+    """A length of time to two units: `350ms`, `4.2s`, `1h30m`."""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    parts, rest = [], round(seconds)
+    for unit in "dhms":
+        amount, rest = divmod(rest, int(_UNITS[unit]))
+        if amount or parts:
+            parts.append(f"{amount}{unit}" if amount else "")
+    return "".join(parts[:2])
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    seconds = (moment - now).total_seconds()
+    length = duration(max(1, round(abs(seconds))))
+    return f"in {length}" if seconds > 0 else f"{length} ago"
+
+
+def utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def iso(moment: datetime) -> str:
+    """`2027-03-01T02:30:00Z`, with milliseconds only where there are some."""
+    precision = "milliseconds" if moment.microsecond else "seconds"
+    return moment.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, with a leading space; or nothing."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
+    return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def redact(text: str) -> str:
+    """Hide the passwords of any URLs in the text."""
+    return _QUERY_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that the text cannot drive a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
