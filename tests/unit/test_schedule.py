@@ -95,7 +95,9 @@ expressions = st.tuples(
     st.sampled_from(["*", "*", "0", "5-7", "0L"]),
 ).map(" ".join)
 schedules = st.one_of(
-    st.builds(Schedule, st.lists(expressions, min_size=1, max_size=2).map(tuple), timezone=st.sampled_from(ZONES)),
+    st.builds(
+        Schedule, st.lists(expressions, min_size=1, max_size=2).map(tuple), timezone=st.sampled_from(ZONES)
+    ),
     st.builds(Schedule, every=st.integers(1, 200_000), timezone=st.sampled_from(ZONES)),
 )
 starts = st.builds(

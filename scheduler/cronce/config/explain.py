@@ -70,6 +70,8 @@ def explain(error: ErrorDetails, raw: Map, model: type[models.Section], place: P
         return place, unknown_key(keys[-1], (_NESTED[keys[0]] if keys[1:] else model).model_fields)
     if error["type"] == "missing":
         return place, f"{'.'.join(keys)} is missing; add it"
-    fix = _FIXES.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    fix = _FIXES.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace(
+        "Input should", "must"
+    )
     shown = f" {value[:80]!r}" if isinstance(value, str) and not _MAY_BE_SECRET.intersection(keys) else ""
     return place, f"{'.'.join(keys)}{shown}: {fix}"

@@ -25,7 +25,9 @@ def require_config(given: str | os.PathLike[str] | None = None) -> Path:
 def yaml_files(path: Path) -> list[Path]:
     if path.is_dir():
         # Dot files are editors' and Kubernetes' own.
-        return sorted(f for f in path.glob("[!.]*") if f.suffix.lower() in (".yaml", ".yml") and not f.is_dir())
+        return sorted(
+            f for f in path.glob("[!.]*") if f.suffix.lower() in (".yaml", ".yml") and not f.is_dir()
+        )
     return [path] if path.exists() else []
 
 

@@ -139,14 +139,18 @@ class _Loader:
             section = model.model_validate(filled)
         except ValidationError as failure:
             section = None
-            found += [(str(error["loc"][0]), *explain(error, raw, model, place)) for error in failure.errors()]
+            found += [
+                (str(error["loc"][0]), *explain(error, raw, model, place)) for error in failure.errors()
+            ]
         for key, where, message in found:
             # What is wrong under `defaults` is reported there, once.
             if not (inherited and key in inherited and inherited[key] is raw[key]):
                 self._refuse(where, message, job)
         return None if found else section, filled
 
-    def _fill(self, key: str, value: Any, place: Place, unset: list[tuple[Place, str]], path: tuple[str, ...]) -> Any:
+    def _fill(
+        self, key: str, value: Any, place: Place, unset: list[tuple[Place, str]], path: tuple[str, ...]
+    ) -> Any:
         if key == "command" and path in ((), ("for_each",)):
             return value  # The shell fills a line, and a list is filled at launch.
         if isinstance(value, Map):

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from cronce.config import values as v
-
-MAX_ITEMS = 1_000_000
+from cronce.payloads import MAX_ITEMS
 
 
 class Section(BaseModel):

@@ -33,4 +33,6 @@ class InvalidConfig(ConfigError):
         lines = [str(problem) for problem in self.problems[:_MOST_SHOWN]]
         if len(self.problems) > _MOST_SHOWN:
             lines.append(f"... and {len(self.problems) - _MOST_SHOWN:,} more")
-        super().__init__("\n".join([f"the configuration has {counted(len(self.problems), 'mistake')}:", *lines]))
+        super().__init__(
+            "\n".join([f"the configuration has {counted(len(self.problems), 'mistake')}:", *lines])
+        )

@@ -80,7 +80,9 @@ def _read_text(path: Path) -> str:
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise _Refused(line, f"the byte {data[error.start]:#x} is not UTF-8; save the file as UTF-8") from None
+        raise _Refused(
+            line, f"the byte {data[error.start]:#x} is not UTF-8; save the file as UTF-8"
+        ) from None
 
 
 def _quote_schedules(text: str, name: str, problems: list[Problem]) -> str:
@@ -115,7 +117,9 @@ def _syntax_problem(error: yaml.YAMLError, text: str, name: str) -> Problem:
     else:
         fix = "check the indentation, and quote values that hold ': ' or start with one of * @ % { [ `"
     # The line itself is not shown, since it may hold a secret.
-    return Problem(Place(name, mark.line + 1), f"not valid YAML at column {mark.column + 1}: {error.problem}; {fix}")
+    return Problem(
+        Place(name, mark.line + 1), f"not valid YAML at column {mark.column + 1}: {error.problem}; {fix}"
+    )
 
 
 class _Builder:
@@ -145,13 +149,17 @@ class _Builder:
         value: Any
         if type(event) is yaml.AliasEvent:
             if event.anchor not in self._anchors:
-                raise _Refused(_line(event), f"no anchor &{event.anchor} above; if it is text, put it in quotes")
+                raise _Refused(
+                    _line(event), f"no anchor &{event.anchor} above; if it is text, put it in quotes"
+                )
             value, size, length = self._anchors[event.anchor]
             self._grow(event, size, length)
             self._check_depth(event, len(path) + _depth(value) if size > MAX_DEPTH else 0)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _Refused(_line(event), f"the tag {event.tag} is not supported; if it is text, put it in quotes")
+            raise _Refused(
+                _line(event), f"the tag {event.tag} is not supported; if it is text, put it in quotes"
+            )
         if type(event) is yaml.ScalarEvent:
             value = event.value if event.style or event.tag else Bare(event.value)
             self._grow(event, 1, len(value))
@@ -196,8 +204,12 @@ class _Builder:
                     raise _Refused(place.line, "<< merges mappings; give it an alias of one")
             elif key in result:
                 what = "job" if path == ("jobs",) else "key"
-                message = f"duplicate {what} {key!r}, first on line {result.places[key].line}; rename or remove one"
-                self._problems.append(Problem(place, message, path[1] if path[:1] == ("jobs",) and path[1:] else None))
+                message = (
+                    f"duplicate {what} {key!r}, first on line {result.places[key].line}; rename or remove one"
+                )
+                self._problems.append(
+                    Problem(place, message, path[1] if path[:1] == ("jobs",) and path[1:] else None)
+                )
             else:
                 result.put(key, value, place)
         for source in merged:

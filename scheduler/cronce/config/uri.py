@@ -17,7 +17,9 @@ def configured_uri(path: Path) -> str | None:
             unset: list[str] = []
             uri = fill(uri, os.environ, unset.append)
             if unset and unset != ["CRONCE_MONGO_URI"]:
-                raise InvalidConfig([Problem(tree.places["mongo_uri"], unset_message(name)) for name in unset])
+                raise InvalidConfig(
+                    [Problem(tree.places["mongo_uri"], unset_message(name)) for name in unset]
+                )
             return str(uri) or None
     if problems:
         raise InvalidConfig(problems)

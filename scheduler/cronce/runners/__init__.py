@@ -1,0 +1,9 @@
+"""Running job code, in processes that can always be killed.
+
+    node process        link.py, recipes.py
+      supervisor        supervisor.py, in a session of its own; enforces the lease's deadline
+        commands        commands.py, one process group each
+        Python workers  pool.py and workers.py on this side, worker.py and async_worker.py on theirs
+
+The supervisor and the workers import only what they need, since every node pays for their memory.
+"""

@@ -1,0 +1,73 @@
+"""Inside a worker: finding the user's function, and telling how a call ended."""
+
+import importlib
+import inspect
+import json
+import resource
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+from cronce.runners.facts import Facts, as_context
+
+
+class Function(NamedTuple):
+    call: Callable[..., Any]
+    wants_context: bool
+
+    def invoke(self, arguments: dict[str, Any], facts: Facts) -> Any:
+        if self.wants_context:
+            return self.call(**arguments, ctx=as_context(facts))
+        return self.call(**arguments)
+
+
+class JobFailed(Exception):
+    """A failure that needs no traceback."""
+
+
+@cache
+def find(target: str) -> Function:
+    module, _, name = target.partition(":")
+    function: Any = reduce(getattr, name.split("."), importlib.import_module(module))
+    if not callable(function):
+        raise JobFailed(f"{target} is not a function")
+    try:
+        return Function(function, "ctx" in inspect.signature(function).parameters)
+    except ValueError:  # Some built-in functions have no signature.
+        return Function(function, False)
+
+
+@cache
+def set_up(target: str | None) -> None:
+    """Once for each process, unless it fails."""
+    if target:
+        find(target).call()
+
+
+def ending(error: BaseException) -> tuple[str | None, int | None]:
+    """The failure, if it is one, and the exit code. Prints the traceback."""
+    if isinstance(error, SystemExit):
+        if error.code is None or isinstance(error.code, int):
+            code = int(error.code or 0) if -256 < (error.code or 0) < 256 else 1
+            return f"exit code {code}" if code else None, code
+        return str(error.code) or "exit code 1", 1
+    if isinstance(error, JobFailed):
+        return str(error), None
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") in (__package__, "importlib"):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
+    return "".join(traceback.format_exception_only(error)).strip(), None
+
+
+def listing(value: object) -> str:
+    """A `for_each` function's result, as JSON."""
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
+        raise JobFailed(f"the for_each function returned {type(value).__name__}; return a list of items")
+    return json.dumps(list(value), allow_nan=False)
+
+
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

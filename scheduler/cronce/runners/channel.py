@@ -1,0 +1,77 @@
+"""Messages between a node's processes: one JSON list of messages to a line."""
+
+import asyncio
+import json
+import socket
+from collections.abc import Callable
+from typing import Any
+
+_READ_SIZE = 1 << 18
+
+
+class Channel:
+    """Never blocks, so that a frozen peer cannot freeze this process."""
+
+    def __init__(self, sock: socket.socket, receive: Callable[..., None], closed: Callable[[], None]) -> None:
+        sock.setblocking(False)
+        self._socket, self._receive, self._closed = sock, receive, closed
+        self._loop = asyncio.get_running_loop()
+        self._incoming, self._unsent = bytearray(), bytearray()
+        self._outgoing: list[Any] = []
+        self._open = True
+        self._loop.add_reader(sock, self.read)
+
+    @property
+    def backed_up(self) -> bool:
+        return bool(self._unsent)
+
+    def send(self, *message: Any) -> None:
+        """Messages sent in one turn of the loop share a write."""
+        if not self._outgoing:
+            self._loop.call_soon(self.flush)
+        self._outgoing.append(message)
+
+    def flush(self) -> None:
+        messages, self._outgoing = self._outgoing, []
+        if not self._open:
+            return
+        if messages:
+            self._unsent += json.dumps(messages, separators=(",", ":")).encode() + b"\n"
+        try:
+            del self._unsent[: self._socket.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # The reader will meet the end.
+        if self._unsent:
+            self._loop.add_writer(self._socket, self.flush)
+        else:
+            self._loop.remove_writer(self._socket)
+
+    def read(self) -> bool:
+        """Handle what has arrived. False if that was nothing."""
+        try:
+            data = self._socket.recv(_READ_SIZE) if self._open else None
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if not data:
+            if self._open:
+                self.close()
+                self._closed()
+            return False
+        self._incoming += data
+        if b"\n" in data:
+            *lines, self._incoming = self._incoming.split(b"\n")
+            for line in lines:
+                for message in json.loads(line):
+                    self._receive(*message)
+        return True
+
+    def close(self) -> None:
+        if self._open:
+            self._open = False
+            self._loop.remove_reader(self._socket)
+            self._loop.remove_writer(self._socket)
+            self._socket.close()

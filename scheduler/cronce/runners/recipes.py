@@ -1,0 +1,67 @@
+"""From a job to a recipe: the JSON that tells the supervisor how to run it."""
+
+import os
+from typing import Any
+
+from cronce.config.job import Job, digest
+from cronce.config.models import PythonSettings
+from cronce.runners.setting import Recipe
+
+
+class Recipes:
+    def __init__(self, python: PythonSettings) -> None:
+        self._python = {
+            "path": [os.path.abspath(os.path.expanduser(p)) for p in python.path],
+            "setup": python.setup,
+        }
+        self._built: dict[Job, Recipe] = {}
+
+    def work(self, job: Job) -> Recipe:
+        if job not in self._built:
+            keys = job.keys
+            if keys.http:
+                recipe = self._call(job, "cronce.runners.http:request", dict(keys.http))
+            elif keys.call:
+                recipe = self._call(job, keys.call, keys.args)
+            else:
+                recipe = self._command(job, keys.command)
+                if keys.stdin:
+                    recipe["stdin"] = keys.stdin
+            self._built[job] = recipe
+        return self._built[job]
+
+    def listing(self, job: Job) -> Recipe | None:
+        """How to list a fan-out's items, where that takes code."""
+        source = job.keys.for_each
+        if source and source.command:
+            return self._command(job, source.command) | {"capture": True}
+        if source and source.call:
+            return self._call(job, source.call, None) | {"capture": True}
+        return None
+
+    def _command(self, job: Job, command: object) -> Recipe:
+        return _setting(job) | _limits(job) | {"command": command, "shell": job.keys.shell}
+
+    def _call(self, job: Job, target: str, arguments: dict[str, Any] | None) -> Recipe:
+        setting = _setting(job)
+        python = self._python if not job.keys.http else {"path": [], "setup": None}
+        recipe = (
+            setting | _limits(job) | {"call": target, "python": python, "pool": digest([setting, python])}
+        )
+        return recipe | {"args": arguments} if arguments else recipe
+
+
+def _setting(job: Job) -> Recipe:
+    keys = job.keys
+    values = {
+        "env": keys.env,
+        "env_file": keys.env_file,
+        "cwd": keys.cwd,
+        "user": keys.user,
+        "survives": keys.on_disconnect == "continue",
+    }
+    return {key: value for key, value in values.items() if value}
+
+
+def _limits(job: Job) -> Recipe:
+    return {"kill_grace": job.keys.kill_grace} | ({"timeout": job.keys.timeout} if job.keys.timeout else {})

@@ -1,0 +1,63 @@
+"""Where and as whom a job runs: `user`, `cwd`, `env_file` and `env`, resolved at launch."""
+
+import os
+import pwd
+from typing import Any, NamedTuple
+
+Recipe = dict[str, Any]
+"""How to run a job, as JSON. See recipes.py."""
+
+
+class LaunchError(Exception):
+    """The job cannot be started here. The message becomes the run's reason."""
+
+
+class Setting(NamedTuple):
+    env: dict[str, str]
+    cwd: str | None
+    user: pwd.struct_passwd | None
+    """Set only if it differs from ours."""
+
+
+def resolve(recipe: Recipe, inherited: dict[str, str]) -> Setting:
+    env, account = dict(inherited), None
+    if name := recipe.get("user"):
+        try:
+            account = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
+        except (KeyError, OverflowError):
+            raise LaunchError(f"there is no user {name!r} on this node; create it, or use `run_on`") from None
+        env.update(HOME=account.pw_dir, USER=account.pw_name, LOGNAME=account.pw_name)
+        if account.pw_uid == os.geteuid():
+            account = None
+        elif os.geteuid() != 0:
+            raise LaunchError(f"only a node that runs as root can become the user {name!r}")
+        else:
+            env.pop("CRONCE_MONGO_URI", None)  # Another user does not get the node's credentials.
+    env.update(read_env_files(recipe))
+    env.update(recipe.get("env", {}))
+    if cwd := recipe.get("cwd"):
+        if cwd == "~" or cwd.startswith("~/"):
+            cwd = (env.get("HOME") or os.path.expanduser("~")) + cwd[1:]
+        if not os.path.isdir(cwd):
+            raise LaunchError(f"the folder {cwd!r} (`cwd`) does not exist on this node")
+        env["PWD"] = os.path.abspath(cwd)
+    return Setting(env, cwd, account)
+
+
+def read_env_files(recipe: Recipe) -> dict[str, str]:
+    variables = {}
+    for path in recipe.get("env_file", ()):
+        from dotenv.parser import parse_stream
+
+        try:
+            with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
+                bindings = list(parse_stream(file))
+        except (OSError, UnicodeDecodeError) as error:
+            why = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise LaunchError(f"cannot read the env_file {path!r}: {why}") from None
+        for binding in bindings:
+            if binding.error:
+                raise LaunchError(f"{path}:{binding.original.line}: expected NAME=value")
+            if binding.key and binding.value is not None:
+                variables[binding.key] = binding.value
+    return variables
