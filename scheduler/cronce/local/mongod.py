@@ -1,0 +1,126 @@
+"""Finding `mongod`, and running it on loopback."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cronce.errors import CronceError, DatabaseError
+from cronce.local.child import Child
+from cronce.local.conda import FetchError, fetch
+from cronce.local.ports import LOOPBACK, free_port
+from cronce.runners.system import describe_exit
+
+FETCHED_VERSION = "8.0"
+OLDEST_MAJOR = 5
+REPLICA_SET = "cronce"
+
+_HOW_TO_INSTALL = f"""\
+Install MongoDB {OLDEST_MAJOR}.0 or later, so that `mongod` is on PATH:
+  macOS   brew tap mongodb/brew && brew install mongodb-community
+  Linux   https://www.mongodb.com/docs/manual/administration/install-on-linux/
+  conda   conda install -c conda-forge mongodb
+Or use a MongoDB that you already have: cronce start --mongo-uri URI"""
+_EXIT_PORT_TAKEN = 48
+# Long enough to replay the journal after a crash.
+_START_SECONDS = 120
+
+
+def find_mongod() -> Path:
+    """The one on PATH if it works and is new enough, else conda-forge's."""
+    if (installed := shutil.which("mongod")) and _major_version(installed) >= OLDEST_MAJOR:
+        return Path(installed)
+    try:
+        return fetch_mongod(FETCHED_VERSION)
+    except FetchError as error:
+        lack = f"{installed} is too old or does not run" if installed else "There is no mongod on PATH"
+        raise CronceError(f"{lack}. {error}\n{_HOW_TO_INSTALL}") from None
+
+
+def fetch_mongod(version: str) -> Path:
+    return fetch(f"mongodb {version}.*") / "mongod"
+
+
+def _major_version(program: str) -> int:
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run([program, "--version"], capture_output=True, timeout=30).stdout
+        if match := re.search(rb"db version v(\d+)", said):
+            return int(match[1])
+    return 0
+
+
+class Mongod:
+    """One server, with its data and its log in `folder`."""
+
+    def __init__(
+        self, program: Path, folder: Path, options: Sequence[object] = (), port: int | None = None
+    ) -> None:
+        self.program, self.folder, self.options = program, folder, list(options)
+        self.port = free_port(port)
+        self.log = folder / "mongod.log"
+        self.child: Child | None = None
+
+    @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.port}"
+
+    def start(self, *, may_move: bool = True, **child_options: Any) -> None:
+        """Return once it listens. With `may_move`, take another port if someone was quicker to this one."""
+        moves = 5 if may_move else 0
+        while (status := self._launch(child_options)) is not None:
+            if status != _EXIT_PORT_TAKEN or not moves:
+                raise DatabaseError(f"MongoDB did not start. {self.explain_exit(status)}")
+            self.port, moves = free_port(), moves - 1
+
+    def stop(self) -> None:
+        if self.child:
+            self.child.stop(timeout=30)
+
+    def explain_exit(self, status: int) -> str:
+        complaint = ""
+        for line in self.log.read_text(errors="replace").splitlines():
+            try:
+                entry = json.loads(line)
+                if entry["s"] in ("E", "F"):
+                    complaint = f"{entry['msg']} {entry.get('attr', '')}"
+                    break
+            except (ValueError, TypeError, KeyError):
+                complaint = complaint or line
+        because = f": {complaint.strip()[:500]}" if complaint else ""
+        return f"mongod ended ({describe_exit(status)}){because}. Its log is {self.log}"
+
+    def _launch(self, child_options: dict[str, Any]) -> int | None:
+        data = self.folder / "data"
+        data.mkdir(parents=True, exist_ok=True)
+        argv = [
+            *(self.program, "--dbpath", data, "--bind_ip", LOOPBACK, "--port", self.port, "--nounixsocket"),
+            # A member would otherwise wait 15 s at SIGTERM for clients to move to other members.
+            *("--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"),
+            *("--setParameter", "diagnosticDataCollectionEnabled=false"),
+            *self.options,
+        ]
+        with self.log.open("wb") as log:
+            self.child = Child(argv, stdout=log, stderr=subprocess.STDOUT, **child_options)
+        deadline = time.monotonic() + _START_SECONDS
+        # The log, not the port: whatever answers there may be somebody else's server.
+        while b"Waiting for connections" not in self.log.read_bytes():
+            if (status := self.child.poll()) is not None:
+                return status
+            if time.monotonic() > deadline:
+                return self.child.kill()
+            time.sleep(0.05)
+        return None
+
+
+def start_replica_set(server: Mongod, **child_options: Any) -> None:
+    """Run the server as the only member of a replica set, which change streams need."""
+    from cronce.store.replica_set import form_replica_set
+
+    server.options += ["--replSet", REPLICA_SET]
+    server.start(**child_options)
+    form_replica_set(REPLICA_SET, [server.address])

@@ -1,0 +1,182 @@
+"""What really ran, as the jobs themselves wrote it down, independently of Cronce's history.
+
+Each entry is one append. Its fields are split by control characters, which JSON never holds, so that a
+shell can write one without quoting. Times are true even on a node with a wrong clock.
+"""
+
+import asyncio
+import json
+import os
+import shlex
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+_FIELD, _ENTRY = "\x1f", "\x1e\n"
+_FACTS = ("JOB", "SLOT", "NODE", "ATTEMPT", "FENCE", "RUN_ID", "SHARD", "PAYLOAD", "ITEM", "PARENT")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    event: str
+    """`start`, `beat` or `end`."""
+    time: float
+    pid: int
+    job: str
+    slot: datetime
+    node: str
+    attempt: int
+    fence: int
+    run_id: str
+    shard: int | None
+    payload: Any
+    item: Any
+    parent: dict[str, Any] | None
+    ended: float | None = None
+    """Only in `Ledger.spans`, like `last_alive`. None if the run was killed or goes on."""
+    last_alive: float | None = None
+
+    @property
+    def lateness(self) -> float:
+        return self.time - self.slot.timestamp()
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.touch()
+        path.chmod(0o666)  # For jobs with `user`.
+        self._entries: list[Entry] = []
+        self._read_up_to = 0
+        self._boot_time = time.time() - time.monotonic()
+
+    def shell(self, event: str) -> str:
+        """A shell command that writes one entry."""
+        layout = r"\037".join(["%s"] * (len(_FACTS) + 3)) + r"\036\n"
+        facts = " ".join(f'"$CRONCE_{name}"' for name in _FACTS)
+        now = '"$(LD_PRELOAD= date +%s.%N)"'
+        return f"printf '{layout}' {event} {now} $$ {facts} >> {shlex.quote(str(self.path))}"
+
+    def command(self, body: str = ":", *, beat: float | None = None) -> str:
+        """A `command` that records its start, runs `body`, records its end and exits as `body` did."""
+        beating = f"(while sleep {beat}; do {self.shell('beat')}; done) & beating=$!; " if beat else ""
+        quiet = "kill $beating; " if beat else ""
+        return f"{self.shell('start')}; {beating}({body}\n); code=$?; {quiet}{self.shell('end')}; exit $code"
+
+    def call(self, **behaviour: Any) -> dict[str, Any]:
+        """The `call` and `args` keys of a `def` job. `_script` has the behaviours."""
+        return {"call": f"{__name__}:record", "args": {"ledger": str(self.path), **behaviour}}
+
+    def async_call(self, **behaviour: Any) -> dict[str, Any]:
+        return self.call(**behaviour) | {"call": f"{__name__}:record_async"}
+
+    def entries(self, job: str | None = None, **wanted: Any) -> list[Entry]:
+        with self.path.open("rb") as file:
+            file.seek(self._read_up_to)
+            *whole, _unfinished = file.read().split(_ENTRY.encode())
+        self._read_up_to += sum(len(line) + len(_ENTRY) for line in whole)
+        self._entries += [self._parse(line.decode()) for line in whole]
+        wanted |= {"job": job} if job else {}
+        return [each for each in self._entries if all(getattr(each, k) == v for k, v in wanted.items())]
+
+    def starts(self, job: str | None = None, **wanted: Any) -> list[Entry]:
+        return self.entries(job, event="start", **wanted)
+
+    def ends(self, job: str | None = None, **wanted: Any) -> list[Entry]:
+        return self.entries(job, event="end", **wanted)
+
+    def spans(self, job: str | None = None, **wanted: Any) -> list[Entry]:
+        """The starts, each with `ended` and `last_alive` filled in."""
+        entries = self.entries(job, **wanted)
+        latest = {(each.run_id, each.node, each.pid): each.time for each in entries}
+        ends = {(each.run_id, each.node, each.pid): each.time for each in entries if each.event == "end"}
+        starts = [((each.run_id, each.node, each.pid), each) for each in entries if each.event == "start"]
+        return [replace(start, ended=ends.get(key), last_alive=latest[key]) for key, start in starts]
+
+    def doubles(self, job: str | None = None) -> list[tuple[str, datetime, int]]:
+        """For scheduled jobs: each (job, slot, attempt) that started more than once."""
+        counts = Counter((start.job, start.slot, start.attempt) for start in self.starts(job))
+        return [key for key, count in counts.items() if count > 1]
+
+    def overlaps(self, job: str | None = None) -> list[tuple[Entry, Entry]]:
+        """Pairs of one job's runs in which the second started while the first still lived."""
+        found, longest = [], {}
+        for span in sorted(self.spans(job), key=lambda span: span.time):
+            earlier = longest.get(span.job)
+            if earlier and span.time < earlier.last_alive:
+                found.append((earlier, span))
+            if not earlier or span.last_alive > earlier.last_alive:
+                longest[span.job] = span
+        return found
+
+    def _parse(self, line: str) -> Entry:
+        event, when, pid, job, slot, node, attempt, fence, run_id, shard, *values = line.split(_FIELD)
+        return Entry(
+            event,
+            self._boot_time + float(when[1:]) if when.startswith("+") else float(when),
+            int(pid),
+            job,
+            datetime.fromisoformat(slot),
+            node,
+            int(attempt),
+            int(fence or 0),
+            run_id,
+            int(shard) if shard else None,
+            *map(_json_or_text, values),
+        )
+
+
+def _json_or_text(text: str) -> Any:
+    """A shell is given an item that is a string without its quotes."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text or None
+
+
+def write(ledger: str, event: str, ctx: Any) -> None:
+    """For a test's own job functions."""
+    parent = ctx.parent and {name: ctx.parent[name] for name in ctx.parent.__dataclass_fields__}
+    fields = [
+        # The monotonic clock is never faked, and all processes share it.
+        *(event, f"+{time.monotonic():.6f}", os.getpid(), ctx.job, ctx.slot.isoformat(), ctx.node),
+        *(ctx.attempt, ctx.fence, ctx.run_id, "" if ctx.shard is None else ctx.shard),
+        *map(json.dumps, (ctx.payload, ctx.item, parent)),
+    ]
+    with open(ledger, "ab", buffering=0) as file:
+        file.write((_FIELD.join(map(str, fields)) + _ENTRY).encode())
+
+
+def record(ctx: Any, ledger: str, **behaviour: Any) -> None:
+    for pause in _script(ctx, ledger, **behaviour):
+        time.sleep(pause)
+
+
+async def record_async(ctx: Any, ledger: str, **behaviour: Any) -> None:
+    for pause in _script(ctx, ledger, **behaviour):
+        await asyncio.sleep(pause)
+
+
+def _script(
+    ctx: Any,
+    ledger: str,
+    seconds: float = 0,
+    until: str | None = None,
+    beat: float | None = None,
+    fail: bool = False,
+    fail_attempts: int = 0,
+) -> Iterator[float]:
+    """Last `seconds`, and until the file `until` exists. Then fail always, or in the first attempts."""
+    write(ledger, "start", ctx)
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0 or (until and not os.path.exists(until)):
+        yield min(left, beat or left) if left > 0 else beat or 0.05
+        if beat:
+            write(ledger, "beat", ctx)
+    write(ledger, "end", ctx)
+    if fail or ctx.attempt <= fail_attempts:
+        raise RuntimeError("failing as asked")

@@ -1,0 +1,229 @@
+"""Real MongoDB servers in each arrangement that Cronce supports. Each function is a context manager."""
+
+import secrets
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import pymongo
+import trustme
+from pymongo import MongoClient
+from pymongo.errors import AutoReconnect, PyMongoError
+
+from cronce.local.mongod import OLDEST_MAJOR, REPLICA_SET, Mongod, fetch_mongod, find_mongod
+from cronce.local.ports import LOOPBACK
+from cronce.store.replica_set import form_replica_set
+from tests.support.waiting import wait_for
+
+OLDEST_VERSION = f"{OLDEST_MAJOR}.0"
+PASSWORD = "s3cret/p@ss:word"
+
+_FOR_TESTS = ["--wiredTigerCacheSizeGB", "0.25", "--setParameter", "enableTestCommands=1"]
+_AS_MEMBER = ["--replSet", REPLICA_SET, "--oplogSize", "256"]
+
+
+class Member(Mongod):
+    """One `mongod` process, and the faults it can suffer."""
+
+    frozen = False
+
+    @property
+    def pid(self) -> int:
+        return self.child.pid
+
+    @property
+    def answers(self) -> bool:
+        return self.child.poll() is None and not self.frozen
+
+    def kill(self) -> None:
+        if self.child:
+            self.child.kill()
+
+    def freeze(self) -> None:
+        self.child.signal(signal.SIGSTOP)
+        self.frozen = True
+
+    def thaw(self) -> None:
+        self.child.signal(signal.SIGCONT)
+        self.frozen = False
+
+    def restart(self) -> None:
+        """Stop it if it runs, and start it with the same data on the same port."""
+        self.stop()
+        self.frozen = False
+        self.start(may_move=False)
+
+
+class Server:
+    """What a URI names: one member or several. Its faults strike every member."""
+
+    def __init__(self, members: list[Member], options: dict[str, str] | None = None) -> None:
+        self.members = members
+        self.options = options or {}
+        self.login = ""
+
+    @property
+    def port(self) -> int:
+        return self.members[0].port
+
+    def uri(self, database: str = "cronce", *, port: int | None = None) -> str:
+        """With `port`, the way to a lone member through the proxy that listens there."""
+        hosts = f"{LOOPBACK}:{port}" if port else ",".join(member.address for member in self.members)
+        topology = {"replicaSet": REPLICA_SET} if len(self.members) > 1 else {"directConnection": "true"}
+        return f"mongodb://{self.login}{hosts}/{database}?{urlencode(topology | self.options)}"
+
+    @cached_property
+    def client(self) -> MongoClient:
+        return MongoClient(self.uri(), tz_aware=True, heartbeatFrequencyMS=500, appname="tests")
+
+    def add_user(self, database: str, roles: tuple[str, ...] = ("readWrite",)) -> str:
+        """The URI of a user who has only these roles, and only on this database."""
+        name = f"user-{secrets.token_hex(4)}"
+        roles_there = [{"role": role, "db": database} for role in roles]
+        self.client.admin.command("createUser", name, pwd=PASSWORD, roles=roles_there)
+        return self.uri(database).replace(f"//{self.login}", f"//{_login(name)}", 1)
+
+    @contextmanager
+    def fail_point(self, data: dict, mode: object = "alwaysOn", name: str = "failCommand") -> Iterator[None]:
+        """Other tests share the session's server: narrow `data` with `namespace` or `appName`."""
+        self.client.admin.command("configureFailPoint", name, mode=mode, data=data)
+        try:
+            yield
+        finally:
+            self.client.admin.command("configureFailPoint", name, mode="off")
+
+    def primary(self, timeout: float = 90) -> Member:
+        """The member that takes writes, once there is one."""
+        return wait_for(
+            lambda: next((each for each in self.members if self._hello(each).get("isWritablePrimary")), None),
+            timeout,
+            what="a primary",
+        )
+
+    def wait_until_healthy(self, timeout: float = 90) -> None:
+        """Until one member is primary and all the others follow it."""
+
+        def healthy() -> bool:
+            hellos = [self._hello(member) for member in self.members]
+            roles = sorted((h.get("isWritablePrimary", False), h.get("secondary", False)) for h in hellos)
+            return roles == [(False, True)] * (len(roles) - 1) + [(True, False)]
+
+        wait_for(healthy, timeout, what="every member to be primary or secondary")
+
+    def step_down(self) -> Member:
+        """Make the primary hand over, and return it."""
+        primary = self.primary()
+        with self._connect(primary, seconds=30) as client, suppress(AutoReconnect):
+            client.admin.command("replSetStepDown", 11, secondaryCatchUpPeriodSecs=10)
+        return primary
+
+    def stop(self) -> None:
+        for member in self.members:
+            member.stop()
+
+    def kill(self) -> None:
+        for member in self.members:
+            member.kill()
+
+    def freeze(self) -> None:
+        for member in self.members:
+            member.freeze()
+
+    def thaw(self) -> None:
+        for member in self.members:
+            member.thaw()
+
+    def restart(self) -> None:
+        for member in self.members:
+            member.restart()
+        self.wait_until_healthy()
+
+    def _connect(self, member: Member, seconds: int = 2) -> MongoClient:
+        return MongoClient(member.address, directConnection=True, timeoutMS=seconds * 1000, **self.options)
+
+    def _hello(self, member: Member) -> dict:
+        if member.answers:
+            with suppress(PyMongoError), self._connect(member) as client:
+                return client.admin.command("hello")
+        return {}
+
+
+@contextmanager
+def replica_set(members: int = 1, version: str | None = None) -> Iterator[Server]:
+    with _running(members, _AS_MEMBER, version) as server:
+        form_replica_set(REPLICA_SET, [member.address for member in server.members])
+        server.wait_until_healthy()
+        if members > 1:
+            wait_for(lambda: _all_vote(server), 60, tolerate=(PyMongoError,))
+        yield server
+
+
+def three_members():
+    return replica_set(3)
+
+
+def oldest():
+    return replica_set(version=OLDEST_VERSION)
+
+
+def standalone():
+    return _running(1, [])
+
+
+@contextmanager
+def secured() -> Iterator[Server]:
+    """A one-member replica set that requires TLS and a login."""
+    with tempfile.TemporaryDirectory(prefix="cronce-tls-") as folder:
+        authority_file, certificate, key = (Path(folder, name) for name in ("ca.pem", "server.pem", "key"))
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(authority_file)
+        authority.issue_cert(LOOPBACK).private_key_and_cert_chain_pem.write_to_path(certificate)
+        key.write_text(secrets.token_hex(32))
+        key.chmod(0o600)
+        options = [
+            *(*_AS_MEMBER, "--auth", "--keyFile", key, "--tlsMode", "requireTLS"),
+            *("--tlsCertificateKeyFile", certificate, "--tlsCAFile", authority_file),
+            "--tlsAllowConnectionsWithoutCertificates",
+        ]
+        with _running(1, options) as server:
+            server.options = {"tls": "true", "tlsCAFile": str(authority_file)}
+            form_replica_set(REPLICA_SET, [server.members[0].address], **server.options)
+            with MongoClient(server.uri()) as first_visitor:
+                first_visitor.admin.command("createUser", "admin", pwd=PASSWORD, roles=["root"])
+            server.login = _login("admin")
+            server.options["authSource"] = "admin"
+            yield server
+
+
+@contextmanager
+def _running(count: int, options: list, version: str | None = None) -> Iterator[Server]:
+    program = fetch_mongod(version) if version else find_mongod()
+    folder = Path(tempfile.mkdtemp(prefix="cronce-mongod-"))
+    server = Server([Member(program, folder / str(n), [*_FOR_TESTS, *options]) for n in range(count)])
+    try:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Member.start, server.members))
+        yield server
+    finally:
+        if "client" in vars(server):
+            # Closing talks to the server, and would wait long for one that is frozen or dead.
+            with pymongo.timeout(0.5):
+                server.client.close()
+        server.kill()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _all_vote(server: Server) -> bool:
+    """Until then, losing the primary would leave no majority."""
+    status = server.client.admin.command("replSetGetStatus")
+    return status["votingMembersCount"] == len(server.members)
+
+
+def _login(name: str) -> str:
+    return f"{name}:{quote(PASSWORD, safe='')}@"
