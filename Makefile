@@ -1,0 +1,45 @@
+# Every target sets up .venv by itself. ARGS is passed on: make bench ARGS="lateness --quick"
+PYTHON ?= python3
+WORKERS ?= 3
+SECONDS ?= 300
+SEED ?= 1
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: dev test lint chaos bench test-programs
+
+# A local MongoDB and three nodes that run the examples in config/.
+dev: .venv/.runtime
+	@PATH="$(CURDIR)/$(BIN):$$PATH" exec $(BIN)/cronce dev $(ARGS)
+
+test: test-programs
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+# The faults that take minutes, then random ones: make chaos SECONDS=1800 SEED=7
+chaos: test-programs
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m slow
+	$(BIN)/python -m tests.chaos --seconds $(SECONDS) --seed $(SEED) $(ARGS)
+
+bench: .venv/.development
+	$(BIN)/python -m benchmarks $(ARGS)
+
+test-programs: .venv/.development
+	@$(BIN)/python -m tests.support.prepare
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cronce needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	@touch .venv/.runtime $@
