@@ -11,6 +11,8 @@ from cronce.text import did_you_mean
 
 ACTIONS = ("command", "call", "http")
 MAX_NAME = 128
+# A suggestion compares the name with every job's.
+_MOST_COMPARISONS = 100_000
 _CONFLICTS = (
     ("every", "schedule", "keep one of them"),
     ("after", "schedule", "a follower runs when its parent ends, so remove one"),
@@ -56,21 +58,27 @@ def schedule_findings(schedule: Any, dialect: Any) -> Iterator[tuple[bool, str]]
                 for warning in parse_cron(str(expression), dialect).warnings:
                     yield False, f"schedule {expression!r}: {warning}"
             except ScheduleError as error:
-                yield True, f"schedule {expression[:80]!r}: {error}"
+                split = isinstance(schedule, list) and len(expression.split()) < 5 and expression[:1] != "@"
+                hint = ". Inside [ ], quote an expression that holds a comma" if split else ""
+                yield True, f"schedule {expression[:80]!r}: {error}{hint}"
 
 
 def after_mistakes(parents: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
     """Pairs of job and message, for unknown parents and cycles."""
     done: set[str] = set()
+    compared = 0
     for name, parent in parents.items():
         if parent is not None and parent not in parents:
-            yield name, f"after {parent!r}: no such job.{did_you_mean(parent, parents)}"
+            compared += len(parents)
+            hint = did_you_mean(parent[:MAX_NAME], parents) if compared <= _MOST_COMPARISONS else ""
+            yield name, f"after {parent[:MAX_NAME]!r}: no such job.{hint or ' Name one under `jobs`.'}"
         chain: dict[str, int] = {}
         link: str | None = name
         while link is not None and link in parents and link not in done and link not in chain:
             chain[link] = len(chain)
             link = parents[link]
         if link in chain:
-            cycle = " -> ".join([*list(chain)[chain[link] :], link])
+            members = list(chain)[chain[link] :]
+            cycle = " -> ".join([*members[:10], *["..."] * (len(members) > 10), link])
             yield link, f"`after` forms a cycle ({cycle}), so none of them would start; remove one link"
         done.update(chain)

@@ -37,7 +37,12 @@ _NESTED: dict[str, type[models.Section]] = {
     "for_each": models.ForEach,
     "notify": models.Notify,
 }
-_MAY_BE_SECRET = {"env", "headers", "body", "to", "url", "http", "notify", "stdin", "args"}
+_MAY_BE_SECRET = {"env", "headers", "body", "to", "url", "http", "notify", "stdin", "args", "command"}
+_SHAPES = {
+    "http": "must be a URL, or a mapping with `url`",
+    "for_each": "must be a list, or a mapping with one of `command`, `call` and `shards`",
+    "notify": "must be a mapping; put the URL under `to`",
+}
 _FIXES = {
     "string_type": "must be text; quote it if it holds ': ' or starts with [ or {",
     "dict_type": "must be a mapping of `key: value` lines",
@@ -46,6 +51,7 @@ _FIXES = {
     "bool_type": "must be true or false",
     "int_parsing": "must be a whole number",
     "int_type": "must be a whole number",
+    "string_too_short": "must not be empty",
     "too_short": "must not be empty",
 }
 
@@ -53,7 +59,7 @@ _FIXES = {
 def unknown_key(key: str, known: Iterable[str]) -> str:
     known = list(known)
     meant = [ours for ours, theirs in _SYNONYMS.items() if key.lower() in theirs and ours in known]
-    hint = did_you_mean(meant[0] if meant else key, known)
+    hint = did_you_mean(meant[0] if meant else key[:80], known)
     return f"unknown key {key[:80]!r}.{hint or ' The keys here are ' + ', '.join(known) + '.'}"
 
 
@@ -73,5 +79,8 @@ def explain(error: ErrorDetails, raw: Map, model: type[models.Section], place: P
     fix = _FIXES.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace(
         "Input should", "must"
     )
-    shown = f" {value[:80]!r}" if isinstance(value, str) and not _MAY_BE_SECRET.intersection(keys) else ""
+    if error["type"] == "model_type":
+        fix = _SHAPES.get(keys[0], fix)
+    harmless = keys in (["http", "method"], ["notify", "events"]) or not _MAY_BE_SECRET.intersection(keys)
+    shown = f" {value[:80]!r}" if isinstance(value, str) and harmless else ""
     return place, f"{'.'.join(keys)}{shown}: {fix}"

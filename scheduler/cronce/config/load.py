@@ -1,25 +1,30 @@
 """Read a file or a folder into a `Config`, or raise every mistake at once."""
 
+import math
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from cronce.config import checks
+from cronce.config import checks, limits, variables
 from cronce.config.explain import explain, unknown_key
 from cronce.config.files import yaml_files
 from cronce.config.job import Config, Job
 from cronce.config.models import ClusterSettings, JobKeys, PythonSettings, Section
 from cronce.config.problems import InvalidConfig, Place, Problem
+from cronce.config.syntax import NO_BREAK_SPACES
 from cronce.config.tree import Map, is_null, read_tree
-from cronce.config.variables import fill, unset_message
+from cronce.config.uri import uri_problems
 from cronce.errors import ConfigError
 
-MAX_JOBS = 100_000
+# The 29th of February meets every weekday within this time.
+_FORTY_YEARS = 40 * 366 * 86400
 _TOP_KEYS = ("mongo_uri", "cluster", "python", "defaults", "jobs")
+_JOB_KEYS = frozenset(JobKeys.model_fields)
 # A job's own choice from one of these sets displaces the default's.
 _ALTERNATIVES = (checks.ACTIONS, ("schedule", "every", "after"))
 
@@ -41,6 +46,10 @@ class _Loader:
         self._warnings: list[Problem] = []
         self._top = Map()
         self._jobs = Map()
+        self._size = limits.Size()
+        self._now = time.time()
+        self._parents: dict[str, str | None] = {}
+        self._wrong_in_defaults: set[tuple[Place, str]] = set()
 
     def load(self, path: Path, files: list[Path]) -> Config:
         for file in files:
@@ -49,21 +58,19 @@ class _Loader:
             self._refuse(Place(str(files[0]), 1), "there is no `jobs:` key; add one, or run `cronce init`")
         cluster = self._section("cluster", ClusterSettings)
         python = self._section("python", PythonSettings)
-        self._section("defaults", JobKeys)
-        defaults = self._mapping(self._top, "defaults")
+        defaults = self._defaults()
         jobs = {name: job for name in self._jobs if (job := self._job(name, defaults))}
-        parents = {name: jobs[name].keys.after if name in jobs else None for name in self._jobs}
-        for name, message in checks.after_mistakes(parents):
-            self._refuse(self._jobs[name].places.get("after", self._jobs.places[name]), message, name)
+        for name, message in checks.after_mistakes(self._parents):
+            self._refuse(_overlay(defaults, self._jobs[name]).places["after"], message, name)
         if self._problems or not cluster or not python:
             raise InvalidConfig(self._problems)
-        return Config(path, jobs, cluster, python, self._warnings)
+        return Config(path, jobs, cluster, python, list(dict.fromkeys(self._warnings)))
 
     def _refuse(self, place: Place, message: str, job: str | None = None) -> None:
         self._problems.append(Problem(place, message, job))
 
     def _read(self, file: Path) -> None:
-        tree = read_tree(file, self._problems)
+        tree = read_tree(file, self._problems, self._size)
         if tree is None:
             return
         if not isinstance(tree, Map):
@@ -77,16 +84,15 @@ class _Loader:
                 self._refuse(place, f"`{key}` is also set at {self._top.places[key]}; keep it in one file")
             else:
                 self._top.put(key, tree[key], place)
-        if not isinstance(tree.get("mongo_uri", ""), str):
-            self._refuse(tree.places["mongo_uri"], "mongo_uri must be text, such as mongodb://host/cronce")
+        self._problems += uri_problems(tree, self._environment)
         jobs = self._mapping(tree, "jobs")
         for name, place in jobs.places.items():
             if name in self._jobs:
                 self._refuse(place, f"duplicate job, first at {self._jobs.places[name]}; rename one", name)
             else:
                 self._jobs.put(name, jobs[name], place)
-            if len(self._jobs) > MAX_JOBS:
-                raise InvalidConfig([Problem(place, f"over {MAX_JOBS:,} jobs; for so many, use `for_each`")])
+        if len(self._jobs) > limits.MAX_JOBS:  # Through an alias, which the tree does not count.
+            raise InvalidConfig([Problem(tree.places["jobs"], limits.TOO_MANY_JOBS)])
 
     def _mapping(self, parent: Map, key: str, job: str | None = None) -> Map:
         value = parent.get(key)
@@ -94,70 +100,104 @@ class _Loader:
             return value
         if value is not None and not is_null(value):
             what = "a job" if job else f"`{key}`"
-            self._refuse(parent.places[key], f"{what} must be a mapping of indented `key: value` lines", job)
+            hint = f", but {NO_BREAK_SPACES}" if isinstance(value, str) and "\xa0" in value else ""
+            message = f"{what} must be a mapping of indented `key: value` lines{hint}"
+            self._refuse(parent.places[key], message, job)
         return Map()
 
     def _section(self, key: str, model: type[S]) -> S | None:
         raw = _overlay(Map(), self._mapping(self._top, key))
         return self._validate(model, raw, self._top.places.get(key, Place("", 0)), None)[0]
 
+    def _defaults(self) -> Map:
+        defaults = self._mapping(self._top, "defaults")
+        if defaults:
+            self._size.add(defaults, times=len(self._jobs))
+            if self._size.exceeded():
+                message = f"with `defaults` copied to every job, {limits.TOO_LARGE}; move the bulk to a file"
+                raise InvalidConfig([Problem(self._top.places["defaults"], message)])
+        known = len(self._problems)
+        self._section("defaults", JobKeys)
+        self._wrong_in_defaults = {(p.place, p.message) for p in self._problems[known:]}
+        return defaults
+
     def _job(self, name: str, defaults: Map) -> Job | None:
         place, known = self._jobs.places[name], len(self._problems)
+        self._parents[name] = None
         own = self._mapping(self._jobs, name, name)
         if len(self._problems) > known:
             return None
         if mistake := checks.name_mistake(name):
             self._refuse(place, mistake, name)
         raw = _overlay(defaults, own)
-        keys, filled = self._validate(JobKeys, raw, place, name, inherited=defaults)
+        keys, filled = self._validate(JobKeys, raw, place, name)
+        if isinstance(parent := filled.get("after"), str):
+            self._parents[name] = parent
         for key, message in checks.key_mistakes(raw, own):
             self._refuse(raw.places[key] if key else place, message, name)
+        usable = True
         for is_mistake, message in checks.schedule_findings(filled.get("schedule"), filled.get("dialect")):
-            (self._problems if is_mistake else self._warnings).append(
-                Problem(raw.places["schedule"], message, name)
-            )
-        if keys is None or len(self._problems) > known:
+            usable &= not is_mistake
+            problem = Problem(raw.places["schedule"], message, name if "schedule" in own else None)
+            (self._problems if is_mistake else self._warnings).append(problem)
+        if keys is None or not usable:
             return None
         job = Job.build(name, keys, raw)
-        if keys.enabled and keys.schedule and job.rules.schedule.next_after(time.time()) is None:
-            # No mistake, or a node could not restart once a one-off job has had its day.
-            self._warnings.append(Problem(raw.places["schedule"], "all its slots are in the past", name))
+        self._warn_if_spent(job, raw)
         return job
 
+    def _warn_if_spent(self, job: Job, raw: Map) -> None:
+        """No mistake, or a node could not restart once a one-off job has had its day."""
+        schedule = job.rules.schedule
+        if not (schedule.cron or schedule.every):
+            return
+        unskipped = replace(schedule, skip_on=()).next_after(self._now)
+        if unskipped is None:
+            self._warnings.append(
+                Problem(
+                    raw.places["schedule" if schedule.cron else "every"],
+                    "all its slots are in the past",
+                    job.name,
+                )
+            )
+        elif schedule.skip_on and (schedule.next_after(self._now) or math.inf) > unskipped + _FORTY_YEARS:
+            message = "`skip_on` takes away every coming slot; skip fewer days"
+            self._warnings.append(Problem(raw.places["skip_on"], message, job.name))
+
     def _validate(
-        self, model: type[S], raw: Map, place: Place, job: str | None, inherited: Map | None = None
+        self, model: type[S], raw: Map, place: Place, job: str | None
     ) -> tuple[S | None, dict[str, Any]]:
-        found: list[tuple[str, Place, str]] = []
+        found: list[tuple[Place, str]] = []
         filled = {}
         for key, value in raw.items():
-            unset: list[tuple[Place, str]] = []
-            value = self._fill(key, value, raw.places[key], unset, ())
-            found += [(key, where, unset_message(name)) for where, name in unset]
-            if not unset:
+            known = len(found)
+            value = self._fill(key, value, raw.places[key], found, ())
+            if len(found) == known:
                 filled[key] = value
         try:
             section = model.model_validate(filled)
         except ValidationError as failure:
             section = None
-            found += [
-                (str(error["loc"][0]), *explain(error, raw, model, place)) for error in failure.errors()
-            ]
-        for key, where, message in found:
+            found += [explain(error, raw, model, place) for error in failure.errors()]
+        for where, message in found:
             # What is wrong under `defaults` is reported there, once.
-            if not (inherited and key in inherited and inherited[key] is raw[key]):
+            if (where, message) not in self._wrong_in_defaults:
                 self._refuse(where, message, job)
         return None if found else section, filled
 
     def _fill(
-        self, key: str, value: Any, place: Place, unset: list[tuple[Place, str]], path: tuple[str, ...]
+        self, key: str, value: Any, place: Place, found: list[tuple[Place, str]], path: tuple[str, ...]
     ) -> Any:
         if key == "command" and path in ((), ("for_each",)):
             return value  # The shell fills a line, and a list is filled at launch.
         if isinstance(value, Map):
-            return {k: self._fill(k, v, value.places[k], unset, (*path, key)) for k, v in value.items()}
+            return {k: self._fill(k, v, value.places[k], found, (*path, key)) for k, v in value.items()}
         if isinstance(value, list):
-            return [self._fill("", item, place, unset, (*path, key)) for item in value]
-        return fill(value, self._environment, lambda name: unset.append((place, name)))
+            return [self._fill("", item, place, found, (*path, key)) for item in value]
+        if "${" not in value:
+            return value
+        found += [(place, message) for message in variables.mistakes(value, self._environment)]
+        return variables.fill(value, self._environment, lambda _: None)
 
 
 def _overlay(defaults: Map, own: Map) -> Map:
@@ -168,14 +208,15 @@ def _overlay(defaults: Map, own: Map) -> Map:
         for key, value in source.items():
             if source is defaults and key in displaced:
                 continue
-            if is_null(value) and key in JobKeys.model_fields:
+            # YAML reads ~ as null, but whoever writes `cwd: ~` means the home folder.
+            if is_null(value) and key in _JOB_KEYS and (key, value) != ("cwd", "~"):
                 result.pop(key, None)
                 continue
             if key == "env" and isinstance(value, Map) and isinstance(result.get(key), Map):
                 merged = Map()
-                for variables in (result[key], value):
-                    merged.update(variables)
-                    merged.places.update(variables.places)
+                for layer in (result[key], value):
+                    merged.update(layer)
+                    merged.places.update(layer.places)
                 value = merged
             result.put(key, value, source.places[key])
     return result

@@ -86,7 +86,7 @@ class JobKeys(Section):
     env: v.Environment | None = None
     env_file: Annotated[tuple[v.Argument, ...], v.Listed] = ()
     cwd: v.Argument | None = None
-    shell: v.Argument = "/bin/sh"
+    shell: Annotated[str, Field(min_length=1), v.NoNul] = "/bin/sh"
     user: v.Argument | None = None
     stdin: str | None = None
 

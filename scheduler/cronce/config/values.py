@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -111,6 +112,7 @@ def _http_url(url: str) -> str:
     return url
 
 
+@lru_cache(maxsize=1024)
 def _alert_url(url: str) -> str:
     import apprise
 
@@ -120,12 +122,13 @@ def _alert_url(url: str) -> str:
 
 
 Listed = BeforeValidator(_listed)
+NoNul = AfterValidator(_argument)
 Duration = Annotated[float, BeforeValidator(_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 WholeSeconds = Annotated[int, BeforeValidator(_whole_seconds)]
 Guard = Annotated[float | None, BeforeValidator(_guard)]
 Json = Annotated[Any, BeforeValidator(_json)]
-Argument = Annotated[str, AfterValidator(_argument)]
+Argument = Annotated[str, NoNul]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 Target = Annotated[str, AfterValidator(_target)]
 Environment = Annotated[dict[str, Argument], BeforeValidator(_environment)]

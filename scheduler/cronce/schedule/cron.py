@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from cronce.schedule.days import DayRule, first_day, parse_days
 from cronce.schedule.fields import HOUR, MINUTE, SECOND, WEEKDAY_NAMES, ScheduleError
-from cronce.text import did_you_mean
+from cronce.text import counted, did_you_mean
 
 ALIASES = {
     "@yearly": "0 0 1 1 *",
@@ -44,7 +44,7 @@ def parse_cron(expression: str, dialect: str | None = None) -> Cron:
         fields, dialect = _alias(expression).split(), "unix"
     if len(fields) not in _DIALECT_BY_LENGTH:
         raise ScheduleError(
-            f"it has {len(fields)} fields; write five (minute hour day month weekday), "
+            f"it has {counted(len(fields), 'field')}; write five (minute hour day month weekday), "
             "six (seconds first) or seven (year last)"
         )
     guessed = dialect is None

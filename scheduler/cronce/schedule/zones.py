@@ -16,14 +16,25 @@ DAY_SECONDS = 86400
 @cache
 def load_zone(name: str) -> ZoneInfo:
     """From the tzdata package: systems' own copies differ, which would split the nodes."""
-    data = resources.files("tzdata")
-    names = data.joinpath("zones").read_text().split()
-    if name not in names:
-        cities = [known for known in names if known.lower().endswith("/" + name.lower().replace(" ", "_"))]
-        hint = did_you_mean(cities[0] if cities else name, names)
-        raise ScheduleError(f"no such time zone; use an IANA name such as Europe/Berlin.{hint}")
-    with data.joinpath("zoneinfo", *name.split("/")).open("rb") as file:
+    if name not in _zone_names():
+        raise ScheduleError(f"no such time zone; use an IANA name such as Europe/Berlin.{_hint(name[:80])}")
+    with resources.files("tzdata").joinpath("zoneinfo", *name.split("/")).open("rb") as file:
         return ZoneInfo.from_file(file, key=name)
+
+
+@cache
+def _zone_names() -> list[str]:
+    return resources.files("tzdata").joinpath("zones").read_text().split()
+
+
+@lru_cache(maxsize=256)
+def _hint(name: str) -> str:
+    ending = "/" + name.lower().replace(" ", "_")
+    for known in _zone_names():
+        if f"/{known.lower()}".endswith(ending):
+            return did_you_mean(known, [known])
+    # The zone that is closest to CEST or UTC+2 in spelling is hours away from it.
+    return did_you_mean(name, _zone_names()) if "/" in name else ""
 
 
 @lru_cache(maxsize=4096)
