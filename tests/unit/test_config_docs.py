@@ -1,0 +1,41 @@
+"""The pages on configuration keep up with the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cronce.config import models
+from cronce.config.crontab import import_crontab
+from cronce.config.load import load_config
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_every_key_has_a_row():
+    sections = {
+        "": models.JobKeys,
+        "cluster.": models.ClusterSettings,
+        "python.": models.PythonSettings,
+        "http.": models.Http,
+        "notify.": models.Notify,
+    }
+    keys = {prefix + key for prefix, model in sections.items() for key in model.model_fields}
+    rows = re.findall(r"^\| `([\w.]+)` \|", (DOCS / "configuration.md").read_text(), re.MULTILINE)
+    assert keys - set(rows) == {"notify"}
+
+
+@pytest.mark.parametrize("page", ["configuration.md", "schedules.md", "crontab.md"])
+def test_the_examples_load_without_warnings(page, tmp_path):
+    [example] = examples(page, "yaml")
+    (tmp_path / "cronce.yaml").write_text(example)
+    assert load_config(tmp_path, {}).warnings == []
+
+
+def test_the_import_shown_is_the_real_one():
+    [crontab], [result] = examples("crontab.md", "text"), examples("crontab.md", "yaml")
+    assert import_crontab(crontab.encode(), "-", timezone="Europe/Berlin").yaml.endswith(result)
