@@ -24,7 +24,6 @@ from tests.support.waiting import wait_for
 OLDEST_VERSION = f"{OLDEST_MAJOR}.0"
 PASSWORD = "s3cret/p@ss:word"
 
-_FOR_TESTS = ["--wiredTigerCacheSizeGB", "0.25", "--setParameter", "enableTestCommands=1"]
 _AS_MEMBER = ["--replSet", REPLICA_SET, "--oplogSize", "256"]
 
 
@@ -155,8 +154,8 @@ class Server:
 
 
 @contextmanager
-def replica_set(members: int = 1, version: str | None = None) -> Iterator[Server]:
-    with _running(members, _AS_MEMBER, version) as server:
+def replica_set(members: int = 1, version: str | None = None, cache_gb: float = 0.25) -> Iterator[Server]:
+    with _running(members, _AS_MEMBER, version, cache_gb) as server:
         form_replica_set(REPLICA_SET, [member.address for member in server.members])
         server.wait_until_healthy()
         if members > 1:
@@ -202,10 +201,13 @@ def secured() -> Iterator[Server]:
 
 
 @contextmanager
-def _running(count: int, options: list, version: str | None = None) -> Iterator[Server]:
+def _running(
+    count: int, options: list, version: str | None = None, cache_gb: float = 0.25
+) -> Iterator[Server]:
     program = fetch_mongod(version) if version else find_mongod()
     folder = Path(tempfile.mkdtemp(prefix="cronce-mongod-"))
-    server = Server([Member(program, folder / str(n), [*_FOR_TESTS, *options]) for n in range(count)])
+    options = [*options, "--wiredTigerCacheSizeGB", cache_gb, "--setParameter", "enableTestCommands=1"]
+    server = Server([Member(program, folder / str(n), options) for n in range(count)])
     try:
         with ThreadPoolExecutor() as pool:
             list(pool.map(Member.start, server.members))

@@ -1,0 +1,131 @@
+"""How each contender is set up and started."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cronce
+from benchmarks.rig import NODES, UNLIMITED, Rig
+from cronce.local.child import Child
+
+_AGENDA = Path(__file__).with_name("agenda")
+_ENQUEUE_AT_ONCE = 10_000
+
+
+def every(period: int) -> str:
+    return f"*/{period} * * * * *"
+
+
+@dataclass(frozen=True)
+class Cronce:
+    nodes: int = NODES
+    aged: bool = False
+    name = "Cronce"
+
+    @property
+    def settings(self) -> str:
+        return f"{self.nodes} nodes" + (", versions differ" if self.aged else "")
+
+    def schedule(self, rig: Rig, jobs: int, period: int) -> None:
+        job = {"schedule": every(period), "call": "benchmarks.probe:scheduled"}
+        rig.cluster.write({f"job-{n}": job for n in range(jobs)}, max_running_per_node=UNLIMITED)
+        if self.aged:
+            rig.start_cronce(1)[0].stop()
+            age = {"$toInt": {"$multiply": [{"$rand": {}}, 1_000_000]}}
+            rig.cluster.db.job_locks.update_many({}, [{"$set": {"version": {"$add": ["$version", age]}}}])
+        rig.start_cronce(self.nodes)
+
+    def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
+        """Returns what lets the nodes at the tasks."""
+        rig.cluster.write(
+            {"task": {"call": "benchmarks.probe:queued", "batch": 1}}, max_running_per_node=1000
+        )
+        rig.start_cronce(self.nodes)
+        client = cronce.Client(rig.cluster.uri)
+        client.pause("task")
+        for first in range(0, tasks, _ENQUEUE_AT_ONCE):
+            client.enqueue_many("task", list(range(first, min(first + _ENQUEUE_AT_ONCE, tasks))))
+
+        def release() -> None:
+            client.resume("task")
+            client.close()
+
+        return release
+
+
+@dataclass(frozen=True)
+class Agenda:
+    """Concurrency limits are lifted, indexes are on, and writes are as durable as Cronce's."""
+
+    poll_ms: int
+    shared_definition: bool = False
+    """Many jobs of one name, which Agenda finds with one query a poll instead of one each."""
+    lock_limit: int = 0
+    remove_finished: bool = False
+    unsorted: bool = False
+    """Give up oldest-first, and add an index with which a claim need not pass over the locked jobs."""
+    name = "Agenda"
+
+    @property
+    def settings(self) -> str:
+        extras = {
+            "one definition": self.shared_definition,
+            f"lock limit {self.lock_limit}": self.lock_limit,
+            "unsorted": self.unsorted,
+            "no history": self.remove_finished,
+        }
+        return ", ".join([f"polls every {self.poll_ms} ms", *(words for words, on in extras.items() if on)])
+
+    def schedule(self, rig: Rig, jobs: int, period: int) -> None:
+        self._start(rig, jobs=jobs, period=period, sharedDefinition=self.shared_definition)
+
+    def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
+        nodes = self._start(rig, tasks=tasks)
+        return lambda: [node.signal(signal.SIGUSR2) for node in nodes]
+
+    def _start(self, rig: Rig, **work: Any) -> list[Child]:
+        install_agenda()
+        options = {
+            "processEvery": self.poll_ms,
+            "defaultLockLimit": self.lock_limit,
+            "removeOnComplete": self.remove_finished,
+        }
+        setup = work | {"uri": rig.cluster.uri, "unsorted": self.unsorted, "options": options}
+        if self.unsorted:
+            rig.cluster.db.agendaJobs.create_index(["name", "lockedAt", "nextRunAt"])
+        return [
+            rig.start_peer(["node", _AGENDA / "node.js", json.dumps(setup | {"position": position})])
+            for position in range(NODES)
+        ]
+
+
+@dataclass(frozen=True)
+class Bare:
+    name: str
+    settings: str
+
+    def schedule(self, rig: Rig, jobs: int, period: int) -> None:
+        program = [sys.executable, "-m", "benchmarks.bare_node", self.name, rig.cluster.uri]
+        for position in range(NODES):
+            rig.start_peer([*program, position, NODES, jobs, period])
+
+
+EVERY_NODE = Bare("every-node", "each node tries each lock")
+FLOOR = Bare("floor", "batched claims and nothing else")
+
+Contender = Cronce | Agenda | Bare
+
+
+@cache
+def install_agenda() -> None:
+    if not (shutil.which("node") and shutil.which("npm")):
+        sys.exit("Agenda needs Node.js 20 or later with npm. Install them, or pass --no-peers.")
+    install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+    subprocess.run(install, cwd=_AGENDA, check=True, stdout=subprocess.DEVNULL)

@@ -1,0 +1,29 @@
+"""The no-op jobs. Each notes when its own code started, with one write, as Agenda's do."""
+
+import os
+import time
+from functools import cache
+from typing import Any
+
+STARTS_VARIABLE = "BENCHMARK_STARTS"
+
+
+@cache
+def _file() -> int:
+    return os.open(os.environ[STARTS_VARIABLE], os.O_WRONLY | os.O_APPEND)
+
+
+def note(started: float, what: object, slot: float = 0) -> None:
+    os.write(_file(), f"{what} {slot:.0f} {started:.6f}\n".encode())
+
+
+async def scheduled(ctx: Any) -> None:
+    note(time.time(), ctx.job, ctx.slot.timestamp())
+
+
+async def queued(ctx: Any) -> None:
+    note(time.time(), ctx.payload)
+
+
+async def shard(ctx: Any) -> None:
+    note(time.time(), ctx.shard)

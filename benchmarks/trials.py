@@ -1,0 +1,102 @@
+"""The two measurements that every contender takes: bursts of scheduled jobs, and draining a queue."""
+
+import math
+import statistics
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmarks.contenders import Agenda, Contender, Cronce
+from benchmarks.plan import Plan
+from benchmarks.rig import fresh_rig
+from benchmarks.starts import Start, percentile, tally
+
+Trial = dict[str, Any]
+
+
+@dataclass
+class Bench:
+    """One run of the benchmarks. Scenarios that need the same trial share it."""
+
+    plan: Plan
+    trials: list[Trial] = field(default_factory=list)
+    _bursts: dict[tuple[Contender, int, int, int], Trial] = field(default_factory=dict)
+
+    def record(self, kind: str, contender: Contender, size: int, **figures: Any) -> Trial:
+        trial = {"kind": kind, "contender": contender.name, "settings": contender.settings, "size": size}
+        self.trials.append(trial | figures)
+        return self.trials[-1]
+
+    def bursts(self, contender: Contender, jobs: int, period: int = 0, count: int = 0) -> Trial:
+        period, count = period or self.plan.period, count or self.plan.bursts
+        if (key := (contender, jobs, period, count)) not in self._bursts:
+            _announce(contender, f"{jobs:,} jobs every {period} s")
+            self._bursts[key] = self.record("bursts", contender, jobs, **_measure_bursts(*key))
+        return self._bursts[key]
+
+    def queue(self, contender: Cronce | Agenda, tasks: int, waiting: int = 0) -> Trial:
+        """The time from releasing `waiting` tasks until `tasks` of them have started."""
+        waiting = max(waiting, tasks)
+        _announce(contender, f"{waiting:,} tasks")
+        with fresh_rig() as rig:
+            release = contender.fill_queue(rig, waiting)
+            before, released = rig.meters(), time.time()
+            release()
+            list(rig.await_starts(tasks))
+            used = rig.used_since(before, max(rig.starts.count(), 1))
+            time.sleep(1)  # For doubles to show.
+            starts = rig.starts.read()
+        times = sorted(start.time for start in starts)[:tasks]
+        rate = len(times) / (times[-1] - released) if times else 0
+        return self.record("queue", contender, waiting, per_second=rate, **used, **tally(starts, tasks))
+
+
+def slots_after_warm_up(period: int, count: int) -> list[int]:
+    warm_up = (int(time.time()) // period + 1) * period
+    return [warm_up + period * (n + 1) for n in range(count)]
+
+
+def sleep_until(moment: float) -> None:
+    time.sleep(max(moment - time.time(), 0))
+
+
+def _measure_bursts(contender: Contender, jobs: int, period: int, count: int) -> Trial:
+    with fresh_rig() as rig:
+        contender.schedule(rig, jobs, period)
+        slots = slots_after_warm_up(period, count)
+        # Whole periods, so that polling ahead and tidying up afterwards are both paid for.
+        lead = period / 5
+        sleep_until(slots[0] - lead)
+        before = rig.meters()
+        sleep_until(slots[-1] + period - lead)
+        used = rig.used_since(before, jobs * count)
+        last_chance = time.time() + period
+        while True:
+            starts = [start for start in rig.starts.read() if start.slot in slots]
+            counts = tally(starts, jobs * count)
+            if not counts["missing"] or time.time() > last_chance:
+                break
+            time.sleep(0.5)
+    bursts = [_lateness_ms(starts, slot, jobs) for slot in slots]
+    p99s = [percentile(burst, 0.99) for burst in bursts]
+    return {
+        "period": period,
+        "p50_ms": statistics.median(percentile(burst, 0.5) for burst in bursts),
+        "p99_ms": statistics.median(p99s),
+        "best_p99_ms": min(p99s),
+        "p99_ms_by_burst": p99s,
+        "max_ms": max(burst[-1] for burst in bursts),
+        **used,
+        **counts,
+    }
+
+
+def _lateness_ms(starts: list[Start], slot: int, jobs: int) -> list[float]:
+    """Ascending. A job that never started is infinitely late."""
+    first = {start.what: start.time for start in reversed(starts) if start.slot == slot}
+    return sorted((started - slot) * 1000 for started in first.values()) + [math.inf] * (jobs - len(first))
+
+
+def _announce(contender: Contender, work: str) -> None:
+    print(f"  {contender.name} ({contender.settings}): {work}", file=sys.stderr)
