@@ -18,7 +18,8 @@ def encode(value: Any, what: str, limit: int) -> str:
         raise UsageError(f"{what} cannot be written as JSON: {error}") from None
     if size > limit:
         raise UsageError(
-            f"{what} is {size:,} bytes, over the limit of {limit // 1024} KiB; store the data elsewhere and pass its id"
+            f"{what} is {size:,} bytes, over the limit of {limit // 1024} KiB; "
+            "store the data elsewhere and pass its id"
         )
     return text
 

@@ -11,7 +11,7 @@ _DURATION_PART = rf"({_NUMBER}) ?(ms|[wdhms]) ?"
 _LONGEST_DURATION = 36500 * 86400
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)\S*@")
-_QUERY_SECRET = re.compile(r"((?:password|token|secret|key)\w*[=:])[^&\s'\"]+", re.IGNORECASE)
+_QUERY_SECRET = re.compile(r"([?&,]\w*(?:password|token|secret|key)\w*[=:])[^&\s'\"]+", re.IGNORECASE)
 
 
 def parse_duration(text: str) -> float:
@@ -34,7 +34,8 @@ def duration(seconds: float) -> str:
         return f"{max(seconds, 0) * 1000:.0f}ms"
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
-    parts, rest = [], round(seconds)
+    parts: list[str] = []
+    rest = round(seconds)
     for unit in "dhms":
         amount, rest = divmod(rest, int(_UNITS[unit]))
         if amount or parts:

@@ -28,7 +28,7 @@ def as_variables(facts: Facts) -> dict[str, str]:
 
 
 def as_context(facts: Facts) -> Context:
-    values = facts | {"slot": datetime.fromisoformat(facts["slot"])}
+    values: Facts = facts | {"slot": datetime.fromisoformat(facts["slot"])}
     for name in ("payload", "item"):
         if name in facts:
             values[name] = json.loads(facts[name])

@@ -24,6 +24,8 @@ class Outcome:
     exit_code: int | None = None
     output: dict[str, Any] | None = None
     result: str | None = None
+    total: int | None = None
+    """The number of items, once a fan-out has stored them."""
 
 
 class SupervisorLink:
@@ -38,6 +40,8 @@ class SupervisorLink:
         self._spawn()
 
     def start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> list[asyncio.Future[Outcome]]:
+        if not starts:
+            return []
         self._channel.send("start", lease, starts)
         self._channel.flush()
         now, futures = time.monotonic(), []

@@ -53,7 +53,9 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             # A service manager may signal every process. Shutting down is the node's to lead.
             self._loop.add_signal_handler(number, lambda: None)
-        while not self._node_gone.is_set():
+        parent = os.getppid()
+        # The socket stays open if an application that embeds the node has forked.
+        while not self._node_gone.is_set() and os.getppid() == parent:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._node_gone.wait(), _OUTPUT_EVERY)
             self._report_output()

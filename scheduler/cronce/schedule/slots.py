@@ -40,7 +40,8 @@ class Schedule:
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Schedule":
-        return cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()})
+        values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+        return cls(**values)
 
     def to_fields(self) -> dict[str, Any]:
         values = ((key, getattr(self, key)) for key in self.__dataclass_fields__)

@@ -24,3 +24,8 @@ def wait(rank: int, due_together: int = 1) -> float:
 def jitter(job: str, longest: float) -> float:
     """A job's delay. It is the same for every slot, so that runs stay evenly spaced."""
     return round(longest * crc32(b"jitter" + job.encode()) / 2**32, 3)
+
+
+def quiet_time(due_together: int) -> float:
+    """How long a burst has MongoDB to itself, before its history is written."""
+    return min(0.05 + _STEP_PER_JOB / 2 * due_together, 2.0)

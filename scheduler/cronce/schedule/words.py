@@ -40,7 +40,7 @@ def _cron(expression: str, dialect: str | None) -> str:
 
     def said(day: str, weekday: str) -> str:
         fields = f"{second} {minute} {hour} {day} {month} {weekday} {year}"
-        words = ExpressionDescriptor(fields, options).get_description()
+        words: str = ExpressionDescriptor(fields, options).get_description()
         return words[:1].lower() + words[1:]
 
     try:

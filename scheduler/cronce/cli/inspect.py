@@ -1,0 +1,242 @@
+"""Commands that show the cluster."""
+
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cronce.cli import output
+from cronce.cli.options import ConfigOption, JobArgument, JsonOption, UriOption, on_cluster
+from cronce.cli.output import Cell, brief, print_json, print_table, say, second, styled
+from cronce.text import counted, duration, relative
+
+if TYPE_CHECKING:
+    from cronce.store.database import Store
+
+Row = dict[str, Any]
+OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job.")]
+_STATUS = ("JOB", "STATUS", "NODE", "LAST RUN", "NEXT SLOT", "SCHEDULE")
+_NO_JOBS = "No jobs yet. They appear when a node joins this database."
+
+
+def status(
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date until Ctrl-C.")] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    uri: UriOption = None,
+) -> None:
+    """Show each job's lock, last outcome and next slot. Failing, late and running jobs come first."""
+    from cronce.operations import jobs
+
+    if watch:
+        return on_cluster(uri, config, lambda store: _watch(store, as_json))
+    _print_status(on_cluster(uri, config, jobs.status), as_json)
+
+
+def _print_status(page: Row, as_json: bool) -> None:
+    if as_json:
+        print_json(page["jobs"])
+    elif page["jobs"]:
+        print_table(_STATUS, [_status_row(job, page["now"]) for job in page["jobs"]])
+    else:
+        say(_NO_JOBS)
+
+
+async def _watch(store: "Store", as_json: bool) -> None:
+    import asyncio
+
+    from rich.console import Group
+    from rich.live import Live
+    from rich.text import Text
+
+    from cronce.operations import jobs
+    from cronce.store.connection import StoreError, explain
+
+    screen = output.console()
+    redraw = sys.stdout.isatty() and not as_json
+    with Live(
+        console=screen, auto_refresh=False, screen=redraw, redirect_stdout=False, redirect_stderr=False
+    ) as live:
+        while True:
+            try:
+                page = await jobs.status(store, limit=max(screen.height - 3, 5) if redraw else None)
+            except StoreError as error:
+                live.update(Text(explain(error), "red"), refresh=True) if redraw else output.note(
+                    explain(error)
+                )
+            else:
+                if redraw:
+                    counts = ", ".join(f"{count:,} {name}" for name, count in page["counts"].items() if count)
+                    rows = [_status_row(job, page["now"]) for job in page["jobs"]]
+                    heading = Text(f"{second(page['now'])}  {counts or _NO_JOBS}\n")
+                    live.update(Group(heading, output.table(_STATUS, rows)), refresh=True)
+                else:
+                    _print_status(page, as_json)
+                    print(flush=True)
+            await asyncio.sleep(1)
+
+
+def _status_row(job: Row, now: datetime) -> Sequence[Cell]:
+    state = job["status"]
+    if job["progress"]:
+        state = f"running {output.progress_text(job['progress'])}"
+    elif job["waits_for"]:
+        state = {"retry": "waiting to retry", "turn": "waiting in line"}.get(job["waits_for"], state)
+    elif state == "running":
+        state += f" {duration(max((now - job['locked_at']).total_seconds() // 1, 1))}"
+    words = [job["condition"]] if job["condition"] in ("failing", "late", "disabled") else []
+    words += ["paused"] if job["paused"] else []
+    words += [state] if state != "idle" or not words else []
+    node = job["owner"] or (job["last_owner"] and (job["last_owner"], "dim"))
+    next_slot = job["next_slot"] and relative(job["next_slot"], now)
+    condition = styled("idle" if job["condition"] == "ok" else job["condition"], ", ".join(words))
+    return job["job"], condition, node, styled(job["last_state"]), next_slot, job["schedule"]
+
+
+def why(
+    job: JobArgument, as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None
+) -> None:
+    """Say why a job is or is not running."""
+    from cronce.operations.why import why as explain
+
+    answer = on_cluster(uri, config, lambda store: explain(store, job))
+    print_json({"job": job, "why": answer}) if as_json else say(answer)
+
+
+def history(
+    job: OptionalJob = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", help="How many runs.")] = 20,
+    state: Annotated[list[str] | None, typer.Option(help="Only runs in this state. Can be repeated.")] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    uri: UriOption = None,
+) -> None:
+    """Show runs, and skipped and missed slots, newest first."""
+    from cronce.operations import runs
+
+    found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=state or ()))
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(
+            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "ITEM", "REASON"), map(_history_row, found)
+        )
+    else:
+        say("No runs yet.")
+
+
+def _history_row(run: Row) -> Sequence[Cell]:
+    started, finished = run["started_at"], run["finished_at"]
+    took = duration((finished - started).total_seconds()) if started and finished else None
+    state = styled(run["state"], f"{run['state']} ({run['count']:,} slots)" if run["count"] > 1 else None)
+    job = None if run["run_id"].startswith(f"{run['job']}@") else run["job"]
+    return (
+        run["run_id"],
+        job,
+        state,
+        run["node"],
+        second(started),
+        took,
+        brief(run["item"], 30),
+        brief(run["reason"], 100),
+    )
+
+
+def logs(
+    target: Annotated[str, typer.Argument(metavar="JOB|RUN_ID", help="A run, or a job for its latest run.")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    uri: UriOption = None,
+) -> None:
+    """Print a run's output."""
+    from cronce.operations import runs
+
+    if follow:
+        write = (lambda _: None) if as_json else output.write_output
+        target = on_cluster(uri, config, lambda store: runs.follow(store, target, write))["run_id"]
+        if not as_json:
+            return
+    run = on_cluster(uri, config, lambda store: runs.logs(store, target))
+    if as_json:
+        print_json(run)
+    elif run["output"]:
+        output.write_output(run["output"])
+    else:
+        ending = ": ".join(filter(None, (run["state"], run["reason"])))
+        output.note(f"{run['run_id']} has no output ({ending}).")
+
+
+def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None) -> None:
+    """Show the live nodes, with their tags, clocks and configurations."""
+    from cronce.operations.nodes import nodes as live_nodes
+
+    found = on_cluster(uri, config, live_nodes)
+    if as_json:
+        return print_json(found)
+    if not found:
+        return say("No node is alive.")
+    print_table(
+        ("NODE", "STATE", "RUNNING", "JOBS", "TAGS", "CLOCK", "CONFIG", "HOST", "PID"), map(_node_row, found)
+    )
+    for node in found:
+        if node["config_error"]:
+            say(f"\n{node['name']} keeps its last good configuration, because {node['config_error']}")
+
+
+def _node_row(node: Row) -> Sequence[Cell]:
+    config: Cell = node["config"]
+    if node["config_error"] or node["config_drift"]:
+        config = (f"{config} ({'reload failed' if node['config_error'] else 'differs'})", "yellow")
+    clock = (f"{node['clock_offset']:+.3f}s", "yellow" if abs(node["clock_offset"]) >= 1 else "")
+    load = f"{node['running']}/{node['max_running']}"
+    where = node["host"], str(node["pid"])
+    return (
+        node["name"],
+        styled(node["state"]),
+        load,
+        str(node["jobs"]),
+        ",".join(node["tags"]),
+        clock,
+        config,
+        *where,
+    )
+
+
+def tasks(
+    job: OptionalJob = None,
+    state: Annotated[str | None, typer.Option(help="Only set_aside, running or waiting ones.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", help="How many tasks.")] = 50,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    uri: UriOption = None,
+) -> None:
+    """List tasks that are set aside, running or waiting."""
+    from cronce.operations.tasks import listing
+
+    found = on_cluster(
+        uri, config, lambda store: listing(store, job, state and state.replace("-", "_"), limit)
+    )
+    if as_json:
+        return print_json(found)
+    if not found:
+        return say("No such tasks.")
+    rows = [
+        (
+            *(
+                task["task_id"],
+                task["job"],
+                task["kind"],
+                styled(task["state"]),
+                str(task["attempt"]),
+                task["group"],
+            ),
+            *(brief(task["payload"] if task["item"] is None else task["item"], 40), brief(task["reason"])),
+        )
+        for task in found
+    ]
+    print_table(("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "GROUP", "INPUT", "REASON"), rows)
+    if len(found) == limit:
+        output.note(f"That is the first {counted(limit, 'task')}; --limit shows more.")

@@ -1,0 +1,58 @@
+"""The `cronce` command: its list of commands, and what becomes of errors."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from cronce import __version__
+from cronce.cli import control, inspect, nodes, prepare, submit
+from cronce.errors import CronceError, UsageError
+from cronce.text import printable, redact
+
+_PANELS = {
+    "Set up": (prepare.init, prepare.import_, prepare.validate, prepare.next_, prepare.try_, prepare.doctor),
+    "Run nodes": (nodes.dev, nodes.start),
+    "Look": (inspect.status, inspect.why, inspect.history, inspect.logs, inspect.nodes, inspect.tasks),
+    "Ask for work": (submit.trigger, submit.enqueue, submit.backfill, submit.retry),
+    "Control": (control.pause, control.resume, control.cancel, control.drain, control.forget),
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cronce {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _cronce(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Cron for identical nodes that share a MongoDB. To begin: `cronce init`, then `cronce dev`."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="cronce")
+    except CronceError as error:
+        print(f"cronce: {printable(redact(str(error)))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,123 @@
+"""Commands that run nodes."""
+
+import os
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cronce.cli import options
+from cronce.cli.options import ConfigOption, UriOption
+from cronce.config.files import find_config, require_config
+from cronce.errors import UsageError
+
+if TYPE_CHECKING:
+    from cronce.node.node import RunningNode
+    from cronce.web.server import WebServer
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+
+
+def dev(
+    nodes: Annotated[int, typer.Option(help="How many nodes.")] = 3,
+    config: ConfigOption = None,
+) -> None:
+    """Run a local MongoDB and several nodes, with their data in .cronce/."""
+    from cronce.cli.prepare import init
+    from cronce.config.load import load_config
+    from cronce.local.dev import run_dev
+
+    offer = "There is no cronce.yaml or config/ here. Write a starter with `cronce init`?"
+    if find_config(config) is None and sys.stdin.isatty() and typer.confirm(offer, default=True):
+        init()
+    path = require_config(config)
+    load_config(path)
+    raise typer.Exit(run_dev(path, nodes))
+
+
+def start(
+    name: Annotated[str | None, typer.Option(help="For display. By default the host's name.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="A tag for `run_on`. Can be repeated.")] = None,
+    http: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve the dashboard, API and metrics.")
+    ] = None,
+    shutdown_timeout: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="How long runs get to finish at SIGTERM. By default, as long as they take.",
+        ),
+    ] = None,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="CRONCE_LOG_FORMAT", help="The form of log lines.")
+    ] = LogFormat.text,
+    log_level: Annotated[
+        LogLevel, typer.Option(help="With debug, every run of a burst gets a line.")
+    ] = LogLevel.info,
+    config: ConfigOption = None,
+    uri: UriOption = None,
+) -> None:
+    """Run one node."""
+    import signal
+
+    from cronce.runners.system import act_as_init
+
+    act_as_init()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    import asyncio
+    import gc
+    import socket
+
+    from cronce.cli import logs
+    from cronce.node.node import Loaded, RunningNode
+    from cronce.operations.connection import find_uri
+
+    if name is not None and not (name.strip() and name.isprintable() and len(name) <= 200):
+        raise UsageError(f"--name {name[:80]!a}: give 1 to 200 printable characters")
+    timeout = None if shutdown_timeout is None else options.seconds(shutdown_timeout, "--shutdown-timeout")
+    found = find_uri(uri, config, for_node=True)
+    loaded = Loaded.read(require_config(config))
+    web = None
+    if http is not None:
+        from cronce.web.server import WebServer
+
+        web = WebServer(http, os.environ.get("CRONCE_HTTP_TOKEN") or None, found)
+    logs.set_up(log_format, log_level, "NO_COLOR" not in os.environ)
+    # A collection in the middle of a burst would make its jobs late, so make them rare and short.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+
+    async def run() -> None:
+        await _serve(RunningNode(name or socket.gethostname(), tag or [], loaded, found, timeout), web)
+
+    asyncio.run(run())
+
+
+async def _serve(node: "RunningNode", web: "WebServer | None") -> None:
+    import asyncio
+    import signal
+
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, node.stop)
+    loop.add_signal_handler(signal.SIGINT, node.stop)
+    loop.add_signal_handler(signal.SIGHUP, node.reload)
+    if web:
+        web.start(node.state)
+    try:
+        await node.run()
+    finally:
+        if web:
+            web.stop()

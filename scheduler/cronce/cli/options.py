@@ -1,0 +1,80 @@
+"""Options that commands share, and reading the values that people type."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from cronce.errors import UsageError
+from cronce.text import parse_duration
+
+if TYPE_CHECKING:
+    from cronce.store.database import Store
+
+T = TypeVar("T")
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        "-c",
+        envvar="CRONCE_CONFIG",
+        help="A YAML file or a folder. By default cronce.yaml, else config/.",
+    ),
+]
+UriOption = Annotated[
+    str | None,
+    typer.Option("--mongo-uri", envvar="CRONCE_MONGO_URI", metavar="URI", help="The cluster's MongoDB."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+WaitOption = Annotated[bool, typer.Option("--wait", help="Wait for the end, and exit 1 unless it succeeds.")]
+PayloadOption = Annotated[str | None, typer.Option(metavar="JSON", help="What the run is given.")]
+JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+
+
+def on_cluster(uri: str | None, config: Path | None, operation: Callable[["Store"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from cronce.operations.connection import Connection, find_uri
+
+    async def call() -> T:
+        connection = Connection(find_uri(uri, config))
+        try:
+            return await connection.call(operation)
+        finally:
+            await connection.close()
+
+    return asyncio.run(call())
+
+
+def seconds(text: str, option: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{option} {text!r}: {error}") from None
+
+
+def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
+    """A time without an offset is in the zone given."""
+    if text == "now":
+        return datetime.now(UTC)
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        parsed = None
+    if parsed is None or not 1970 <= parsed.year < 2400:
+        raise UsageError(
+            f"{option} {text!r}: write a time from 1970 to 2399 like 2027-03-01T02:30:00Z, or a date"
+        )
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)
+
+
+def read_file(name: str) -> bytes:
+    """`-` is standard input."""
+    try:
+        return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None

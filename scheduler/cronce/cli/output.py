@@ -1,0 +1,107 @@
+"""Printing: JSON for scripts, and tables in which users' text stays text."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from cronce.text import iso, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+Cell = str | tuple[str, str] | None
+"""Text, perhaps with a style."""
+
+_STYLES = {
+    "green": ("succeeded", "active", "ok"),
+    "red": ("failed", "timed_out", "lost", "missed", "failing", "set_aside", "silent"),
+    "yellow": ("late", "paused", "draining", "stopping", "cancelled", "warning"),
+    "cyan": ("running", "waiting", "joining"),
+    "dim": ("skipped", "disabled", "idle"),
+}
+_STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
+_MOST_RICH_ROWS = 500
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=iso))
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def write_output(text: str) -> None:
+    """A run's output: as it was for a file or a pipe, and disarmed for a terminal."""
+    sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+    sys.stdout.flush()
+
+
+def styled(word: str | None, text: str | None = None) -> Cell:
+    return word and (text or word, _STYLE_OF.get(word, ""))
+
+
+def second(moment: datetime | None) -> str | None:
+    return iso(moment.replace(microsecond=0)) if moment else None
+
+
+def brief(value: Any, longest: int = 60) -> str | None:
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def progress_text(progress: dict[str, int]) -> str:
+    return f"{progress['done']}/{progress['total']}" + (
+        f", {progress['failed']} failed" if progress["failed"] else ""
+    )
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Columns that are empty in every row are left out. In a pipe, nothing wraps."""
+    rows = list(rows)
+    if sys.stdout.isatty() and len(rows) <= _MOST_RICH_ROWS:
+        return console().print(table(headings, rows))
+    lines = [[text for text, _ in row] for row in _grid(headings, rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> "Table":
+    from rich.table import Table
+    from rich.text import Text
+
+    top, *body = _grid(headings, rows)
+    result = Table(box=None, pad_edge=False, header_style="bold")
+    for number, (heading, _) in enumerate(top):
+        # The first column is what people copy into the next command.
+        result.add_column(
+            heading, overflow="fold", no_wrap=number == 0 and all(len(r[0][0]) < 50 for r in body)
+        )
+    for row in body:
+        result.add_row(*(Text(text, style) for text, style in row))
+    return result
+
+
+def _grid(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[list[tuple[str, str]]]:
+    used = [number for number in range(len(headings)) if any(row[number] for row in rows)]
+    return [[_plain(row[number]) for number in used] for row in (headings, *rows)]
+
+
+def _plain(cell: Cell) -> tuple[str, str]:
+    text, style = cell if isinstance(cell, tuple) else (cell or "-", "")
+    return printable(text).replace("\n", " ").replace("\t", " "), style

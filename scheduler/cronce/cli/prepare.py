@@ -1,0 +1,210 @@
+"""Commands for writing and checking a configuration."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cronce.cli import options, output
+from cronce.cli.options import ConfigOption, JobArgument, JsonOption, PayloadOption, UriOption
+from cronce.config.files import find_config, require_config
+from cronce.errors import NotFoundError, UsageError
+from cronce.text import counted, did_you_mean, iso, relative, utc
+
+if TYPE_CHECKING:
+    from cronce.config.job import Config, Job
+    from cronce.schedule.slots import Schedule
+
+_MOST_SLOTS = 100_000
+
+
+def init(config: ConfigOption = None) -> None:
+    """Write a starter configuration."""
+    path = find_config(config) or Path("cronce.yaml")
+    if path.is_dir() and not any(path.glob("*.y*ml")):
+        path /= "cronce.yaml"
+    try:
+        with path.open("x") as file:
+            file.write(Path(__file__).with_name("starter.yaml").read_text())
+    except (FileExistsError, IsADirectoryError):
+        raise UsageError(f"{path} already exists, and was left as it is") from None
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    output.say(f"Wrote {path}. Run it with `cronce dev`.")
+
+
+def import_(
+    crontab: Annotated[str, typer.Argument(metavar="CRONTAB", help="A file, or - for standard input.")],
+    system: Annotated[
+        bool, typer.Option("--system", help="It has a user column, as /etc/crontab has.")
+    ] = False,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The zone of the machine that ran it.")
+    ] = None,
+) -> None:
+    """Turn a crontab into YAML on standard output, with warnings on standard error."""
+    import sys
+
+    from cronce.config.crontab import import_crontab
+
+    imported = import_crontab(options.read_file(crontab), crontab, system=system, timezone=timezone)
+    sys.stdout.buffer.write(imported.yaml.encode())
+    for warning in imported.warnings:
+        output.note(f"warning: {warning}")
+
+
+def validate(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Check the YAML, without MongoDB."""
+    from cronce.config.problems import InvalidConfig
+    from cronce.config.uri import configured_uri
+
+    try:
+        loaded = _load(config, warn=not as_json)
+        configured_uri(loaded.path)
+    except InvalidConfig as error:
+        if as_json:
+            output.print_json(
+                {"valid": False, "jobs": 0, "mistakes": [str(p) for p in error.problems], "warnings": []}
+            )
+        raise
+    if as_json:
+        warnings = [str(warning) for warning in loaded.warnings]
+        output.print_json({"valid": True, "jobs": len(loaded.jobs), "mistakes": [], "warnings": warnings})
+    else:
+        output.say(f"{loaded.path} is valid: {counted(len(loaded.jobs), 'job')}.")
+
+
+def next_(
+    job: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="From the YAML here, else from MongoDB.")
+    ] = None,
+    cron: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="An expression, in place of a job.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The expression's zone. By default UTC.")
+    ] = None,
+    dialect: Annotated[
+        str | None, typer.Option(help="The expression's dialect: unix, spring or quartz.")
+    ] = None,
+    after: Annotated[
+        str, typer.Option(metavar="TIME", help="Without an offset, in the schedule's zone.")
+    ] = "now",
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=_MOST_SLOTS, help="How many slots.")] = 5,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    uri: UriOption = None,
+) -> None:
+    """Show the coming slots, and the schedule in words."""
+    from cronce.schedule.zones import load_zone
+
+    if (job is None) == (cron is None) or (job and (timezone or dialect)):
+        raise UsageError("name a job, or give --cron with its --timezone and --dialect")
+    schedule = (
+        _job_schedule(job, config, uri) if job else _cron_schedule(cron or "", dialect, timezone or "UTC")
+    )
+    zone = load_zone(schedule.timezone)
+    slots = [
+        utc(slot)
+        for slot in islice(schedule.slots_after(options.moment(after, "--after", zone).timestamp()), count)
+    ]
+    if as_json:
+        return output.print_json(slots)
+    from cronce.schedule.words import describe
+
+    words, now = describe(schedule), datetime.now(UTC)
+    output.say(words[0].upper() + words[1:] + ("" if slots else "; no coming slots"))
+    for slot in slots:
+        local = slot.astimezone(zone).strftime(
+            "%a" if schedule.timezone == "UTC" else "%a %Y-%m-%d %H:%M:%S %Z"
+        )
+        output.say(f"  {iso(slot)}  {local}  {relative(slot, now)}")
+
+
+def _cron_schedule(expression: str, dialect: str | None, timezone: str) -> "Schedule":
+    from cronce.schedule.cron import parse_cron
+    from cronce.schedule.fields import ScheduleError
+    from cronce.schedule.slots import Schedule
+    from cronce.schedule.zones import load_zone
+
+    if dialect not in (None, "unix", "spring", "quartz"):
+        raise UsageError(f"--dialect {dialect!r}: use unix, spring or quartz")
+    place = f"--timezone {timezone!r}"
+    try:
+        load_zone(timezone)
+        place = f"--cron {expression!r}"
+        for warning in parse_cron(expression, dialect).warnings:
+            output.note(f"warning: {warning}")
+    except ScheduleError as error:
+        raise UsageError(f"{place}: {error}") from None
+    return Schedule((expression,), dialect, timezone=timezone)
+
+
+def _job_schedule(name: str, config: Path | None, uri: str | None) -> "Schedule":
+    from cronce.schedule.slots import Schedule
+
+    if find_config(config):
+        try:
+            return _job(_load(config), name).rules.schedule
+        except UsageError:
+            if not uri:
+                raise
+    from cronce.operations.lookup import job_named
+
+    return Schedule.from_fields(
+        options.on_cluster(uri, config, lambda store: job_named(store, name))["spec"]["schedule"]
+    )
+
+
+def try_(
+    job: JobArgument,
+    payload: PayloadOption = None,
+    slot: Annotated[str, typer.Option(metavar="TIME", help="The slot that the run is told.")] = "now",
+    config: ConfigOption = None,
+) -> None:
+    """Run a job here and now, without MongoDB or the lock, and show its output."""
+    import asyncio
+
+    from cronce.jsonl import parse_json
+    from cronce.payloads import MAX_PAYLOAD, encode
+    from cronce.runners.trial import try_job
+
+    loaded = _load(config)
+    given = None if payload is None else encode(parse_json(payload, "--payload"), "--payload", MAX_PAYLOAD)
+    if not asyncio.run(
+        try_job(loaded, _job(loaded, job), options.moment(slot, "--slot"), given, output.note)
+    ):
+        raise typer.Exit(1)
+
+
+def doctor(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None) -> None:
+    """Check this machine: MongoDB, the clock, the zone data, and each job's user, folder and import."""
+    import asyncio
+
+    from cronce.operations.doctor import examine
+
+    findings = asyncio.run(examine(config, uri))
+    if as_json:
+        output.print_json([finding._asdict() for finding in findings])
+    else:
+        rows = [(found.check, output.styled(found.result), found.detail) for found in findings]
+        output.print_table(("CHECK", "RESULT", "DETAIL"), rows)
+    if any(found.result == "failed" for found in findings):
+        raise typer.Exit(1)
+
+
+def _load(config: Path | None, *, warn: bool = True) -> "Config":
+    from cronce.config.load import load_config
+
+    loaded = load_config(require_config(config))
+    for warning in loaded.warnings if warn else ():
+        output.note(f"warning: {warning}")
+    return loaded
+
+
+def _job(config: "Config", name: str) -> "Job":
+    if name not in config.jobs:
+        raise NotFoundError(f"there is no job {name!r} in {config.path}.{did_you_mean(name, config.jobs)}")
+    return config.jobs[name]

@@ -1,0 +1,68 @@
+"""Compares what MongoDB says this node holds with what it runs: lost replies, late claims, cancels."""
+
+from collections.abc import Awaitable, Iterable
+from typing import TypeVar
+
+from cronce.config.job import Job
+from cronce.node.runner import Call, Runner
+from cronce.node.state import NodeState
+from cronce.store.claims import Claim, Holder
+from cronce.store.connection import Doc
+
+T = TypeVar("T")
+
+
+class Audit:
+    def __init__(self, node: NodeState, runner: Runner) -> None:
+        self._node, self._runner = node, runner
+        self._in_doubt: dict[Holder, dict[str, Job]] = {}
+        """Claims that got no answer, with the jobs not yet started for them. They may land at any time."""
+
+    async def claiming(self, holder: Holder | None, jobs: Iterable[Job], claim: Awaitable[T]) -> T:
+        try:
+            return await claim
+        except Exception:
+            if holder:
+                self._in_doubt[holder] = {job.name: job for job in jobs}
+                self._node.signals.audit.wake()
+            raise
+
+    async def claim_lock(self, job: Job, holder: Holder | None, claim: Awaitable[Doc | None]) -> bool:
+        """Await one claim, with a place set aside, and start the run if it wins.
+
+        With no holder, winning only puts the run in line for a shared lock.
+        """
+        node, places = self._node, 1 if holder else 0
+        node.running += places
+        try:
+            lock = await self.claiming(holder, [job], claim)
+            if lock and holder:
+                self._runner.start([Call(job, [Claim.of_lock(lock)])])
+                places = 0
+            elif lock:
+                node.signals.waiting.wake()
+            return lock is not None
+        finally:
+            node.free(places)
+
+    async def check(self) -> None:
+        node, lease = self._node, self._node.lease
+        # What an earlier lease holds is recovery's business.
+        self._in_doubt = {holder: jobs for holder, jobs in self._in_doubt.items() if holder.lease == lease}
+        if lease is None or not (self._in_doubt or self._runner.calls):
+            return
+        doubted = {holder.token: jobs for holder, jobs in self._in_doubt.items()}
+        for lock in await node.store.locks.needing_attention(lease, list(doubted)):
+            claim = Claim.of_lock(lock)
+            if node.connected and (job := doubted.get(claim.token, {}).pop(claim.job, None)):
+                node.running += 1
+                self._runner.start([Call(job, [claim])])
+            if claim.cancel:
+                self._runner.cancel(claim.run_id, claim.cancel)
+        tasks = await node.store.tasks.needing_attention(lease, list(doubted))
+        for task in tasks:
+            if "cancel" in task:
+                self._runner.cancel(Claim.of_task(task, {}).run_id, task["cancel"])
+        if unstarted := [task for task in tasks if task["token"] in doubted]:
+            await node.store.tasks.hand_back(unstarted)
+            node.ring()

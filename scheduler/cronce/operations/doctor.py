@@ -1,0 +1,142 @@
+"""Checks whether this machine is fit to be a node."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from cronce.config.files import require_config
+from cronce.config.job import Config, Job, digest
+from cronce.config.load import load_config
+from cronce.errors import CronceError
+from cronce.operations.connection import Connection, find_uri
+from cronce.runners.probes import check_program
+from cronce.runners.recipes import Recipes
+from cronce.runners.setting import LaunchError, Recipe, resolve
+from cronce.runners.trial import Trial, trial
+from cronce.store.database import Store
+from cronce.text import counted, iso, redact, utc
+
+OLDEST_MONGODB = (5, 0)
+_IMPORT_TIMEOUT = 60
+
+
+class Finding(NamedTuple):
+    check: str
+    result: str
+    """`ok`, `warning` or `failed`."""
+    detail: str
+
+
+async def examine(path: Path | None, uri: str | None) -> list[Finding]:
+    findings, config = [], None
+    try:
+        config = load_config(require_config(path))
+        findings.append(Finding("configuration", "ok", f"{config.path}: {counted(len(config.jobs), 'job')}"))
+        findings += [Finding("configuration", "warning", str(warning)) for warning in config.warnings]
+    except CronceError as error:
+        findings.append(Finding("configuration", "failed", str(error)))
+    zones: set[str] = set()
+    try:
+        connection = Connection(find_uri(uri, path))
+        try:
+            findings += await connection.call(_server)
+            findings.append(await connection.call(_clock))
+            zones = await connection.call(_zone_versions)
+            await connection.call(Store.try_writing)
+            findings.append(Finding("permissions", "ok", "this user can write, and create indexes"))
+        finally:
+            await connection.close()
+    except CronceError as error:
+        reached = any(found.check == "mongodb" for found in findings)
+        findings.append(Finding("permissions" if reached else "mongodb", "failed", str(error)))
+    findings.append(_zones(zones))
+    return findings + ([found async for found in _jobs(config)] if config else [])
+
+
+async def _server(store: Store) -> list[Finding]:
+    server = await store.describe_server()
+    version = ".".join(map(str, server["version"]))
+    if server["version"] < OLDEST_MONGODB:
+        return [Finding("mongodb", "failed", f"version {version} is too old; Cronce needs 5.0 or later")]
+    if server["sharded"]:
+        shape = "a sharded cluster, which is untested; leave Cronce's collections unsharded"
+    elif server["members"]:
+        shape = f"a replica set of {counted(server['members'], 'member')}"
+    else:
+        shape = "standalone, so nodes poll for tasks and nothing runs while it is down"
+    return [Finding("mongodb", "ok" if server["members"] else "warning", f"version {version}, {shape}")]
+
+
+async def _clock(store: Store) -> Finding:
+    before = time.time()
+    theirs = (await store.now()).timestamp()
+    ahead = (before + time.time()) / 2 - theirs
+    detail = f"{abs(ahead):.3f}s {'ahead of' if ahead > 0 else 'behind'} MongoDB's"
+    if abs(ahead) < 1:
+        return Finding("clock", "ok", detail)
+    return Finding("clock", "warning", f"{detail}; slots follow MongoDB's, but jobs see this one. Check NTP")
+
+
+async def _zone_versions(store: Store) -> set[str]:
+    return {lease["tzdata"] for lease in await store.leases.all() if not lease["expired"]}
+
+
+def _zones(on_nodes: set[str]) -> Finding:
+    from tzdata import IANA_VERSION
+
+    if others := sorted(on_nodes - {IANA_VERSION}):
+        detail = (
+            f"{IANA_VERSION} here, but {', '.join(others)} on live nodes; install the same tzdata everywhere"
+        )
+        return Finding("zone data", "warning", detail)
+    if int(IANA_VERSION[:4]) < time.gmtime().tm_year - 1:
+        return Finding("zone data", "warning", f"{IANA_VERSION} is old; upgrade the tzdata package")
+    return Finding("zone data", "ok", IANA_VERSION)
+
+
+async def _jobs(config: Config) -> AsyncIterator[Finding]:
+    recipes, faulty = Recipes(config.python), set()
+    alike: dict[str, list[tuple[Job, Recipe]]] = defaultdict(list)
+    jobs = [job for job in config.jobs.values() if job.keys.enabled]
+    for job in jobs:
+        for probe in _probes(recipes, job):
+            alike[digest(probe)].append((job, probe))
+    async with trial() as here:
+        for same in alike.values():
+            if problem := await _problem(here, same[0][1]):
+                for job, _ in same:
+                    faulty.add(job.name)
+                    # A job with tags may never be meant for this machine.
+                    yield Finding(
+                        f"job {job.name}", "warning" if job.keys.run_on else "failed", redact(problem)
+                    )
+    if fine := len(jobs) - len(faulty):
+        yield Finding("jobs", "ok", f"{counted(fine, 'job')} can start here")
+
+
+def _probes(recipes: Recipes, job: Job) -> Iterator[Recipe]:
+    """Recipes with the job's user, folder and environment, which run none of the job itself."""
+    for recipe in filter(None, (recipes.work(job), recipes.listing(job))):
+        probe = {key: value for key, value in recipe.items() if key not in ("capture", "stdin", "args")}
+        probe |= {"timeout": _IMPORT_TIMEOUT, "kill_grace": 1}
+        if "call" in recipe:
+            arguments = {"target": recipe["call"], "arguments": dict.fromkeys(recipe.get("args", ()))}
+            yield probe | {"call": "cronce.runners.probes:check_function", "args": arguments}
+        elif isinstance(recipe["command"], str):
+            yield probe | {"command": "exit 0"}
+        else:
+            yield probe | {"command": "exit 0", "shell": "/bin/sh", "program": recipe["command"][0]}
+
+
+async def _problem(here: Trial, probe: Recipe) -> str | None:
+    try:
+        setting = resolve(probe, dict(os.environ))
+    except LaunchError as error:
+        return str(error)
+    program = probe.get("program", "${")
+    if "${" not in program and (missing := check_program(program, setting.env.get("PATH"), setting.cwd)):
+        return missing
+    return (await here.run(probe, {"job": "doctor", "slot": iso(utc(int(time.time())))})).reason

@@ -1,0 +1,43 @@
+"""From the names that people type to what they mean."""
+
+from datetime import UTC, datetime
+
+from cronce.errors import NotFoundError, UsageError
+from cronce.membership import Membership
+from cronce.store.connection import Doc
+from cronce.store.database import Store
+from cronce.text import did_you_mean
+
+_MOST_COMPARED = 20_000
+
+
+async def job_named(store: Store, name: str) -> Doc:
+    if lock := await store.jobs.get(text(name, "a job's name")):
+        return lock
+    raise await not_found(store, "job", name)
+
+
+async def not_found(store: Store, what: str, name: str) -> NotFoundError:
+    names = [lock["_id"] for lock in await store.jobs.read(None, ["_id"])]
+    if not names:
+        hint = f" No node has joined the database {store.name!r} yet; start one, or check the URI."
+    else:
+        hint = did_you_mean(name[:200], names[:_MOST_COMPARED]) or " `cronce status` lists the jobs."
+    return NotFoundError(f"there is no {what} {name[:200]!r}.{hint}")
+
+
+async def members_of(store: Store) -> Membership:
+    members = Membership()
+    await members.update(store, await store.leases.all())
+    return members
+
+
+def text(value: object, what: str, longest: int = 512) -> str:
+    """Only text goes into a query, so that no value can act as an operator."""
+    if not isinstance(value, str) or not value or len(value) > longest or "\0" in value:
+        raise UsageError(f"{what} must be text of 1 to {longest} characters, not {repr(value)[:80]}")
+    return value
+
+
+def aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

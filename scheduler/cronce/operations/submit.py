@@ -1,0 +1,159 @@
+"""Asking for work: queue messages, triggers, backfills and lists to fan out over."""
+
+import math
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from cronce.errors import UsageError
+from cronce.operations.lookup import aware, job_named, text
+from cronce.payloads import MAX_PAYLOAD, encode, encode_items
+from cronce.schedule.slots import Schedule
+from cronce.store.claims import slot_work
+from cronce.store.connection import Doc, chunks
+from cronce.store.database import Store
+from cronce.store.tasks import new_task
+from cronce.text import iso, utc
+
+MOST_BACKFILLED = 10_000
+_LONGEST_DELAY = 36500 * 86400
+
+
+class Accepted(NamedTuple):
+    ids: list[str]
+    """Of the tasks. For a known key, that of the task which first had it."""
+    ignored: int = 0
+
+
+def task_ids(now: datetime, count: int) -> list[str]:
+    """They sort in the order given."""
+    prefix, width = f"{int(now.timestamp() * 1000):011x}{secrets.token_hex(5)}", len(f"{count:x}")
+    return [prefix] if count == 1 else [f"{prefix}{number:0{width}x}" for number in range(count)]
+
+
+async def enabled_job(store: Store, name: str) -> Doc:
+    lock = await job_named(store, name)
+    if lock["spec"].get("enabled") is False:
+        raise UsageError(f"{name!r} is disabled; remove `enabled: false` from its YAML")
+    return lock
+
+
+async def enqueue(
+    store: Store,
+    job: str,
+    payloads: Sequence[Any],
+    *,
+    group: str | None = None,
+    keys: Sequence[str] | None = None,
+    delay: float = 0.0,
+) -> Accepted:
+    """Everything is checked before anything is queued."""
+    if isinstance(delay, bool) or not isinstance(delay, int | float) or not 0 <= delay <= _LONGEST_DELAY:
+        raise UsageError(
+            f"the delay is {delay!r}, and must be a number of seconds, from 0 to a hundred years"
+        )
+    if keys is not None and len(keys) != len(payloads):
+        raise UsageError(f"there are {len(keys):,} keys for {len(payloads):,} payloads; give one for each")
+    keys = keys and [text(key, "a key") for key in keys]
+    group = None if group is None else text(group, "a group")
+    what = "the payload" if len(payloads) == 1 else "payload {}"
+    texts = [_payload(payload, what.format(number)) for number, payload in enumerate(payloads, 1)]
+    await enabled_job(store, job)
+    now = await store.now()
+    ids, ignored = task_ids(now, len(texts)), 0
+    ready_at, first_turn = now + timedelta(seconds=delay), crc32("".join(ids[:1]).encode())
+    for numbers in chunks(range(len(texts))):
+        tasks = [
+            new_task(ids[n], job, "message", "ready", now, payload=texts[n], key=keys[n] if keys else None)
+            | {"ready_at": ready_at, "turn": first_turn % 2**20 + n}
+            for n in numbers
+        ]
+        if group:
+            for task, place in zip(tasks, await store.groups.places(job, group, len(tasks)), strict=True):
+                task.update(place)
+        known = await _add(store, job, tasks)
+        ignored += len(known)
+        for number in numbers:
+            ids[number] = known.get(ids[number], ids[number])
+    return Accepted(ids, ignored)
+
+
+async def enqueue_each(
+    store: Store,
+    job: str,
+    items: Sequence[Any],
+    *,
+    payload: Any = None,
+    key: str | None = None,
+) -> Accepted:
+    """One run, fanned out over the items."""
+    texts, fields = encode_items(list(items)), {"payload": _payload(payload, "the payload")}
+    fields["key"] = None if key is None else text(key, "a key")
+    await enabled_job(store, job)
+    if key and (known := await store.tasks.ids_by_key(job, [key])):
+        return Accepted([known[key]], 1)
+    now = await store.now()
+    (task_id,) = task_ids(now, 1)
+    await store.items.put_list(task_id, texts)
+    task = new_task(task_id, job, "split", "pending", now, list=task_id, size=len(texts), **fields)
+    if known := await _add(store, job, [task]):
+        await store.items.expire_list(task_id, now)
+    return Accepted([known.get(task_id, task_id)], len(known))
+
+
+async def trigger(store: Store, job: str, payload: Any = None) -> str:
+    """Returns the id of the task, which waits for the job's lock."""
+    encoded = _payload(payload, "the payload")
+    await enabled_job(store, job)
+    now = await store.now()
+    (task_id,) = task_ids(now, 1)
+    await _add(store, job, [new_task(task_id, job, "trigger", "pending", now, payload=encoded)])
+    return task_id
+
+
+async def backfill(store: Store, job: str, start: datetime, end: datetime) -> list[str]:
+    """Run each past slot from `start` to `end`, both included, oldest first. Returns the tasks' ids."""
+    start, end = aware(start), aware(end)
+    lock, now = await enabled_job(store, job), await store.now()
+    schedule = Schedule.from_fields(lock["spec"]["schedule"])
+    if not schedule.cron and not schedule.every:
+        raise UsageError(f"{job!r} has no schedule, so it has no slots; use `cronce trigger`")
+    if end < start:
+        raise UsageError(f"the range ends at {iso(end)}, before it starts at {iso(start)}; swap them")
+    # Slots from the cursor on are the scheduler's, which would run them again.
+    last = min(
+        end.timestamp(), now.timestamp(), lock["next_slot"].timestamp() - 1 if lock["next_slot"] else math.inf
+    )
+    slots: list[datetime] = []
+    for slot in takewhile(
+        lambda slot: slot <= last, schedule.slots_after(max(math.ceil(start.timestamp()) - 1, 0))
+    ):
+        slots.append(utc(slot))
+        if len(slots) > MOST_BACKFILLED:
+            raise UsageError(f"that range has over {MOST_BACKFILLED:,} slots; end it at {iso(slots[-2])}")
+    if not slots:
+        raise UsageError(
+            f"{job!r} has no past slot from {iso(start)} to {iso(end)}; see `cronce next --after`"
+        )
+    ids = task_ids(now, len(slots))
+    tasks = [
+        new_task(task_id, job, "backfill", "pending", now, slot=slot, work=slot_work(job, slot))
+        for task_id, slot in zip(ids, slots, strict=True)
+    ]
+    await _add(store, job, tasks)
+    return ids
+
+
+def _payload(payload: Any, what: str) -> str | None:
+    return None if payload is None else encode(payload, what, MAX_PAYLOAD)
+
+
+async def _add(store: Store, job: str, tasks: list[Doc]) -> dict[str, str]:
+    """For each task whose key is known, the id of the one that has it."""
+    refused = [task for task in await store.tasks.add(tasks) if "key" in task]
+    await store.doorbell.ring()
+    firsts = await store.tasks.ids_by_key(job, [task["key"] for task in refused])
+    return {task["_id"]: firsts.get(task["key"]) or task["_id"] for task in refused}

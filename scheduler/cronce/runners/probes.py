@@ -1,0 +1,26 @@
+"""Calls that `cronce doctor` makes in a job's own setting, to learn whether the job could start."""
+
+import inspect
+import os
+import shutil
+from typing import Any
+
+from cronce.runners import calls
+
+
+def check_function(target: str, arguments: dict[str, Any]) -> None:
+    function = calls.find(target)
+    try:
+        inspect.signature(function.call).bind(
+            **arguments, **({"ctx": None} if function.wants_context else {})
+        )
+    except TypeError as error:
+        raise calls.JobFailed(f"{target} does not fit its `args`: {error}") from None
+    except ValueError:  # Some built-in functions have no signature.
+        return
+
+
+def check_program(program: str, path: str | None, cwd: str | None) -> str | None:
+    """What is wrong, if anything."""
+    found = shutil.which(os.path.join(cwd or "", program) if "/" in program else program, path=path)
+    return None if found else f"there is no program {program!r} to run; install it, or give its full path"

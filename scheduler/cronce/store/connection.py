@@ -1,0 +1,81 @@
+"""Opening MongoDB with the settings that the protocol relies on, and its errors in plain words."""
+
+import re
+import warnings
+from collections.abc import Awaitable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from pymongo import AsyncMongoClient, ReadPreference, WriteConcern, errors
+from pymongo.asynchronous.client_session import AsyncClientSession
+from pymongo.asynchronous.database import AsyncDatabase
+from pymongo.read_concern import ReadConcern
+
+from cronce.errors import UsageError
+from cronce.text import redact
+
+Doc = dict[str, Any]
+Database = AsyncDatabase[Doc]
+Session = AsyncClientSession | None
+StoreError = errors.PyMongoError
+"""After this error a write may have applied, or may yet."""
+
+DUPLICATE_KEY = 11000
+CHUNK = 2000
+_UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
+_URI_FORM = (
+    "write mongodb://user:password@host:27017/database, and percent-encode any of @ : / ? % in the password"
+)
+
+T = TypeVar("T")
+
+
+def open_database(uri: str, timeout: float) -> Database:
+    # The driver's own messages quote parts of a malformed URI, which can be the password.
+    if "@" in uri.partition("://")[2].partition("/")[2].partition("?")[0]:
+        raise UsageError(f"the MongoDB URI is not valid; {_URI_FORM}")
+    try:
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            client: AsyncMongoClient[Doc] = AsyncMongoClient(
+                uri, tz_aware=True, timeoutMS=int(timeout * 1000), connectTimeoutMS=5000, appname="cronce"
+            )
+        return client.get_default_database(
+            "cronce",
+            read_preference=ReadPreference.PRIMARY,
+            read_concern=ReadConcern("majority"),
+            write_concern=WriteConcern("majority", j=True),
+        )
+    except OSError as error:
+        raise UsageError(f"a file named in the MongoDB URI cannot be used: {error}") from None
+    except UserWarning:
+        raise UsageError("an option after ? in the MongoDB URI is unknown or has a wrong value") from None
+    except (errors.PyMongoError, ValueError, TypeError):
+        raise UsageError(f"the MongoDB URI is not valid; {_URI_FORM}") from None
+
+
+def explain(error: StoreError) -> str:
+    """One line, with no password."""
+    code = getattr(error, "code", None)
+    if code == _AUTHENTICATION_FAILED:
+        return "MongoDB refused the login; check the URI's user, password and authSource"
+    if code == _UNAUTHORIZED:
+        return "MongoDB refused access; put a user with the readWrite role for this database in the URI"
+    text = re.split(r" \(configured timeouts|, Timeout: |, full error: |\n", str(error))[0][:300]
+    if isinstance(error, errors.ConnectionFailure):
+        return redact(f"cannot reach MongoDB ({text}); check that it runs, and the URI")
+    return redact(f"MongoDB {'did not answer in time' if error.timeout else 'refused'}: {text}")
+
+
+def chunks(values: Sequence[T], size: int = CHUNK) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+async def duplicates(bulk_write: Awaitable[object]) -> list[int]:
+    """The positions in an unordered write that a unique index refused."""
+    try:
+        await bulk_write
+    except errors.BulkWriteError as error:
+        refused = error.details["writeErrors"]
+        if error.details.get("writeConcernErrors") or any(one["code"] != DUPLICATE_KEY for one in refused):
+            raise
+        return [one["index"] for one in refused]
+    return []

@@ -1,0 +1,88 @@
+"""Ordered groups of tasks.
+
+    { group: "customer-7", sequence: 5120,
+      behind: "invoice/customer-7",  // while blocked
+      head: "invoice/customer-7",    // while active; a unique index admits one
+      nudge: "…" }                   // its group may need a new head
+
+The write that adds or ends a task also sets its nudge, so no crash can leave a group without a head.
+"""
+
+from collections import defaultdict
+from datetime import datetime
+
+from pymongo import ReturnDocument, UpdateMany, UpdateOne
+
+from cronce.store.claims import new_token
+from cronce.store.connection import Database, Doc, Session, duplicates
+
+_NUDGES_AT_ONCE = 1000
+
+
+def _line(job: str, group: str) -> str:
+    return f"{job}/{group}"  # A job's name has no slash.
+
+
+class Groups:
+    def __init__(self, db: Database) -> None:
+        self._tasks, self._meta = db.tasks, db.meta
+
+    async def places(self, job: str, group: str, count: int) -> list[Doc]:
+        """The fields that put so many tasks at the end of a group."""
+        counter = await self._meta.find_one_and_update(
+            {"_id": "sequence"}, {"$inc": {"next": count}}, upsert=True, return_document=ReturnDocument.AFTER
+        )
+        assert counter is not None
+        nudge = new_token()
+        return [
+            {
+                "state": "blocked",
+                "group": group,
+                "behind": _line(job, group),
+                "sequence": number,
+                "nudge": nudge,
+            }
+            for number in range(counter["next"] - count, counter["next"])
+        ]
+
+    async def promote(self, now: datetime) -> bool:
+        """Give each nudged group a head if it has none. False if there was no nudge."""
+        async with self._tasks.database.client.start_session() as session:
+            fields = ["job", "group", "nudge", "turn", "state"]
+            nudged = await self._tasks.find(
+                {"nudge": {"$gt": ""}}, fields, limit=_NUDGES_AT_ONCE, session=session
+            ).to_list()
+            if nudged:
+                await self._give_heads(nudged, now, session)
+                await self._clear(nudged)
+        return bool(nudged)
+
+    async def _give_heads(self, nudged: list[Doc], now: datetime, session: Session) -> None:
+        # The next task goes to the node after the one whose turn the last was.
+        turns = {
+            _line(t["job"], t["group"]): t["turn"] + 1 for t in nudged if t["state"] in ("done", "set_aside")
+        }
+        lines = {_line(task["job"], task["group"]) for task in nudged}
+        lines -= set(await self._tasks.distinct("head", {"head": {"$in": list(lines)}}, session=session))
+        writes = []
+        for line in lines:
+            if first := await self._tasks.find_one(
+                {"behind": line}, ["_id"], sort=[("sequence", 1)], session=session
+            ):
+                fields = {"state": "ready", "head": line} | ({"turn": turns[line]} if line in turns else {})
+                update = {"$set": fields, "$max": {"ready_at": now}, "$unset": {"behind": ""}}
+                writes.append(UpdateOne({"_id": first["_id"], "state": "blocked"}, update))
+        if writes:
+            await duplicates(self._tasks.bulk_write(writes, ordered=False))
+
+    async def _clear(self, nudged: list[Doc]) -> None:
+        by_nudge: dict[str, list[str]] = defaultdict(list)
+        for task in nudged:
+            by_nudge[task["nudge"]].append(task["_id"])
+        await self._tasks.bulk_write(
+            [
+                UpdateMany({"_id": {"$in": ids}, "nudge": nudge}, {"$unset": {"nudge": ""}}, hint="_id_")
+                for nudge, ids in by_nudge.items()
+            ],
+            ordered=False,
+        )

@@ -1,0 +1,58 @@
+"""The version of what is stored, and the indexes. docs/mongodb.md describes the documents."""
+
+from pymongo import IndexModel
+
+from cronce.errors import DatabaseError
+from cronce.store.connection import Database
+
+VERSION = 1
+
+TASKS_BY_STATE = "by_state"
+
+
+def _having(field: str, *keys: str, unique: bool = False) -> IndexModel:
+    return IndexModel(list(keys), unique=unique, partialFilterExpression={field: {"$exists": True}})
+
+
+_EXPIRY = IndexModel("expires_at", expireAfterSeconds=0, sparse=True)
+_INDEXES = {
+    "job_locks": [
+        IndexModel("lease", sparse=True),
+        IndexModel("holds", unique=True, sparse=True),
+        IndexModel("ready_at", sparse=True),
+        IndexModel("owed.run_id", sparse=True),
+        IndexModel("spec.after", sparse=True),
+    ],
+    "nodes": [_EXPIRY],
+    "catalogs": [_EXPIRY],
+    "runs": [_EXPIRY, IndexModel(["job", "is_item", "recorded_at"]), IndexModel(["is_item", "recorded_at"])],
+    "tasks": [
+        _EXPIRY,
+        IndexModel(["state", "job", "ready_at", "_id", "turn"], name=TASKS_BY_STATE),
+        _having("key", "job", "key", unique=True),
+        _having("seat", "job", "seat", unique=True),
+        IndexModel("head", unique=True, sparse=True),
+        _having("behind", "behind", "sequence"),
+        IndexModel("nudge", sparse=True),
+        IndexModel("open_in", sparse=True),
+        IndexModel("failed_in", sparse=True),
+    ],
+    "item_lists": [_EXPIRY, IndexModel(["list", "part"])],
+    "alerts": [_EXPIRY, IndexModel("next_try_at", sparse=True), IndexModel(["job", "created_at"])],
+}
+
+
+async def check(db: Database) -> None:
+    stored = await db.meta.find_one({"_id": "schema"})
+    if stored and stored["version"] > VERSION:
+        raise DatabaseError(
+            f"the database {db.name!r} has schema version {stored['version']}, "
+            f"and this Cronce reads up to {VERSION}; upgrade Cronce"
+        )
+
+
+async def prepare(db: Database) -> None:
+    await check(db)
+    await db.meta.update_one({"_id": "schema"}, {"$setOnInsert": {"version": VERSION}}, upsert=True)
+    for name, indexes in _INDEXES.items():
+        await db[name].create_indexes(indexes)
