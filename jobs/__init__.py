@@ -1,0 +1,1 @@
+"""Example job code. config/ says when each function runs."""

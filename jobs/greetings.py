@@ -1,0 +1,7 @@
+"""The smallest Python job."""
+
+from cronce import Context
+
+
+def greet(ctx: Context, greeting: str) -> None:
+    print(f"{greeting} from {ctx.node}, for the slot at {ctx.slot:%H:%M:%S}")
