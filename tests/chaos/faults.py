@@ -1,0 +1,191 @@
+"""The faults. Each is a generator: it strikes, yields for how long to leave things so, and repairs."""
+
+import random
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+from pymongo.errors import PyMongoError
+
+from tests.support.cluster import Cluster, NodeProcess
+from tests.support.processes import kill_all
+from tests.support.proxy import Proxy
+from tests.support.servers import Server
+
+LEASE = 5
+Pauses = Iterator[float]
+
+_CLAIMS = (b"job_locks", b"locked_at", b"$inc")
+_WRITES = (b"writeConcern",)
+
+
+@dataclass(eq=False)
+class Host:
+    """A place where a node runs, and is started again when it has gone."""
+
+    cluster: Cluster
+    name: str
+    proxy: Proxy
+    clock: float | None
+    command: list[str]
+    node: NodeProcess | None = None
+
+    def start(self) -> None:
+        options = {"proxy": self.proxy, "clock": self.clock, "command": self.command}
+        self.node = self.cluster.start(self.name, wait=False, **options)
+
+    @property
+    def ready(self) -> bool:
+        return "joined with" in self.node.log()
+
+    def restart(self) -> Pauses:
+        self.start()
+        while self.node.alive and not self.ready:
+            yield 0.2
+
+    def helpers(self, word: str) -> list[psutil.Process]:
+        found = []
+        for process in self.node.descendants():
+            with suppress(psutil.Error):
+                if any(part.startswith("cronce.runners.") and word in part for part in process.cmdline()):
+                    found.append(process)
+        return found
+
+
+def _a_while(dice: random.Random) -> float:
+    """From a hiccup to well past the lease."""
+    return dice.uniform(0.1, 2) * LEASE
+
+
+def kill_node(host: Host, dice: random.Random) -> Pauses:
+    host.node.kill()
+    yield dice.uniform(0, LEASE)
+    yield from host.restart()
+
+
+def lose_host(host: Host, dice: random.Random) -> Pauses:
+    host.node.lose_host()
+    yield _a_while(dice)
+    yield from host.restart()
+
+
+def terminate_node(host: Host, dice: random.Random) -> Pauses:
+    host.node.signal(signal.SIGTERM)
+    if dice.random() < 0.5:
+        yield 0.5
+        host.node.signal(signal.SIGTERM)
+    while host.node.alive:
+        yield 0.2
+    assert host.node.wait() == 0, f"{host.node} exited with {host.node.wait()} at SIGTERM"
+    yield from host.restart()
+
+
+def freeze_node(host: Host, dice: random.Random) -> Pauses:
+    host.node.freeze()
+    yield _a_while(dice)
+    host.node.thaw()
+
+
+def kill_supervisor(host: Host, dice: random.Random) -> Pauses:
+    kill_all(host.helpers("supervisor"))
+    yield 1
+
+
+def kill_workers(host: Host, dice: random.Random) -> Pauses:
+    kill_all(host.helpers("worker"))
+    yield 1
+
+
+def step_clock(host: Host, dice: random.Random) -> Pauses:
+    host.node.clock.set(dice.uniform(-300, 300))
+    yield 1
+
+
+def cut_off(host: Host, dice: random.Random) -> Pauses:
+    host.proxy.cut()
+    yield from _until_healed(host, dice)
+
+
+def black_hole(host: Host, dice: random.Random) -> Pauses:
+    host.proxy.black_hole()
+    yield from _until_healed(host, dice)
+
+
+def delay_claims(host: Host, dice: random.Random) -> Pauses:
+    host.proxy.delay_requests(_a_while(dice), _CLAIMS)
+    yield from _until_healed(host, dice)
+
+
+def delay_writes(host: Host, dice: random.Random) -> Pauses:
+    host.proxy.delay_requests(_a_while(dice), _some_writes(dice))
+    yield from _until_healed(host, dice)
+
+
+def lose_claim_replies(host: Host, dice: random.Random) -> Pauses:
+    host.proxy.drop_replies(_CLAIMS, reset=dice.random() < 0.5)
+    yield from _until_healed(host, dice)
+
+
+def lose_write_replies(host: Host, dice: random.Random) -> Pauses:
+    host.proxy.drop_replies(_some_writes(dice), reset=dice.random() < 0.5)
+    yield from _until_healed(host, dice)
+
+
+def crash_after_a_write(host: Host, dice: random.Random) -> Pauses:
+    """MongoDB applies a write, and the host is gone before it hears so."""
+    fault = host.proxy.drop_replies((dice.choice([b"job_locks", b"runs", b"tasks"]), *_WRITES), times=1)
+    for _ in range(100):
+        if not fault.landed:
+            yield 0.05
+    host.node.lose_host()
+    host.proxy.heal()
+    yield from host.restart()
+
+
+def step_down_primary(server: Server, dice: random.Random) -> Pauses:
+    with suppress(PyMongoError):  # Refused while no secondary has caught up.
+        server.step_down()
+    yield 3 * LEASE
+
+
+def kill_primary(server: Server, dice: random.Random) -> Pauses:
+    primary = server.primary()
+    primary.kill()
+    yield dice.uniform(1, 15)
+    primary.restart()
+    yield 6 * LEASE
+
+
+def freeze_primary(server: Server, dice: random.Random) -> Pauses:
+    primary = server.primary()
+    primary.freeze()
+    yield dice.uniform(1, 15)
+    primary.thaw()
+    yield 6 * LEASE
+
+
+def freeze_mongodb(server: Server, dice: random.Random) -> Pauses:
+    server.freeze()
+    yield dice.uniform(1, 3 * LEASE)
+    server.thaw()
+    yield 6 * LEASE
+
+
+def _some_writes(dice: random.Random):
+    own_dice = random.Random(dice.random())  # The proxy throws them, on its thread.
+    return lambda request: all(part in request for part in _WRITES) and own_dice.random() < 0.3
+
+
+def _until_healed(host: Host, dice: random.Random) -> Pauses:
+    yield _a_while(dice)
+    host.proxy.heal()
+
+
+HOST_FAULTS = (
+    *(kill_node, lose_host, terminate_node, freeze_node, kill_supervisor, kill_workers, step_clock),
+    *(cut_off, black_hole, delay_claims, delay_writes, lose_claim_replies, lose_write_replies),
+    crash_after_a_write,
+)
+SERVER_FAULTS = (step_down_primary, kill_primary, freeze_primary, freeze_mongodb)

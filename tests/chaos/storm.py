@@ -1,0 +1,146 @@
+"""One round: start a cluster, strike it at random, let it recover, and gather the evidence."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.chaos import workload
+from tests.chaos.checker import Evidence, violations
+from tests.chaos.faults import HOST_FAULTS, LEASE, SERVER_FAULTS, Host, Pauses, step_clock
+from tests.support.cluster import CRONCE, Cluster
+from tests.support.waiting import wait_for
+
+_WRONG_CLOCKS = (180, -180)
+_MOST_HOSTS_STRUCK = 3
+_RECOVERY_SECONDS = 120
+_HISTORY = ("run_id", "job", "slot", "attempt", "kind", "state", "count", "node", "parent_run_id")
+
+
+def edit_jobs(storm: "Storm", dice: random.Random) -> Pauses:
+    """The nodes reload at different moments, and one that is frozen or cut off keeps the old jobs."""
+    for keys in storm.jobs.values():
+        if dice.random() < 0.3:
+            keys["timeout"] = dice.randrange(600, 6000)
+    storm.declare()
+    yield 1
+
+
+ALL_FAULTS = (*HOST_FAULTS, *SERVER_FAULTS, edit_jobs)
+
+
+@dataclass(eq=False)
+class _Strike:
+    target: object
+    pauses: Pauses
+    resumes_at: float = 0
+
+
+class Storm:
+    def __init__(self, cluster: Cluster, seed: int, nodes: int, burst: int, command: list[str]) -> None:
+        self.cluster, self.jobs = cluster, workload.jobs(cluster.ledger, burst)
+        self.struck: Counter[str] = Counter()
+        self._dice = random.Random(seed)
+        self._strikes: list[_Strike] = []
+        self.declare()
+        clocks = [*_WRONG_CLOCKS, *[None] * nodes]
+        self.hosts = [Host(cluster, f"node-{n}", cluster.proxy(), clocks[n], command) for n in range(nodes)]
+        for host in self.hosts:
+            host.start()
+        for host in self.hosts:
+            host.node.wait_until_ready(120)
+        self.began = self.ended = time.time()
+        self.producer = workload.Producer(cluster.uri)
+
+    def declare(self) -> None:
+        self.cluster.write(self.jobs, lease=f"{LEASE}s", max_running_per_node=1000)
+
+    def rage(
+        self,
+        seconds: float,
+        faults: Sequence[Callable] = ALL_FAULTS,
+        *,
+        gap: float = 5,
+        until: Callable[[], object] = lambda: False,
+        say: Callable[[str], None] = print,
+    ) -> None:
+        """A fault strikes about every `gap` seconds. Each kind has its turn before any has another."""
+        end, deck = time.monotonic() + seconds, []
+        while time.monotonic() < end and not until():
+            deck = deck or self._dice.sample(faults, len(faults))
+            fault = next((each for each in deck if self._targets(each)), None)
+            if fault:
+                deck.remove(fault)
+            elif possible := [each for each in faults if self._targets(each)]:
+                fault = self._dice.choice(possible)
+            if fault:
+                target = self._dice.choice(self._targets(fault))
+                self.struck[fault.__name__] += 1
+                say(f"{time.strftime('%T')} {fault.__name__} {getattr(target, 'name', '')}")
+                self._strikes.append(_Strike(target, fault(target, random.Random(self._dice.random()))))
+            next_at = time.monotonic() + self._dice.uniform(0.2, 1.8) * gap
+            while time.monotonic() < next_at:
+                self._move_on()
+
+    def calm_down(self) -> Evidence:
+        """Once nothing is outstanding, or the cluster has had ample time."""
+        wait_for(lambda: self._move_on() or not self._strikes, 180, what="the faults to end", interval=0)
+        self.cluster.server.wait_until_healthy()
+        self.producer.stop()
+        self.ended = time.time()
+        give_up_at = time.monotonic() + _RECOVERY_SECONDS
+        while True:
+            evidence = self.evidence()
+            if not any(violations(evidence).values()) or time.monotonic() > give_up_at:
+                return evidence
+            time.sleep(2)
+
+    def evidence(self) -> Evidence:
+        # History first: what it says has ended is then in the ledger.
+        db = self.cluster.db
+        history = list(db.runs.find({}, [*_HISTORY, "total", "failed", "batch"]))
+        set_aside = set(db.tasks.distinct("_id", {"state": "set_aside", "losses": {"$gte": 2}}))
+        spans = self.cluster.ledger.spans()
+        return Evidence(
+            self.jobs, spans, history, self.began, self.ended, self.producer.acknowledged, set_aside
+        )
+
+    def tracebacks(self) -> list[str]:
+        """Whatever the faults, a node has words for what went wrong."""
+        logs = ((node, node.log()) for node in self.cluster.nodes)
+        return [f"{node}: {rest[:2000]}" for node, log in logs for rest in log.split("Traceback")[1:]]
+
+    def _targets(self, fault: Callable) -> list:
+        busy = [strike.target for strike in self._strikes]
+        if fault not in HOST_FAULTS:
+            return [
+                each for each in [self.cluster.server if fault in SERVER_FAULTS else self] if each not in busy
+            ]
+        free = [host for host in self.hosts if host not in busy]
+        if len(self.hosts) - len(free) >= min(_MOST_HOSTS_STRUCK, len(self.hosts) - 1):
+            return []
+        return [host for host in free if fault is not step_clock or host.clock is not None]
+
+    def _move_on(self) -> None:
+        for strike in [each for each in self._strikes if each.resumes_at <= time.monotonic()]:
+            if (pause := next(strike.pauses, None)) is None:
+                self._strikes.remove(strike)
+            else:
+                strike.resumes_at = time.monotonic() + pause
+        busy = [strike.target for strike in self._strikes]
+        for host in self.hosts:
+            assert host in busy or host.node.alive, f"{host.node} has exited:\n{host.node.log()[-3000:]}"
+        time.sleep(0.05)
+
+
+@contextmanager
+def storm_over(
+    cluster: Cluster, seed: int, nodes: int = 5, burst: int = 200, command: list[str] = CRONCE
+) -> Iterator[Storm]:
+    storm = Storm(cluster, seed, nodes, burst, command)
+    try:
+        yield storm
+    finally:
+        storm.producer.stop()

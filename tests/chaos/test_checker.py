@@ -1,0 +1,109 @@
+"""Each check is shown evidence of the one thing that it is there to find."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.chaos.checker import CHECKS, Evidence, violations
+from tests.support.ledger import Entry
+
+JOBS = {
+    "tick": {"every": 10},
+    "queue": {},
+    "spread": {"every": 20, "for_each": {"shards": 2}},
+    "summary": {"after": "spread"},
+}
+
+
+def span(run_id, job, slot, time, fence=1, **facts):
+    facts = {"shard": None, "payload": None, "item": None, "parent": None} | facts
+    slot = datetime.fromtimestamp(slot, UTC)
+    return Entry(
+        "start", time, 1, job, slot, "a", 1, fence, run_id, **facts, ended=time + 1, last_alive=time + 1
+    )
+
+
+def record(run_id, job, slot, kind, **fields):
+    common = {"attempt": 1, "state": "succeeded", "count": 1, "node": "a", "parent_run_id": None}
+    return (
+        {"run_id": run_id, "job": job, "slot": datetime.fromtimestamp(slot, UTC), "kind": kind}
+        | common
+        | fields
+    )
+
+
+def message(n):
+    return {"key": f"k{n}", "group": "g", "n": n}
+
+
+def good_night():
+    """The spans and the records, by run id."""
+    spans = [
+        span("t10", "tick", 10, 10),
+        span("t20", "tick", 20, 20, fence=2),
+        span("t30", "tick", 30, 30, fence=3),
+        span("m0", "queue", 5, 5, payload=message(0)),
+        span("m1", "queue", 5, 7, payload=message(1)),
+        span("s20-0", "spread", 20, 20, shard=0),
+        span("s20-1", "spread", 20, 21, shard=1),
+        span("f20", "summary", 20, 23, parent={"run_id": "s20"}),
+        span("s40-0", "spread", 40, 40, shard=0),
+        span("f40", "summary", 40, 43, fence=2, parent={"run_id": "s40"}),
+    ]
+    records = [
+        *(record(f"t{slot}", "tick", slot, "slot") for slot in (10, 20)),
+        *(record(f"m{n}", "queue", 5, "message") for n in (0, 1)),
+        *(record(f"s20-{n}", "spread", 20, "item") for n in (0, 1)),
+        record("s20", "spread", 20, "slot", total=2, failed=0),
+        record("f20", "summary", 20, "follower", parent_run_id="s20"),
+    ]
+    return {each.run_id: each for each in spans}, {each["run_id"]: each for each in records}
+
+
+def broken(spans, records):
+    acknowledged = {("queue", "k0"): "m0", ("queue", "k1"): "m1"}
+    evidence = Evidence(JOBS, list(spans.values()), list(records.values()), 0, 25, acknowledged)
+    return {name for name, found in violations(evidence).items() if found}
+
+
+def change(spans, run_id, **fields):
+    spans[run_id] = replace(spans[run_id], **fields)
+
+
+HARMS = [
+    ("double starts", lambda s, r: s.update(again=span("t30", "tick", 30, 35, fence=4))),
+    ("early starts", lambda s, r: change(s, "t20", time=19.9)),
+    ("overlaps", lambda s, r: change(s, "t10", last_alive=20.5)),
+    ("overlaps", lambda s, r: change(s, "m0", last_alive=7.5)),
+    ("tokens gone down", lambda s, r: change(s, "t30", fence=1)),
+    ("slots unaccounted for", lambda s, r: (s.pop("t10"), r.pop("t10"))),
+    (
+        "slots unaccounted for",
+        lambda s, r: r.update(x=record("x", "tick", 0, "slot", state="missed", count=2)),
+    ),
+    ("untrue history", lambda s, r: s.pop("t10")),
+    ("untrue history", lambda s, r: r.pop("m0")),
+    ("stuck locks", lambda s, r: s.pop("t30")),
+    ("tasks lost", lambda s, r: (s.pop("m1"), r.pop("m1"))),
+    ("tasks lost", lambda s, r: (s.pop("f20"), r.pop("f20"))),
+    ("tasks out of order", lambda s, r: change(s, "m1", time=2, last_alive=3)),
+    ("completed early", lambda s, r: change(s, "f20", time=21.5)),
+    ("completed early", lambda s, r: (s.pop("s20-1"), r.pop("s20-1"))),
+    ("completed twice", lambda s, r: r.update(x=r["f20"] | {"run_id": "x", "state": "lost"})),
+]
+
+
+def test_a_good_night_breaks_nothing():
+    assert broken(*good_night()) == set()
+
+
+@pytest.mark.parametrize(("name", "harm"), HARMS)
+def test_each_harm_is_found_by_its_own_check(name, harm):
+    spans, records = good_night()
+    harm(spans, records)
+    assert broken(spans, records) == {name}
+
+
+def test_every_check_has_a_harm():
+    assert {name for name, _ in HARMS} == {check.__name__.replace("_", " ") for check in CHECKS}

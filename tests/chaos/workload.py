@@ -1,0 +1,93 @@
+"""What the cluster is asked to do while the faults strike."""
+
+import threading
+from collections import Counter
+from itertools import count
+
+import cronce
+from tests.support.ledger import Ledger
+
+GROUPS = 4
+ITEMS = 20
+_BEAT = 0.1
+
+
+def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
+    """`burst` jobs fall due together, so that each node claims its share in batches."""
+    retried = {"retries": 2, "retry_delay": "200ms"}
+    return {
+        **{f"burst-{n}": {"every": 5, **ledger.async_call()} for n in range(burst)},
+        "shell": {"every": 1, "command": ledger.command()},
+        "function": {"every": 1, **ledger.call()},
+        "catch-all": {"every": 2, "catchup": "all", "catchup_window": "20s", **ledger.async_call()},
+        "catch-none": {"every": 1, "catchup": "none", **ledger.async_call()},
+        "guarded": {"every": 1, "drift_guard": "2s", **ledger.async_call()},
+        "jittered": {"every": 3, "jitter": "1s", **ledger.async_call()},
+        "retried": {"every": 3, **retried, **ledger.async_call(fail_attempts=1)},
+        # Longer than the lease, so that only the deadline keeps them from overlapping.
+        "long-shell": {"every": 2, "command": ledger.command("sleep 9", beat=0.25)},
+        "long-function": {"every": 2, "overlap": "wait", **ledger.call(seconds=9, beat=_BEAT)},
+        "long-rerun": {"every": 2, "on_lost": "rerun", **ledger.async_call(seconds=9, beat=_BEAT)},
+        "replaced": {"every": 4, "overlap": "replace", **ledger.async_call(seconds=9, beat=_BEAT)},
+        "shared-a": {"every": 3, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "shared-b": {"every": 3, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "queue": ledger.async_call(seconds=0.2, beat=_BEAT),
+        "batches": {"batch": 5, "max_parallel": 2, **ledger.async_call(seconds=0.2, beat=_BEAT)},
+        "ordered": ledger.async_call(seconds=0.2, beat=_BEAT),
+        "ordered-retried": {**retried, **ledger.async_call(fail_attempts=1)},
+        "shards": {"every": 5, "for_each": {"shards": ITEMS}, **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "lines": {
+            "every": 7,
+            "for_each": {"command": f"sleep 0.5; seq {ITEMS}"},
+            **retried,
+            **ledger.async_call(fail_attempts=1),
+        },
+        "after-shards": {"after": "shards", "when": "always", **ledger.async_call()},
+        "after-lines": {"after": "lines", "when": "always", "same_node": True, **ledger.async_call()},
+    }
+
+
+class Producer:
+    """Enqueues as an at-least-once source would: again, with the same key, until it is acknowledged."""
+
+    def __init__(self, uri: str) -> None:
+        self.acknowledged: dict[tuple[str, str], str] = {}
+        """The task's id, by job and key."""
+        self._client = cronce.Client(uri, timeout=5)
+        self._numbers: Counter[tuple[str, str | None]] = Counter()
+        self._stopping = threading.Event()
+        self._failure: BaseException | None = None
+        self._thread = threading.Thread(target=self._produce, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._client.close()
+        if self._failure:
+            raise self._failure
+
+    def _produce(self) -> None:
+        try:
+            for turn in count():
+                self._send("queue", None, 4)
+                self._send("batches", None, 4)
+                self._send("ordered", f"group-{turn % GROUPS}", 1)
+                if turn % 4 == 0:
+                    self._send("ordered-retried", f"group-{turn // 4 % GROUPS}", 1)
+                if self._stopping.wait(0.5):
+                    return
+        except BaseException as error:
+            self._failure = error
+
+    def _send(self, job: str, group: str | None, how_many: int) -> None:
+        first = self._numbers[job, group]
+        self._numbers[job, group] += how_many
+        payloads = [{"key": f"{group}:{n}", "group": group, "n": n} for n in range(first, first + how_many)]
+        keys = [payload["key"] for payload in payloads]
+        while not self._stopping.is_set():
+            try:
+                ids = self._client.enqueue_many(job, payloads, group=group, keys=keys)
+                return self.acknowledged.update(zip(((job, key) for key in keys), ids, strict=True))
+            except cronce.DatabaseError:
+                self._stopping.wait(0.2)
