@@ -1,0 +1,1 @@
+"""The HTTP face of a node: the dashboard, the API, metrics and health. Imported only for `--http`."""

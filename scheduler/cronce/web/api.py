@@ -1,0 +1,220 @@
+"""The JSON API. A function's name is its `operationId`, and its docstring its description."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
+from cronce.store.connection import Doc
+from cronce.store.database import Store
+from cronce.web import shapes
+from cronce.web.needs import Caller, Cluster
+
+MOST_ROWS = 10_000
+Limit = Annotated[int, Query(ge=1, le=MOST_ROWS)]
+
+router = APIRouter(
+    prefix="/api",
+    responses={"default": {"model": shapes.Problem, "description": "What is wrong, and what to do."}},
+    generate_unique_id_function=lambda route: route.name,
+)
+
+
+@router.get("/jobs", response_model=list[shapes.Job])
+async def list_jobs(
+    cluster: Cluster,
+    response: Response,
+    search: Annotated[str, Query(max_length=200, description="In the name or the description.")] = "",
+    offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
+    limit: Annotated[int | None, Query(ge=1, le=MOST_ROWS)] = None,
+) -> object:
+    """Failing, late and running jobs come first. The header X-Total-Count says how many match."""
+    page = await cluster.call(jobs.status, search, offset, limit)
+    response.headers["X-Total-Count"] = str(sum(page["counts"].values()))
+    return page["jobs"]
+
+
+@router.get("/jobs/{job}", response_model=shapes.Job)
+async def get_job(cluster: Cluster, job: str) -> object:
+    """Its lock, last outcome and next slot."""
+    return await cluster.call(jobs.job, job)
+
+
+@router.get("/jobs/{job}/why")
+async def explain_job(cluster: Cluster, job: str) -> shapes.Why:
+    """Why it is or is not running, in plain words."""
+    return shapes.Why(job=job, why=await cluster.call(why.why, job))
+
+
+@router.get("/jobs/{job}/logs", response_model=shapes.RunInFull)
+async def get_latest_run(cluster: Cluster, job: str) -> object:
+    """Its current or latest run, with the output."""
+    return await cluster.call(runs.logs, job)
+
+
+@router.post("/jobs/{job}/trigger", status_code=202)
+async def trigger_job(cluster: Cluster, job: str, body: shapes.Trigger | None = None) -> shapes.OneTask:
+    """Run it once, as soon as its lock is free."""
+    return shapes.OneTask(task_id=await cluster.call(submit.trigger, job, body and body.payload))
+
+
+@router.post("/jobs/{job}/enqueue", status_code=202)
+async def enqueue(cluster: Cluster, job: str, body: shapes.Enqueue | None = None) -> shapes.SomeTasks:
+    """Queue one message, or several."""
+    body = body or shapes.Enqueue.model_validate({})
+    payloads = [body.payload] if body.payloads is None else body.payloads
+    keys = body.keys if body.key is None else [body.key]
+    accepted = await cluster.call(
+        submit.enqueue, job, payloads, group=body.group, keys=keys, delay=body.delay
+    )
+    return shapes.SomeTasks(task_ids=accepted.ids, ignored=accepted.ignored)
+
+
+@router.post("/jobs/{job}/enqueue-each", status_code=202)
+async def enqueue_each(cluster: Cluster, job: str, body: shapes.EnqueueEach) -> shapes.OneTask:
+    """Queue one run that fans out over the items."""
+    accepted = await cluster.call(submit.enqueue_each, job, body.items, payload=body.payload, key=body.key)
+    return shapes.OneTask(task_id=accepted.ids[0])
+
+
+@router.post("/jobs/{job}/backfill", status_code=202)
+async def backfill_job(cluster: Cluster, job: str, body: shapes.Backfill) -> shapes.SomeTasks:
+    """Run its past slots in a range, oldest first."""
+    ids = await cluster.call(submit.backfill, job, body.start, body.end)
+    return shapes.SomeTasks(task_ids=ids, ignored=0)
+
+
+@router.post("/jobs/{job}/retry-set-aside", status_code=202)
+async def retry_set_aside(cluster: Cluster, job: str) -> shapes.SomeTasks:
+    """Queue again all its messages that are out of attempts."""
+    return shapes.SomeTasks(task_ids=await cluster.call(retry.retry_set_aside, job), ignored=0)
+
+
+@router.post("/jobs/{job}/pause")
+async def pause_job(cluster: Cluster, by: Caller, job: str) -> shapes.Changed:
+    """Its slots are skipped and its tasks wait. A run under way goes on."""
+    return shapes.Changed(changed=await cluster.call(control.set_paused, job, True, by))
+
+
+@router.post("/jobs/{job}/resume")
+async def resume_job(cluster: Cluster, by: Caller, job: str) -> shapes.Changed:
+    """End its pause."""
+    return shapes.Changed(changed=await cluster.call(control.set_paused, job, False, by))
+
+
+@router.post("/jobs/{job}/cancel")
+async def cancel_job(
+    cluster: Cluster, by: Caller, job: str, body: shapes.CancelJob | None = None
+) -> shapes.Cancelled:
+    """Stop its runs."""
+    queued = body is not None and body.queued
+    return shapes.Cancelled(cancelled=await cluster.call(control.cancel, job, by, queued=queued))
+
+
+@router.post("/jobs/{job}/forget", status_code=204)
+async def forget_job(cluster: Cluster, job: str) -> None:
+    """Remove the lock and the tasks of a job that no node declares."""
+    await cluster.call(control.forget, job)
+
+
+@router.post("/pause-all")
+async def pause_all(cluster: Cluster, by: Caller) -> shapes.Changed:
+    """Pause every job."""
+    return shapes.Changed(changed=await cluster.call(control.set_paused, None, True, by))
+
+
+@router.post("/resume-all")
+async def resume_all(cluster: Cluster, by: Caller) -> shapes.Changed:
+    """Resume every job."""
+    return shapes.Changed(changed=await cluster.call(control.set_paused, None, False, by))
+
+
+@router.get("/runs", response_model=list[shapes.Run])
+async def list_runs(
+    cluster: Cluster,
+    job: str | None = None,
+    state: Annotated[list[str] | None, Query(description="Can be repeated.")] = None,
+    limit: Limit = 20,
+) -> object:
+    """History, newest first, with skipped and missed slots."""
+    return await cluster.call(runs.history, job, limit, states=state or ())
+
+
+@router.get("/runs/{run_id}", response_model=shapes.RunInFull)
+async def get_run(cluster: Cluster, run_id: str) -> object:
+    """With its output so far, and a fan-out's progress."""
+    return await cluster.call(runs.run, run_id)
+
+
+@router.get("/runs/{run_id}/failed-items", response_model=list[shapes.Run])
+async def list_failed_items(cluster: Cluster, run_id: str, limit: Limit = 100) -> object:
+    """The last attempt at each of a fan-out's failed items."""
+    await cluster.call(runs.run, run_id)
+    return await cluster.call(runs.failed_items, run_id, limit)
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel_run(cluster: Cluster, by: Caller, run_id: str) -> shapes.Cancelled:
+    """Stop it, with any attempts to come."""
+    return shapes.Cancelled(cancelled=await cluster.call(control.cancel, run_id, by))
+
+
+@router.post("/runs/{run_id}/retry", status_code=202)
+async def retry_run(cluster: Cluster, run_id: str) -> shapes.OneTask:
+    """Run it again as its next attempt; of a fan-out, only the failed items."""
+    return shapes.OneTask(task_id=await cluster.call(retry.retry, run_id))
+
+
+@router.get("/queues", response_model=list[shapes.Queue])
+async def list_queues(cluster: Cluster) -> object:
+    """Each job that has tasks which are not done."""
+    return await cluster.call(tasks.queues)
+
+
+@router.get("/tasks", response_model=list[shapes.Task])
+async def list_tasks(
+    cluster: Cluster, job: str | None = None, state: str | None = None, limit: Limit = 50
+) -> object:
+    """Those that are `set_aside`, `running` or `waiting`, in that order."""
+    return await cluster.call(tasks.listing, job, state, limit)
+
+
+@router.get("/tasks/{task_id}", response_model=shapes.TaskOutcome)
+async def get_task(cluster: Cluster, task_id: str) -> object:
+    """Poll this until `ended` to wait for a trigger, a message or a retry."""
+
+    async def outcome(store: Store) -> Doc:
+        ended, record = await tasks.current_run(store, task_id)
+        return {"task_id": task_id, "ended": ended, "run": record and await runs.detail(store, record)}
+
+    return await cluster.call(outcome)
+
+
+@router.post("/tasks/{task_id}/cancel")
+async def cancel_task(cluster: Cluster, by: Caller, task_id: str) -> shapes.Cancelled:
+    """Whether it waits, runs or is set aside."""
+    return shapes.Cancelled(cancelled=await cluster.call(control.cancel, task_id, by))
+
+
+@router.post("/tasks/{task_id}/retry", status_code=202)
+async def retry_task(cluster: Cluster, task_id: str) -> shapes.OneTask:
+    """Give a task that has ended its attempts anew."""
+    return shapes.OneTask(task_id=await cluster.call(retry.retry, task_id))
+
+
+@router.get("/nodes", response_model=list[shapes.Node])
+async def list_nodes(cluster: Cluster) -> object:
+    """The live nodes."""
+    return await cluster.call(nodes.nodes)
+
+
+@router.post("/nodes/{node:path}/drain", status_code=204)
+async def drain_node(cluster: Cluster, node: str) -> None:
+    """It finishes its runs and starts no more."""
+    await cluster.call(nodes.drain, node)
+
+
+@router.post("/nodes/{node:path}/undrain", status_code=204)
+async def undrain_node(cluster: Cluster, node: str) -> None:
+    """It takes work again."""
+    await cluster.call(nodes.drain, node, undo=True)

@@ -1,0 +1,49 @@
+"""The HTTP server of a node, on a thread and an event loop of its own."""
+
+import threading
+
+import uvicorn
+
+from cronce.errors import UsageError
+from cronce.node.state import NodeState
+from cronce.web.address import listen, url_of
+from cronce.web.app import build_app
+
+_STOP_SECONDS = 2
+
+
+class WebServer:
+    def __init__(self, address: str, token: str | None, uri: str) -> None:
+        """It takes the port at once, so that a node which cannot have it never joins."""
+        # A token read from a file often ends in a newline, which no header could carry.
+        self._token = None if token is None else token.strip()
+        if self._token == "":
+            raise UsageError("CRONCE_HTTP_TOKEN is blank; set it to the output of `openssl rand -hex 24`")
+        self._uri = uri
+        self._listener = listen(address, guarded=self._token is not None)
+        self.url = url_of(self._listener)
+        self._serving: tuple[uvicorn.Server, threading.Thread] | None = None
+
+    def start(self, node: NodeState) -> None:
+        config = uvicorn.Config(
+            build_app(node, self._token, self._uri),
+            loop="asyncio",
+            http="h11",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=_STOP_SECONDS,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([self._listener],), name="cronce-web", daemon=True)
+        self._serving = server, thread
+        thread.start()
+        node.log.say("serving", f"the dashboard is at {self.url}", url=self.url)
+
+    def stop(self) -> None:
+        if self._serving is None:
+            return self._listener.close()
+        server, thread = self._serving
+        server.should_exit = True
+        thread.join(_STOP_SECONDS + 1)

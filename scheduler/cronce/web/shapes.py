@@ -1,0 +1,188 @@
+"""The JSON that the API takes and gives. A field that is here must keep working."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+
+from cronce.text import iso, parse_duration
+
+Time = Annotated[datetime, PlainSerializer(iso), Field(json_schema_extra={"format": "date-time"})]
+Seconds = Annotated[
+    float,
+    BeforeValidator(
+        lambda value: parse_duration(value) if isinstance(value, str) else value,
+        json_schema_input_type=float | str,
+    ),
+]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Trigger(_Request):
+    payload: Any = None
+
+
+class Enqueue(_Request):
+    """One message, or with `payloads` several. If one is refused, none is queued."""
+
+    payload: Any = None
+    key: str | None = Field(None, description="A key that the job has seen is accepted and ignored.")
+    payloads: list[Any] | None = None
+    keys: list[str] | None = Field(None, description="One for each of `payloads`.")
+    group: str | None = Field(None, description="The messages of a group run one at a time, in order.")
+    delay: Seconds = Field(0, description="Seconds, or a duration such as `5m`.")
+
+    @model_validator(mode="after")
+    def _one_or_several(self) -> Self:
+        stray = {"keys"} if self.payloads is None else {"payload", "key"}
+        if any(getattr(self, name) is not None for name in stray):
+            raise ValueError("give `payload` and `key` for one message, or `payloads` and `keys` for several")
+        return self
+
+
+class EnqueueEach(_Request):
+    items: list[Any]
+    payload: Any = None
+    key: str | None = None
+
+
+class Backfill(_Request):
+    """Both ends are included. A time without an offset is UTC."""
+
+    start: datetime = Field(alias="from")
+    end: datetime = Field(alias="to")
+
+
+class CancelJob(_Request):
+    queued: bool = Field(False, description="Also the job's tasks that wait or are set aside.")
+
+
+class Problem(BaseModel):
+    error: str
+
+
+class OneTask(BaseModel):
+    task_id: str
+
+
+class SomeTasks(BaseModel):
+    task_ids: list[str]
+    ignored: int = Field(0, description="How many had a known key. Their ids are those of the first tasks.")
+
+
+class Changed(BaseModel):
+    changed: int = Field(description="How many jobs were not so already.")
+
+
+class Cancelled(BaseModel):
+    cancelled: int = Field(description="How many runs and tasks were told to stop.")
+
+
+class Why(BaseModel):
+    job: str
+    why: str
+
+
+class Progress(BaseModel):
+    """Of a fan-out's items. `done` includes `failed`."""
+
+    total: int
+    done: int
+    failed: int
+
+
+class Job(BaseModel):
+    job: str
+    status: str = Field(description="Of the lock: idle, running or waiting.")
+    owner: str | None
+    version: int
+    slot: Time | None
+    next_slot: Time | None
+    paused: bool
+    last_state: str | None
+    condition: str | None = Field(description="failing, late, running, waiting, paused, ok or disabled.")
+    description: str | None
+    last_owner: str | None
+    locked_at: Time | None
+    guard_until: Time | None
+    waits_for: str | None = Field(description="While waiting: retry, turn (a shared lock) or items.")
+    last_success_at: Time | None
+    failing_since: Time | None
+    schedule: str = Field(description="In words.")
+    run_id: str | None = Field(description="The run that holds the lock.")
+    progress: Progress | None
+
+
+class Run(BaseModel):
+    run_id: str | None = Field(description="Null for a task that was cancelled before it ran.")
+    job: str
+    slot: Time
+    attempt: int
+    state: str = Field(description="running, succeeded, failed, timed_out, cancelled, lost, skipped, missed.")
+    reason: str | None
+    count: int = Field(description="How many skipped or missed slots the record stands for; else 1.")
+    node: str | None
+    started_at: Time | None
+    finished_at: Time | None
+    exit_code: int | None
+    item: Any
+    parent_run_id: str | None
+    kind: str
+
+
+class RunInFull(Run):
+    fence: int | None
+    output: str
+    progress: Progress | None
+
+
+class Task(BaseModel):
+    task_id: str
+    job: str
+    kind: str
+    state: str = Field(description="waiting, running or set_aside.")
+    group: str | None
+    key: str | None
+    attempt: int
+    created_at: Time
+    ready_at: Time
+    payload: Any
+    item: Any
+    run_id: str | None
+    reason: str | None
+
+
+class TaskOutcome(BaseModel):
+    task_id: str
+    ended: bool
+    run: RunInFull | None = Field(description="Its current or last attempt.")
+
+
+class Queue(BaseModel):
+    job: str
+    waiting: int
+    running: int
+    set_aside: int
+    oldest_ready_at: Time | None
+
+
+class Node(BaseModel):
+    name: str
+    host: str
+    pid: int
+    version: str
+    tags: list[str]
+    running: int
+    max_running: int
+    jobs: int
+    clock_offset: float = Field(description="Seconds ahead of MongoDB's clock.")
+    config_error: str | None
+    started_at: Time
+    renewed_at: Time
+    expires_at: Time
+    state: str = Field(description="active, joining, draining, stopping or silent.")
+    config: str = Field(description="A hash of the node's jobs.")
+    config_drift: bool
