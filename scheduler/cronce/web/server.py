@@ -30,6 +30,7 @@ class WebServer:
             loop="asyncio",
             http="h11",
             ws="none",
+            lifespan="on",
             log_config=None,
             access_log=False,
             server_header=False,
