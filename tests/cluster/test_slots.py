@@ -4,19 +4,8 @@ from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
+from tests.support.history import accounted_for, assert_unbroken
 from tests.support.waiting import wait_for
-
-
-def accounted_for(cluster, job):
-    """Each slot of an every-second job that history has, as often as it has it."""
-    return sorted(
-        run["slot"] + timedelta(seconds=n) for run in cluster.runs(job) for n in range(run["count"])
-    )
-
-
-def assert_unbroken(slots):
-    assert slots
-    assert {later - earlier for earlier, later in pairwise(slots)} == {timedelta(seconds=1)}
 
 
 def test_three_nodes_run_each_slot_once_and_take_turns(cluster):

@@ -65,6 +65,11 @@ class NodeProcess:
     def descendants(self) -> list[psutil.Process]:
         return psutil.Process(self.pid).children(recursive=True)
 
+    def rejoined(self, old_lease: dict[str, Any]) -> bool:
+        """It is ready again, under another lease."""
+        others = {"pid": self.pid, "ready": True, "_id": {"$ne": old_lease["_id"]}}
+        return self._cluster.db.nodes.count_documents(others) > 0
+
     def wait_until_ready(self, timeout: float = 60) -> "NodeProcess":
         def ready() -> bool:
             if (status := self._child.poll()) is not None:

@@ -17,6 +17,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from tests.support.waiting import wait_for
+
 _FIELD, _ENTRY = "\x1f", "\x1e\n"
 _FACTS = ("JOB", "SLOT", "NODE", "ATTEMPT", "FENCE", "RUN_ID", "SHARD", "PAYLOAD", "ITEM", "PARENT")
 
@@ -68,6 +70,12 @@ class Ledger:
         quiet = "kill $beating; " if beat else ""
         return f"{self.shell('start')}; {beating}({body}\n); code=$?; {quiet}{self.shell('end')}; exit $code"
 
+    def held(self, gate: Path | None = None, then: str = ":") -> str:
+        """A `command` that shows it is alive until the file `gate` exists, or for ever."""
+        opened = f"[ -e {shlex.quote(str(gate))} ]" if gate else "false"
+        beating = f"until {opened}; do sleep 0.2; {self.shell('beat')}; done"
+        return self.command(f"{beating}; {then}")
+
     def call(self, **behaviour: Any) -> dict[str, Any]:
         """The `call` and `args` keys of a `def` job. `_script` has the behaviours."""
         return {"call": f"{__name__}:record", "args": {"ledger": str(self.path), **behaviour}}
@@ -84,6 +92,10 @@ class Ledger:
         wanted |= {"job": job} if job else {}
         return [each for each in self._entries if all(getattr(each, k) == v for k, v in wanted.items())]
 
+    def forget(self, job: str) -> None:
+        """Leave out what a job has written so far."""
+        self._entries = [each for each in self.entries() if each.job != job]
+
     def starts(self, job: str | None = None, **wanted: Any) -> list[Entry]:
         return self.entries(job, event="start", **wanted)
 
@@ -97,6 +109,17 @@ class Ledger:
         ends = {(each.run_id, each.node, each.pid): each.time for each in entries if each.event == "end"}
         starts = [((each.run_id, each.node, each.pid), each) for each in entries if each.event == "start"]
         return [replace(start, ended=ends.get(key), last_alive=latest[key]) for key, start in starts]
+
+    def wait_for_starts(self, job: str, count: int = 1, timeout: float = 60, **wanted: Any) -> list[Entry]:
+        """The first `count` starts, once there are as many."""
+        what = f"{count} starts of {job} {wanted or ''}"
+        wait_for(lambda: len(self.starts(job, **wanted)) >= count, timeout, what=what)
+        return self.starts(job, **wanted)[:count]
+
+    def wait_for_more(self, job: str, count: int = 1, timeout: float = 60, **wanted: Any) -> list[Entry]:
+        """The next `count` starts from now."""
+        before = len(self.starts(job, **wanted))
+        return self.wait_for_starts(job, before + count, timeout, **wanted)[before:]
 
     def doubles(self, job: str | None = None) -> list[tuple[str, datetime, int]]:
         """For scheduled jobs: each (job, slot, attempt) that started more than once."""

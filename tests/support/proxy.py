@@ -197,3 +197,9 @@ class Proxy:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+
+
+def command(name: str, collection: str, *more: bytes) -> tuple[bytes, ...]:
+    """A `matching` for one command on one collection, such as `command("insert", "runs")`."""
+    size = (len(collection) + 1).to_bytes(4, "little")
+    return (b"\x02%s\0%s%s\0" % (name.encode(), size, collection.encode()), *more)

@@ -97,6 +97,15 @@ class Server:
         finally:
             self.client.admin.command("configureFailPoint", name, mode="off")
 
+    @contextmanager
+    def sweeping_every_second(self) -> Iterator[None]:
+        """TTL indexes are otherwise applied once a minute."""
+        self.client.admin.command("setParameter", 1, ttlMonitorSleepSecs=1)
+        try:
+            yield
+        finally:
+            self.client.admin.command("setParameter", 1, ttlMonitorSleepSecs=60)
+
     def primary(self, timeout: float = 90) -> Member:
         """The member that takes writes, once there is one."""
         return wait_for(

@@ -1,0 +1,188 @@
+"""The network between a node and MongoDB: cut, slow, or losing replies."""
+
+import pytest
+
+from tests.support.history import assert_promises_kept
+from tests.support.processes import is_alive
+from tests.support.proxy import Proxy, command
+from tests.support.waiting import wait_for
+
+LEASE = 5
+CLAIM = command("findAndModify", "job_locks")
+BATCH_CLAIM = command("update", "job_locks", b"claimed_at")
+
+
+def without_retries(cluster):
+    """As on a standalone server, where the driver never repeats a write."""
+    return f"{cluster.uri}&retryWrites=false"
+
+
+def test_a_node_whose_claims_come_2_seconds_late_does_not_start_a_short_job_again(cluster):
+    cluster.write({"job": {"every": "1s", "drift_guard": 0, **cluster.ledger.call(seconds=0.01)}})
+    proxy = cluster.proxy()
+    cluster.start("prompt")
+    late_claims = proxy.delay_requests(2, CLAIM)
+    cluster.start("late", proxy=proxy)
+
+    wait_for(lambda: late_claims.landed >= 2)
+    cluster.ledger.wait_for_more("job")
+    assert_promises_kept(cluster, "job")
+
+
+def test_a_node_that_reads_the_lock_2_seconds_late_does_not_start_a_short_job_again(cluster):
+    cluster.write({"job": {"every": "3s", "drift_guard": 0, **cluster.ledger.call(seconds=0.01)}})
+    proxy = cluster.proxy()
+    cluster.start("prompt")
+    cluster.start("late", proxy=proxy)
+    late_reads = proxy.delay_requests(2, command("find", "job_locks", b"guard_until"))
+
+    cluster.ledger.wait_for_more("job", 3)
+    assert late_reads.landed >= 2
+    assert_promises_kept(cluster, "job", every=3)
+
+
+@pytest.mark.parametrize("outage", [Proxy.cut, Proxy.black_hole])
+def test_a_node_that_is_cut_off_stops_its_run_before_another_starts_unless_told_to_continue(cluster, outage):
+    gate, proxy = cluster.folder / "gate", cluster.proxy()
+    stubborn = f"trap '' TERM; {cluster.ledger.held()}"
+    jobs = {
+        "stops": {"every": "1s", "kill_grace": "1h", "command": stubborn},
+        "continues": {"every": "1s", "on_disconnect": "continue", "command": cluster.ledger.held(gate)},
+    }
+    cluster.write(jobs, lease=LEASE)
+    cut_off = cluster.start("cut-off", proxy=proxy)
+    (stopped,), (continued,) = (cluster.ledger.wait_for_starts(job) for job in jobs)
+    cluster.start("other")
+    lease = cut_off.lease()
+    outage(proxy)
+
+    (successor,) = cluster.ledger.wait_for_starts("stops", node="other")
+    assert not is_alive(stopped.pid)
+    (rival,) = cluster.ledger.wait_for_starts("continues", node="other")
+    assert is_alive(continued.pid)
+    assert rival.fence > continued.fence
+
+    proxy.heal()
+    wait_for(lambda: cut_off.rejoined(lease) and "stops lost" in cut_off.log())
+    assert is_alive(continued.pid)
+    lock = cluster.lock("stops")
+    assert (lock["status"], lock["owner"], lock["version"]) == ("running", "other", successor.fence)
+    gate.touch()
+    wait_for(lambda: cluster.runs(run_id=continued.run_id, state="lost", reported_state="succeeded"))
+    cluster.ledger.wait_for_more("continues", node="cut-off")
+    assert_promises_kept(cluster, "stops")
+    assert_promises_kept(cluster, "continues", may_overlap=True)
+
+
+def test_a_cut_shorter_than_the_lease_stops_no_run_and_loses_no_outcome(cluster):
+    gate, proxy = cluster.folder / "gate", cluster.proxy()
+    commands = {"long": cluster.ledger.held(), "ends": cluster.ledger.held(gate)}
+    cluster.write({name: {"every": "1s", "command": line} for name, line in commands.items()})
+    node = cluster.start("a", proxy=proxy)
+    (long,), (ends,) = (cluster.ledger.wait_for_starts(job) for job in commands)
+    lease = node.lease()["_id"]
+    proxy.cut()
+    gate.touch()
+    wait_for(lambda: cluster.ledger.ends("ends") and "trying again" in node.log())
+    proxy.heal()
+
+    cluster.ledger.wait_for_starts("ends", 2)
+    assert [run["state"] for run in cluster.runs(run_id=ends.run_id)] == ["succeeded"]
+    assert is_alive(long.pid)
+    assert node.lease()["_id"] == lease
+    assert_promises_kept(cluster, *commands)
+
+
+@pytest.mark.parametrize("loss", ["silence", "reset", "reset, and the driver tries again"])
+def test_a_claim_whose_reply_is_lost_is_started_once(cluster, loss):
+    cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
+    proxy = cluster.proxy()
+    fault = proxy.drop_replies(CLAIM, times=1, reset=loss != "silence")
+    cluster.start("a", proxy=proxy, uri=without_retries(cluster) if loss == "reset" else None)
+
+    starts = cluster.ledger.wait_for_starts("job", 2)
+    assert fault.landed == 1
+    assert [start.fence for start in starts] == [1, 2]
+    assert cluster.runs(state="lost") == []
+    assert_promises_kept(cluster, "job")
+
+
+def test_a_batch_of_claims_whose_reply_is_lost_is_started_once(cluster):
+    jobs = {f"job-{n}": {"every": "2s", **cluster.ledger.async_call()} for n in range(30)}
+    cluster.write(jobs)
+    proxy = cluster.proxy()
+    fault = proxy.drop_replies(BATCH_CLAIM, times=1, reset=True)
+    cluster.start("a", proxy=proxy)
+
+    for job in jobs:
+        assert [start.fence for start in cluster.ledger.wait_for_starts(job, 2)] == [1, 2]
+    assert fault.landed == 1
+    assert cluster.runs(state="lost") == []
+    assert_promises_kept(cluster, *jobs, every=2)
+
+
+def test_a_claim_that_lands_after_its_node_gave_up_on_it_is_started_once(cluster):
+    cluster.write({"job": {"every": "1s", "catchup": "all", "command": cluster.ledger.command()}})
+    proxy = cluster.proxy()
+    fault = proxy.delay_requests(matching=CLAIM)
+    node = cluster.start("a", proxy=proxy)
+    wait_for(lambda: "did not answer in time" in node.log() or "cannot reach" in node.log())
+    proxy.heal()
+
+    starts = cluster.ledger.wait_for_starts("job", 8)
+    assert fault.landed > 1
+    assert [start.fence for start in starts] == [*range(1, 9)]
+    assert cluster.runs(state="lost") == []
+    assert_promises_kept(cluster, "job")
+
+
+def test_a_claim_that_lands_after_its_node_has_died_leaves_no_stuck_lock(cluster):
+    cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
+    proxy = cluster.proxy()
+    fault = proxy.delay_requests(matching=CLAIM)
+    doomed = cluster.start("doomed", proxy=proxy)
+    wait_for(lambda: fault.hits)
+    doomed.kill()
+    wait_for(lambda: not doomed.lease())
+    # It has looked for something to recover and found nothing by the time the claim lands.
+    cluster.write({"other": {"every": "1s", "command": cluster.ledger.command()}})
+    cluster.start("bystander")
+    cluster.ledger.wait_for_starts("other", 2)
+    proxy.heal()
+
+    (lost,) = wait_for(lambda: cluster.runs("job", state="lost"))
+    wait_for(lambda: cluster.lock("job")["status"] == "idle")
+    assert (lost["node"], cluster.ledger.starts("job")) == ("doomed", [])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [command("insert", "runs"), command("update", "job_locks", b"last_owner")],
+    ids=["outcome", "release"],
+)
+def test_a_write_that_is_repeated_because_its_reply_was_lost_counts_once(cluster, write):
+    keys = {"every": "1s", "retries": 2, "retry_delay": 0, "command": cluster.ledger.command("exit 1")}
+    cluster.write({"job": keys})
+    proxy = cluster.proxy()
+    fault = proxy.drop_replies(write, times=3, reset=True)
+    cluster.start("a", proxy=proxy, uri=without_retries(cluster))
+
+    starts = cluster.ledger.wait_for_starts("job", 4)
+    assert fault.landed == 3
+    assert [start.attempt for start in starts] == [1, 2, 3, 1]
+    assert [run["state"] for run in cluster.runs("job", slot=starts[0].slot)] == ["failed"] * 3
+    assert_promises_kept(cluster, "job")
+
+
+def test_a_node_whose_renewals_land_but_are_never_acknowledged_stops_its_run_and_goes_on(cluster):
+    cluster.write({"job": {"every": "1s", "command": cluster.ledger.held()}}, lease=LEASE)
+    proxy = cluster.proxy()
+    cluster.start("a", proxy=proxy)
+    (first,) = cluster.ledger.wait_for_starts("job")
+    proxy.drop_replies(command("update", "nodes"))
+
+    (lost,) = wait_for(lambda: cluster.runs("job", state="lost"))
+    assert (lost["run_id"], is_alive(first.pid)) == (first.run_id, False)
+    proxy.heal()
+    cluster.ledger.wait_for_starts("job", 2)
+    assert_promises_kept(cluster, "job")
