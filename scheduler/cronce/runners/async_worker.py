@@ -48,7 +48,10 @@ class _Worker:
             if not data:
                 loop.remove_reader(self._socket)
                 closed.set_result(None)
-            *lines, incoming = (incoming + data).split(b"\n")
+            incoming += data
+            if b"\n" not in data:
+                return
+            *lines, incoming = incoming.split(b"\n")
             for line in lines:
                 for kind, *arguments in json.loads(line):
                     if kind == "call":

@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 _READ_SIZE = 1 << 18
@@ -74,4 +75,6 @@ class Channel:
             self._open = False
             self._loop.remove_reader(self._socket)
             self._loop.remove_writer(self._socket)
+            with suppress(OSError):  # Closing alone tells the peer nothing if a fork holds a copy.
+                self._socket.shutdown(socket.SHUT_RDWR)
             self._socket.close()

@@ -1,7 +1,6 @@
 """`command` jobs."""
 
 import tempfile
-import time
 from contextlib import ExitStack
 from typing import IO
 
@@ -41,7 +40,7 @@ def start_command(run: Run, inherited: dict[str, str]) -> None:
             stdin = stack.enter_context(tempfile.TemporaryFile())
             stdin.write(text.encode())
             stdin.seek(0)
-        run.started = time.monotonic()
+        run.begin()
         run.interrupt = Group(argv, setting, run.write, ended, stdin=stdin, stdout=captured).stop
 
 

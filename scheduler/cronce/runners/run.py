@@ -1,16 +1,18 @@
 """A run as the supervisor sees it: its output, its timeout and its one ending."""
 
 import asyncio
-import sys
+import os
 import time
 from collections.abc import Callable
 from typing import Any
 
 from cronce.runners.facts import Facts
 from cronce.runners.setting import Recipe
+from cronce.text import duration
 
 KEPT = 32 * 1024
 """Characters kept from the start of the output, and as many from its end."""
+_TIME_TO_IMPORT = 60.0
 
 
 def storable(text: str) -> str:
@@ -36,13 +38,17 @@ class Run:
         """Set once something is running: ends it, within a grace in seconds."""
         self._timer: asyncio.TimerHandle | None = None
         if timeout := recipe.get("timeout"):
-            reason = f"still running after its timeout of {timeout:g}s"
-            self._timer = asyncio.get_running_loop().call_later(timeout, self.stop, "timed_out", reason)
+            self._time_out(max(timeout, _TIME_TO_IMPORT), "its code was still being imported after")
+
+    def begin(self) -> None:
+        """The timeout counts from here. Were a slow import part of it, no fresh worker could ever finish."""
+        self.started = time.monotonic()
+        if timeout := self.recipe.get("timeout"):
+            self._time_out(timeout, "still running after its timeout of")
 
     def write(self, text: str) -> None:
         if self.recipe.get("echo"):
-            sys.stdout.write(text)
-            sys.stdout.flush()
+            self._echo(text)
         self.length += len(text)
         room = KEPT - len(self.head)
         self.head += text[:room]
@@ -76,3 +82,18 @@ class Run:
         if result is not None:
             outcome["result"] = result
         self._report(self, outcome)
+
+    def _time_out(self, seconds: float, reason: str) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(
+            seconds, lambda: self.stop("timed_out", f"{reason} {duration(seconds)}")
+        )
+
+    def _echo(self, text: str) -> None:
+        data = text.encode(errors="replace")
+        try:
+            while data:
+                data = data[os.write(1, data) :]
+        except OSError:
+            self.recipe["echo"] = False  # As under `| head`.

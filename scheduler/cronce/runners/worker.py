@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from cronce.runners import calls
@@ -29,7 +30,7 @@ def main() -> None:
     pid = os.getpid()
     for line in sock.makefile("rb"):
         for kind, *arguments in json.loads(line):
-            reply = (_inspect if kind == "inspect" else _call)(options["setup"], *arguments)
+            reply = (_inspect if kind == "inspect" else partial(_call, sock))(options["setup"], *arguments)
             for stream in (sys.stdout, sys.stderr):
                 with suppress(ValueError, OSError, AttributeError):
                     stream.flush()
@@ -49,7 +50,12 @@ def _inspect(setup: str | None, targets: list[str]) -> list[Any]:
 
 
 def _call(
-    setup: str | None, target: str, arguments: dict[str, Any], facts: Facts, capture: bool
+    sock: socket.socket,
+    setup: str | None,
+    target: str,
+    arguments: dict[str, Any],
+    facts: Facts,
+    capture: bool,
 ) -> list[Any]:
     for name in VARIABLES:
         os.environ.pop(name, None)
@@ -60,7 +66,9 @@ def _call(
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         calls.set_up(setup)
-        value = calls.find(target).invoke(arguments, facts)
+        function = calls.find(target)
+        sock.sendall(b'[["began"]]\n')
+        value = function.invoke(arguments, facts)
         if inspect.iscoroutine(value):
             import asyncio
 

@@ -10,6 +10,7 @@ import tempfile
 import termios
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,9 @@ from cronce.runners.system import describe_exit, python_module
 # A worker that has grown this much since its first call is replaced.
 _LEAK = 256 * 2**20
 _STUCK_AFTER = 0.5
+# While a worker reads a line it takes no tickets, so a very long one would make it look stuck.
+_CALLS_A_LINE = 200
+_HUNG_IMPORT = 300.0
 
 
 class Worker(ABC):
@@ -59,7 +63,7 @@ class Worker(ABC):
 
     def _call(self, run: Run) -> None:
         self.runs[run.id] = run
-        self.last_used = run.started = time.monotonic()
+        self.last_used = time.monotonic()
         recipe = run.recipe
         self._channel.send("call", recipe["call"], recipe.get("args", {}), run.facts, "capture" in recipe)
 
@@ -98,6 +102,15 @@ class SoleWorker(Worker):
     def inspect(self, targets: list[str], done: Callable[[dict[str, bool]], None]) -> None:
         self._inspected = done
         self._channel.send("inspect", targets)
+        asyncio.get_running_loop().call_later(_HUNG_IMPORT, self._kill_if_inspecting, done)
+
+    def _kill_if_inspecting(self, done: object) -> None:
+        if self._inspected is done:
+            self.kill()
+
+    def _on_began(self) -> None:
+        for run in self.runs.values():
+            run.begin()
 
     def _on_inspected(self, found: dict[str, bool]) -> None:
         self._group.drain()
@@ -159,6 +172,8 @@ class SharedWorker(Worker):
         """`trouble` gets the calls that had started and those that had not, when it is stuck or dies."""
         self._tickets, self._ticket_writer = os.pipe()
         os.set_blocking(self._tickets, False)
+        os.set_blocking(self._ticket_writer, False)
+        self._without_ticket: deque[Run] = deque()
         self._loop = asyncio.get_running_loop()
         self._trouble = trouble
         self._issued = 0
@@ -171,12 +186,33 @@ class SharedWorker(Worker):
             raise
 
     def call(self, run: Run) -> None:
-        os.write(self._ticket_writer, b".")
-        self._issued += 1
-        self._call(run)
-        run.interrupt = partial(self._interrupt, run)
+        self._without_ticket.append(run)
+        if len(self._without_ticket) == 1:
+            self._issue()
+
+    def _issue(self) -> None:
+        """A pipe may hold as few as 4,096 tickets, and waiting for room would hold up the deadline."""
+        while self._without_ticket:
+            if not (run := self._without_ticket[0]).verdict:
+                try:
+                    os.write(self._ticket_writer, b".")
+                except BlockingIOError:
+                    self._loop.add_writer(self._ticket_writer, self._issue_more)
+                    break
+                self._issued += 1
+                self._call(run)
+                run.interrupt = partial(self._interrupt, run)
+                if self._ready:
+                    run.begin()
+                if self._issued % _CALLS_A_LINE == 0:
+                    self._channel.flush()
+            self._without_ticket.popleft()
         if not self._watching:
             self._watch(None)
+
+    def _issue_more(self) -> None:
+        self._loop.remove_writer(self._ticket_writer)
+        self._issue()
 
     def _watch(self, taken_before: int | None) -> None:
         left = 0
@@ -196,6 +232,8 @@ class SharedWorker(Worker):
         with suppress(BlockingIOError):
             unstarted = len(os.read(self._tickets, 1 << 20))
         waiting = [self.runs.popitem()[1] for _ in range(unstarted)][::-1]
+        waiting += [run for run in self._without_ticket if not run.verdict]
+        self._without_ticket.clear()
         if not self._ready:  # It could not even start; another would fare no better.
             self.runs.update((run.id, run) for run in waiting)
             waiting = []
@@ -214,6 +252,8 @@ class SharedWorker(Worker):
 
     def _on_ready(self) -> None:
         self._ready = True
+        for run in self.runs.values():
+            run.begin()
 
     def _on_output(self, run_id: str, text: str) -> None:
         if run := self.runs.get(run_id):
@@ -241,6 +281,7 @@ class SharedWorker(Worker):
             run.end(f"the worker process that async calls share ended: {describe_exit(code)}", code)
 
     def _close_tickets(self) -> None:
+        self._loop.remove_writer(self._ticket_writer)
         os.close(self._tickets)
         os.close(self._ticket_writer)
         self._tickets = -1
