@@ -8,6 +8,8 @@ from cronce.errors import UsageError
 MAX_PAYLOAD = 256 * 1024
 MAX_ITEM = 16 * 1024
 MAX_ITEMS = 1_000_000
+# Far below Python's recursion limit, so that what one process could write, every other can read.
+MAX_DEPTH = 100
 
 
 def encode(value: Any, what: str, limit: int) -> str:
@@ -21,6 +23,8 @@ def encode(value: Any, what: str, limit: int) -> str:
             f"{what} is {size:,} bytes, over the limit of {limit // 1024} KiB; "
             "store the data elsewhere and pass its id"
         )
+    if text.count("[") + text.count("{") > MAX_DEPTH and _too_deep(value):
+        raise UsageError(f"{what} is nested over {MAX_DEPTH} levels deep; flatten it")
     return text
 
 
@@ -30,3 +34,10 @@ def encode_items(values: list[Any]) -> list[str]:
             f"{len(values):,} items are over the limit of {MAX_ITEMS:,}; use fewer, larger items"
         )
     return [encode(value, f"item {number}", MAX_ITEM) for number, value in enumerate(values, 1)]
+
+
+def _too_deep(value: Any, depth: int = 1) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return depth > MAX_DEPTH or any(_too_deep(part, depth + 1) for part in parts)

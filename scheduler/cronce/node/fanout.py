@@ -104,5 +104,18 @@ async def advance(node: NodeState, lock: Doc, session: Session) -> Ended | None:
     if failed:
         reason = claim.cancel or f"{failed:,} of {counted(total, 'item')} failed"
         ending |= {"state": "cancelled" if claim.cancel else "failed", "reason": reason}
+    if "redo" in claim.details:
+        await store.items.mark_redone(claim.details["redo"])
     claim.announced = True
     return claim, ending | {key: record[key] for key in ("node", "started_at") if key in record}
+
+
+async def discard_strays(node: NodeState) -> None:
+    """Items that a dead node's last write stored after its run had been written off."""
+    store = node.store
+    for job in await store.tasks.jobs_with("held"):
+        # The item first: a run that does not hold the lock afterwards never will again.
+        async with store.in_order() as session:
+            for item in await store.tasks.oldest("held", job, 1, session):
+                if await store.items.run_holding(job, session) != item["parent_run_id"]:
+                    await store.items.discard(job, item["parent_run_id"])

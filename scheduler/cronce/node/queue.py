@@ -72,7 +72,7 @@ class Queue:
             holder = node.holder()
             calls = await self._audit.claiming(holder, (), self._claim(job, batches, seats, holder))
         finally:
-            node.running -= len(batches) - len(calls)
+            node.free(len(batches) - len(calls))
         self._runner.start(calls)
         node.signals.queue.wake(0 if calls else 0.01)
 

@@ -3,6 +3,8 @@
 That is retries, runs in line for a shared `lock`, fan-outs, and tasks that need their job's lock.
 """
 
+import time
+
 from cronce.config.job import Job
 from cronce.node import fanout
 from cronce.node.audit import Audit
@@ -14,6 +16,7 @@ from cronce.store.connection import Doc, Session
 from cronce.text import utc
 
 _LOOK_AHEAD = 2.0
+_TIDY_EVERY = 10.0
 _CARRIED = ("payload", "parent", "parent_run_id", "node", "group", "list", "redo", "size", "total")
 
 
@@ -23,6 +26,8 @@ class Waiting:
         self._waits = Waits(node, node.signals.waiting)
         self.starved = False
         """Something was ours to start, but there was no room."""
+        self._starving = False
+        self._tidied_at = time.monotonic()
 
     async def move_on(self) -> None:
         node = self._node
@@ -30,12 +35,19 @@ class Waiting:
             return
         await self._settler.wait_for_quiet()
         self._waits.new_round()
-        self.starved = False
+        self._starving = False
         if await node.store.groups.promote(node.clock.date()):
             node.ring()
         async with node.store.in_order() as session:
             await self._waiting_locks(session)
             await self._pending_tasks(session)
+        # Cleared only now, or a busy queue would take each free place before we got to it.
+        if self.starved and not self._starving:
+            node.signals.queue.wake()
+        self.starved = self._starving
+        if time.monotonic() - self._tidied_at > _TIDY_EVERY:
+            self._tidied_at = time.monotonic()
+            await fanout.discard_strays(node)
 
     async def _waiting_locks(self, session: Session) -> None:
         node, now = self._node, self._node.clock.date()
@@ -79,7 +91,8 @@ class Waiting:
     def _may_start(self, job: Job, lock: Doc, work: Doc) -> bool:
         if not self._waits.our_turn(job, lock, work.get("node")):
             return False
-        self.starved |= not self._node.room
+        if not self._node.room:
+            self.starved = self._starving = True
         return self._node.room > 0
 
     async def _run_of(self, job: Job, task: Doc, session: Session) -> Doc:

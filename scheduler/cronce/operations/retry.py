@@ -23,6 +23,8 @@ async def retry(store: Store, target: str) -> str:
         await _requeue(store, task)
         await store.doorbell.ring()
         return str(task["_id"])
+    if task and not record and task["state"] == "pending":
+        raise CronceError(f"the task {target} is still queued or running")
     record = record or (await store.runs.get(run_id_of(task)) if task else None)
     if record is None:
         raise NotFoundError(f"there is no run {target!r}; `cronce history` lists them")

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -13,13 +13,15 @@ from cronce.operations.lookup import aware, job_named, text
 from cronce.payloads import MAX_PAYLOAD, encode, encode_items
 from cronce.schedule.slots import Schedule
 from cronce.store.claims import slot_work
-from cronce.store.connection import Doc, chunks
+from cronce.store.connection import Doc
 from cronce.store.database import Store
 from cronce.store.tasks import new_task
 from cronce.text import iso, utc
 
 MOST_BACKFILLED = 10_000
 _LONGEST_DELAY = 36500 * 86400
+_MOST_IN_A_WRITE, _LARGEST_WRITE = 1000, 4 * 2**20
+_UNCLAIMED_LIST_KEPT = timedelta(days=7)
 
 
 class Accepted(NamedTuple):
@@ -65,7 +67,7 @@ async def enqueue(
     now = await store.now()
     ids, ignored = task_ids(now, len(texts)), 0
     ready_at, first_turn = now + timedelta(seconds=delay), crc32("".join(ids[:1]).encode())
-    for numbers in chunks(range(len(texts))):
+    for numbers in _writes(texts):
         tasks = [
             new_task(ids[n], job, "message", "ready", now, payload=texts[n], key=keys[n] if keys else None)
             | {"ready_at": ready_at, "turn": first_turn % 2**20 + n}
@@ -97,10 +99,13 @@ async def enqueue_each(
         return Accepted([known[key]], 1)
     now = await store.now()
     (task_id,) = task_ids(now, 1)
-    await store.items.put_list(task_id, texts)
+    until = now + _UNCLAIMED_LIST_KEPT
+    await store.items.put_list(task_id, texts, until)
     task = new_task(task_id, job, "split", "pending", now, list=task_id, size=len(texts), **fields)
     if known := await _add(store, job, [task]):
         await store.items.expire_list(task_id, now)
+    else:
+        await store.items.keep_list(task_id, until)
     return Accepted([known.get(task_id, task_id)], len(known))
 
 
@@ -145,6 +150,16 @@ async def backfill(store: Store, job: str, start: datetime, end: datetime) -> li
     ]
     await _add(store, job, tasks)
     return ids
+
+
+def _writes(texts: Sequence[str | None]) -> Iterator[range]:
+    """The positions for each write, which must be small enough to end within one timeout."""
+    start = size = 0
+    for end, payload in enumerate(texts, 1):
+        size += len(payload or "")
+        if end == len(texts) or end - start == _MOST_IN_A_WRITE or size >= _LARGEST_WRITE:
+            yield range(start, end)
+            start, size = end, 0
 
 
 def _payload(payload: Any, what: str) -> str | None:

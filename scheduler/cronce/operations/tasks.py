@@ -9,8 +9,10 @@ from cronce.errors import CronceError, NotFoundError, UsageError
 from cronce.operations import runs
 from cronce.operations.lookup import job_named, text
 from cronce.store.claims import Claim, run_id_of
-from cronce.store.connection import Doc
+from cronce.store.connection import Doc, StoreError
 from cronce.store.database import Store
+
+_LONGEST_OUTAGE = 60.0  # An election is over well within this.
 
 # What people see, and the stored states behind each.
 STATES = {
@@ -94,12 +96,18 @@ async def wait(
 ) -> Doc:
     """Returns the task's last run. `watch` is shown the current one meanwhile."""
     started, pause = time.monotonic(), 0.02
+    answered_at: float | None = None
     while True:
-        ended, record = await current_run(store, task_id)
-        if ended and record:
-            return await runs.detail(store, record)
-        if watch:
-            watch(record and await runs.detail(store, record))
+        try:
+            ended, record = await current_run(store, task_id)
+            if ended and record:
+                return await runs.detail(store, record)
+            if watch:
+                watch(record and await runs.detail(store, record))
+            answered_at = time.monotonic()
+        except StoreError:
+            if answered_at is None or time.monotonic() - answered_at > _LONGEST_OUTAGE:
+                raise
         if timeout is not None and time.monotonic() - started > timeout:
             raise CronceError(f"the task {task_id} has not ended after {timeout:g}s; it goes on")
         await asyncio.sleep(pause := min(pause * 1.5, 0.5))

@@ -67,11 +67,12 @@ class Groups:
         writes = []
         for line in lines:
             if first := await self._tasks.find_one(
-                {"behind": line}, ["_id"], sort=[("sequence", 1)], session=session
+                {"behind": line}, ["sequence"], sort=[("sequence", 1)], session=session
             ):
                 fields = {"state": "ready", "head": line} | ({"turn": turns[line]} if line in turns else {})
                 update = {"$set": fields, "$max": {"ready_at": now}, "$unset": {"behind": ""}}
-                writes.append(UpdateOne({"_id": first["_id"], "state": "blocked"}, update))
+                # By sequence too: before a late write lands, the task may have run and rejoined at the end.
+                writes.append(UpdateOne(first | {"state": "blocked"}, update))
         if writes:
             await duplicates(self._tasks.bulk_write(writes, ordered=False))
 

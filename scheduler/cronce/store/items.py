@@ -9,6 +9,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from cronce.store.claims import Claim
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks
 from cronce.store.schema import TASKS_BY_STATE
 
@@ -17,7 +18,7 @@ _ITEMS_IN_A_PART = 500  # At the largest, half of what a document can hold.
 
 class Items:
     def __init__(self, db: Database) -> None:
-        self._tasks, self._lists = db.tasks, db.item_lists
+        self._tasks, self._lists, self._locks = db.tasks, db.item_lists, db.job_locks
 
     async def release_some(self, job: str, run_id: str, now: datetime) -> bool:
         """Make a chunk of a sealed list ready. False once there are no more."""
@@ -31,6 +32,10 @@ class Items:
         """The items of a list that was never sealed."""
         while ids := await self._held(job, run_id):
             await self._tasks.delete_many({"_id": {"$in": ids}})
+
+    async def run_holding(self, job: str, session: Session) -> str | None:
+        lock = await self._locks.find_one({"_id": job, "run": {"$exists": True}}, session=session)
+        return Claim.of_lock(lock).run_id if lock else None
 
     async def any_open(self, run_id: str, session: Session) -> bool:
         return await self._tasks.find_one({"open_in": run_id}, ["_id"], session=session) is not None
@@ -49,14 +54,20 @@ class Items:
         return sorted([item async for item in cursor], key=lambda item: item["position"])
 
     async def expire_failed(self, run_id: str, expires_at: datetime) -> None:
-        match = {"failed_in": run_id, "expires_at": None}
-        while items := await self._tasks.find(match, ["_id"], limit=CHUNK).to_list():
-            ids = [item["_id"] for item in items]
-            await self._tasks.update_many({"_id": {"$in": ids}}, {"$set": {"expires_at": expires_at}})
+        await self._change_failed(run_id, {"expires_at": None}, {"expires_at": expires_at})
 
-    async def put_list(self, name: str, items: Sequence[str]) -> None:
+    async def mark_redone(self, run_id: str) -> None:
+        """A retry has taken over the run's failed items, so they are no longer set aside."""
+        await self._change_failed(run_id, {"state": "set_aside"}, {"state": "done"})
+
+    async def put_list(self, name: str, items: Sequence[str], until: datetime) -> None:
+        """It expires, in case its task is never added, unless `keep_list` follows."""
         for part, some in enumerate(chunks(items, _ITEMS_IN_A_PART)):
-            await self._lists.insert_one({"list": name, "part": part, "items": some})
+            await self._lists.insert_one({"list": name, "part": part, "items": some, "expires_at": until})
+
+    async def keep_list(self, name: str, until: datetime) -> None:
+        # Only that expiry: the run may have ended already, and set its own.
+        await self._lists.update_many({"list": name, "expires_at": until}, {"$unset": {"expires_at": ""}})
 
     async def read_list(self, name: str) -> list[str]:
         parts = self._lists.find({"list": name}, sort=[("part", 1)])
@@ -64,6 +75,11 @@ class Items:
 
     async def expire_list(self, name: str, expires_at: datetime) -> None:
         await self._lists.update_many({"list": name}, {"$set": {"expires_at": expires_at}})
+
+    async def _change_failed(self, run_id: str, match: Doc, fields: Doc) -> None:
+        found = self._tasks.find({"failed_in": run_id} | match, ["_id"], batch_size=CHUNK)
+        for ids in chunks([item["_id"] async for item in found]):
+            await self._tasks.update_many({"_id": {"$in": ids}}, {"$set": fields})
 
     async def _held(self, job: str, run_id: str) -> list[str]:
         match = {"state": "held", "job": job, "parent_run_id": run_id}

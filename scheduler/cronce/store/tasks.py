@@ -62,7 +62,7 @@ def new_task(task_id: str, job: str, kind: str, state: str, now: datetime, /, **
 
 class Tasks:
     def __init__(self, db: Database) -> None:
-        self._tasks = db.tasks
+        self._tasks, self._lists = db.tasks, db.item_lists
 
     async def add(self, tasks: Sequence[Doc]) -> list[Doc]:
         """Returns those that were left out, because their id or key is known."""
@@ -179,7 +179,11 @@ class Tasks:
     async def cancel_waiting(self, which: Selection, states: Sequence[str], finish: Finish) -> int:
         """A chunk of the tasks that have not started. Returns how many; call again until that is none."""
         match = which.match() | {"state": {"$in": list(states)}}
-        tasks = await self._tasks.find(match, ["open_in", "group"], limit=2000).to_list()
+        tasks = await self._tasks.find(match, ["open_in", "group", "list"], limit=2000).to_list()
+        if lists := [task["list"] for task in tasks if "list" in task]:
+            await self._lists.update_many(
+                {"list": {"$in": lists}}, {"$set": {"expires_at": finish.expires_at}}
+            )
         alike: dict[tuple[str | None, bool], list[str]] = defaultdict(list)
         for task in tasks:
             alike[task.get("open_in"), "group" in task].append(task["_id"])
@@ -213,7 +217,9 @@ class Tasks:
 
     async def delete_some(self, job: str) -> int:
         """A chunk of a job's tasks. Returns how many; call again until that is none."""
-        tasks = await self._tasks.find({"state": {"$in": STATES}, "job": job}, ["_id"], limit=2000).to_list()
+        tasks = await self._tasks.find({"state": {"$in": STATES}, "job": job}, ["list"], limit=2000).to_list()
+        if lists := [task["list"] for task in tasks if "list" in task]:
+            await self._lists.delete_many({"list": {"$in": lists}})
         return (
             await self._tasks.delete_many({"_id": {"$in": [task["_id"] for task in tasks]}})
         ).deleted_count
