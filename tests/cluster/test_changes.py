@@ -212,6 +212,16 @@ def test_an_outage_in_the_middle_of_a_rollout_does_not_reverse_it(cluster):
     assert_promises_kept(cluster, "job")
 
 
+def test_a_definition_that_lands_after_its_node_has_died_does_not_stall_the_job(cluster):
+    cluster.start("steady", config=release(cluster, "steady"))
+    cluster.ledger.wait_for_starts("job", 2)
+    late = {"$set": {"definition": "of a dead node"}, "$push": {"seen": "of a dead node"}}
+    cluster.db.job_locks.update_one({"_id": "job"}, late)
+
+    cluster.ledger.wait_for_more("job", 2, timeout=30)
+    assert_promises_kept(cluster, "job")
+
+
 def test_overlap_replace_stops_a_run_of_the_old_release_on_another_node(cluster):
     old = release(cluster, "old", overlap="skip", command=cluster.ledger.held())
     cluster.start("old", config=old)

@@ -155,6 +155,36 @@ def test_a_claim_that_lands_after_its_node_has_died_leaves_no_stuck_lock(cluster
     assert (lost["node"], cluster.ledger.starts("job")) == ("doomed", [])
 
 
+def test_a_lock_that_a_live_node_holds_without_knowing_is_freed(cluster):
+    cluster.write({"job": {"command": cluster.ledger.command()}}, lease=LEASE)
+    lease = cluster.start("a").lease()
+    held = {"status": "running", "owner": "a", "lease": lease["_id"], "token": "unheard of", "version": 1}
+    held |= dict.fromkeys(("slot", "locked_at", "claimed_at"), lease["renewed_at"])
+    cluster.db.job_locks.update_one({"_id": "job"}, {"$set": held | {"run": {"kind": "slot", "attempt": 1}}})
+
+    wait_for(lambda: cluster.lock("job")["status"] == "idle")
+    assert [(run["state"], run["reason"]) for run in cluster.runs()] == [
+        ("lost", "its node lost track of it")
+    ]
+
+
+def test_a_burst_of_claims_that_hang_does_not_hold_up_the_heartbeat(cluster):
+    jobs = {f"job-{n}": {"every": "1s", **cluster.ledger.async_call()} for n in range(300)}
+    long = {"long": {"every": "1s", "command": cluster.ledger.held()}}
+    settings = {"lease": LEASE, "claim_batch": 1, "max_running_per_node": 1000}
+    cluster.write(long, **settings)
+    proxy = cluster.proxy()
+    node = cluster.start("a", proxy=proxy)
+    (start,) = cluster.ledger.wait_for_starts("long")
+    hanging = proxy.delay_requests(matching=CLAIM)
+    cluster.write(long | jobs, **settings)
+
+    wait_for(lambda: hanging.hits)
+    lease = node.lease()
+    wait_for(lambda: node.lease()["renewed_at"] > lease["expires_at"])
+    assert (node.lease()["_id"], is_alive(start.pid)) == (lease["_id"], True)
+
+
 @pytest.mark.parametrize(
     "write",
     [command("insert", "runs"), command("update", "job_locks", b"last_owner")],

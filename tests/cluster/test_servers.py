@@ -112,14 +112,17 @@ def test_nodes_resume_unaided_after_three_leases_without_mongodb(cluster_on, arr
         mode: {"every": "2s", "catchup": mode, **cluster.ledger.async_call()}
         for mode in ("latest", "all", "none")
     }
-    cluster.write(modes | {"long": {"every": "2s", "command": cluster.ledger.held()}}, lease=LEASE)
+    gate = cluster.folder / "gate"
+    held = {"long": cluster.ledger.held(), "ends": cluster.ledger.held(gate)}
+    cluster.write(modes | {job: {"every": "2s", "command": line} for job, line in held.items()}, lease=LEASE)
     nodes = cluster.start_all("a", "b")
-    (long,) = cluster.ledger.wait_for_starts("long")
+    (long,), (ends,) = (cluster.ledger.wait_for_starts(job) for job in held)
     for mode in modes:
         cluster.ledger.wait_for_starts(mode, 2)
     leases = [node.lease() for node in nodes]
     getattr(cluster.server, harm)()
     down_at = time.time()
+    gate.touch()
     wait_for(lambda: time.time() > down_at + 3 * LEASE)
     assert not is_alive(long.pid)
     assert all(node.alive for node in nodes)
@@ -138,7 +141,8 @@ def test_nodes_resume_unaided_after_three_leases_without_mongodb(cluster_on, arr
             s for s in cluster.ledger.starts(mode) if 2 < s.slot.timestamp() - down_at < 3 * LEASE - 2
         ]
     assert [run["state"] for run in cluster.runs(run_id=long.run_id)] == ["lost"]
-    assert_promises_kept(cluster, *modes, "long", every=2)
+    assert [run["state"] for run in cluster.runs(run_id=ends.run_id)] == ["succeeded"]
+    assert_promises_kept(cluster, *modes, *held, every=2)
     assert "unexpected error" not in cluster.logs(10_000)
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from cronce.config.job import Job
 from cronce.node.runner import Call, Runner
+from cronce.node.settler import Settler
 from cronce.node.state import NodeState
 from cronce.store.claims import Claim, Holder
 from cronce.store.connection import Doc
@@ -13,12 +14,14 @@ T = TypeVar("T")
 
 
 class Audit:
-    def __init__(self, node: NodeState, runner: Runner) -> None:
-        self._node, self._runner = node, runner
+    def __init__(self, node: NodeState, runner: Runner, settler: Settler) -> None:
+        self._node, self._runner, self._settler = node, runner, settler
+        self._under_way: set[Holder | None] = set()
         self._in_doubt: dict[Holder, dict[str, Job]] = {}
         """Claims that got no answer, with the jobs not yet started for them. They may land at any time."""
 
     async def claiming(self, holder: Holder | None, jobs: Iterable[Job], claim: Awaitable[T]) -> T:
+        self._under_way.add(holder)
         try:
             return await claim
         except Exception:
@@ -26,6 +29,8 @@ class Audit:
                 self._in_doubt[holder] = {job.name: job for job in jobs}
                 self._node.signals.audit.wake()
             raise
+        finally:
+            self._under_way.discard(holder)
 
     async def claim_lock(self, job: Job, holder: Holder | None, claim: Awaitable[Doc | None]) -> bool:
         """Await one claim, with a place set aside, and start the run if it wins.
@@ -66,3 +71,26 @@ class Audit:
         if unstarted := [task for task in tasks if task["token"] in doubted]:
             await node.store.tasks.hand_back(unstarted)
             node.ring()
+
+    async def write_off_strays(self) -> None:
+        """The safety net: a lock that this node holds and knows nothing of would stay held while it lives.
+
+        One that was released since the read looks the same, but winding a run up twice changes nothing.
+        """
+        node = self._node
+        if node.lease is None:
+            return
+        await self._settler.wait_for_quiet()
+        held = [Claim.of_lock(lock) for lock in await node.store.locks.held_by([node.lease])]
+        known = self._runner.calls.keys() | self._settler.unsettled()
+        under_way = {holder.token for holder in self._under_way if holder}
+        doubted = {holder.token: jobs for holder, jobs in self._in_doubt.items()}
+        ending = {"state": "lost", "finished_at": node.clock.date(), "reason": "its node lost track of it"}
+        if strays := [
+            (claim, ending)
+            for claim in held
+            if claim.run_id not in known
+            and claim.token not in under_way
+            and claim.job not in doubted.get(claim.token, ())
+        ]:
+            await self._settler.settle(strays)

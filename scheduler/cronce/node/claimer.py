@@ -18,6 +18,8 @@ from cronce.store.locks import SlotStep
 from cronce.text import utc
 
 BURST = 16
+# Well under the driver's pool of 100, so that the heartbeat never queues behind a burst.
+_MOST_AT_ONCE = 32
 
 
 class Plan(NamedTuple):
@@ -39,27 +41,34 @@ def _step(rules: SlotRules, run: Run, fans_out: bool) -> SlotStep:
 class SlotClaimer:
     def __init__(self, node: NodeState, runner: Runner, audit: Audit) -> None:
         self._node, self._runner, self._audit = node, runner, audit
+        self._under_way = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def claim(self, plans: Sequence[Plan]) -> list[str]:
         """Starts what it wins, and returns the names of the rest."""
         node, size = self._node, self._node.config.cluster.claim_batch
+        # The places are set aside before anything else can count the room, and handed to each claim.
+        node.running += len(plans)
         if len(plans) == 1:
-            return await self._claim_one(plans[0])
+            return await self._write(plans)
         singles: list[Plan] = []
         alike: dict[SlotStep, list[Plan]] = defaultdict(list)
         for plan in plans:
             (alike[plan.step] if len(plans) > BURST and not plan.job.keys.lock else singles).append(plan)
         batches = [some for same in alike.values() for some in chunks(same, size)]
         singles += [batch[0] for batch in batches if len(batch) == 1]
-        # The places are set aside before anything else can count the room, and handed to each claim.
-        node.running += len(plans)
-        claims = [self._claim_batch(batch) for batch in batches if len(batch) > 1]
-        claims += [self._claim_one(plan, reserved=1) for plan in singles]
-        return [name for names in await asyncio.gather(*claims) for name in names]
+        writes = [batch for batch in batches if len(batch) > 1] + [[plan] for plan in singles]
+        return [name for names in await asyncio.gather(*map(self._write, writes)) for name in names]
 
-    async def _claim_one(self, plan: Plan, reserved: int = 0) -> list[str]:
+    async def _write(self, plans: Sequence[Plan]) -> list[str]:
+        async with self._under_way:
+            if not self._node.takes_work:
+                self._node.free(len(plans))
+                return [plan.job.name for plan in plans]
+            return await (self._claim_batch(plans) if len(plans) > 1 else self._claim_one(plans[0]))
+
+    async def _claim_one(self, plan: Plan) -> list[str]:
         node, (job, lock, step) = self._node, plan
-        node.running -= reserved
+        node.running -= 1  # `claim_lock` sets its own place aside.
         holder = None if job.keys.lock else node.holder()
         try:
             won = await self._audit.claim_lock(job, holder, node.store.locks.claim_slot(lock, step, holder))

@@ -15,6 +15,7 @@ from cronce.text import counted
 
 _CATALOG_LIFE = timedelta(days=2)
 _REFRESH_EVERY = 3600.0
+_LONGEST_PATIENCE = 10.0
 _FIELDS = ("definition", "seen")
 _TO_ADOPT = (*_FIELDS, "spec.schedule", "next_slot", "cursor", "passed", "paused")
 
@@ -24,6 +25,7 @@ class Definitions:
         self._node = node
         self._listed: tuple[Config, str | None] | None = None
         self._listed_at = 0.0
+        self._patient_until: float | None = None
 
     async def reconcile(self) -> None:
         node, config, lease = self._node, self._node.config, self._node.lease
@@ -71,18 +73,19 @@ class Definitions:
                 return False
         disputed = [lock["_id"] for lock in locks if lock["definition"] != jobs[lock["_id"]].definition]
         if not disputed:
+            self._patient_until = None
             return True
         # Locks first, so that the node which wrote a definition is among the members.
         async with store.in_order() as session:
             locks = await store.jobs.read(disputed, _TO_ADOPT, session)
             members = Membership()
             await members.update(store, await store.leases.all(session), session)
-        adoptions = [
-            self._adoption(job, lock)
-            for lock in locks
-            if (job := jobs[lock["_id"]]).definition != lock["definition"]
-            and (job.definition not in lock["seen"] or members.winner(lock["seen"]) == job.definition)
-        ]
+        ours = [(job, lock) for lock in locks if (job := jobs[lock["_id"]]).definition != lock["definition"]]
+        unseen = [(job, lock) for job, lock in ours if job.definition not in lock["seen"]]
+        winning = [(job, lock) for job, lock in ours if members.winner(lock["seen"]) == job.definition]
+        if self._others_may_be_returning(bool(winning)):
+            winning = [(job, lock) for job, lock in winning if _is_newer(job, lock)]
+        adoptions = [self._adoption(job, lock) for job, lock in unseen + winning]
         adopted = await store.jobs.adopt(adoptions)
         if adopted:
             node.log.say(
@@ -91,6 +94,18 @@ class Definitions:
             node.signals.sweep.wake()
             node.ring()
         return adopted == len(adoptions)
+
+    def _others_may_be_returning(self, would_take_over: bool) -> bool:
+        """An outage ends every lease. The first node back must not take that for the end of a rollout."""
+        node, now = self._node, time.monotonic()
+        if not would_take_over:
+            self._patient_until = None
+            return False
+        if self._patient_until is None:
+            self._patient_until = node.troubled_at + min(node.config.cluster.lease, _LONGEST_PATIENCE)
+        if now < self._patient_until:
+            node.signals.definitions.wake(self._patient_until - now)
+        return now < self._patient_until
 
     def _adoption(self, job: Job, lock: Doc) -> Adoption:
         old, new = Schedule.from_fields(lock["spec"]["schedule"]), job.rules.schedule
@@ -102,6 +117,10 @@ class Definitions:
         why = ("skipped", PAUSED) if lock["paused"] else ("missed", RESCHEDULED)
         records = passed.records_for(lock, old, [Pass(left, *why)] if left else [])
         return Adoption(lock, _definition(job), passed.date(next_slot), records)
+
+
+def _is_newer(job: Job, lock: Doc) -> bool:
+    return lock["definition"] not in lock["seen"][lock["seen"].index(job.definition) :]
 
 
 def _definition(job: Job) -> Definition:

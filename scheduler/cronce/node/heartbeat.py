@@ -29,6 +29,7 @@ class Heartbeat:
             "tzdata": IANA_VERSION,
         }
         self._abandoned: list[str] = []
+        self._standing: object = None
 
     async def beat(self) -> None:
         node = self._node
@@ -57,7 +58,8 @@ class Heartbeat:
 
     async def _begin(self, seconds: float) -> None:
         node, lease = self._node, secrets.token_hex(8)
-        await node.store.check_schema()
+        if not await node.store.check_schema():  # MongoDB has come back empty.
+            await node.store.prepare()
         self._identity.setdefault("started_at", node.clock.date())
         # Without a catalog it counts for nothing, should this write land after we have given up on it.
         fields = self._identity | {
@@ -91,6 +93,11 @@ class Heartbeat:
         if node.published_catalog != fields["catalog"]:
             node.published_catalog = node.catalog if node.catalog == fields["catalog"] else None
             node.signals.definitions.wake()
+        if (
+            standing := (node.lease, fields["catalog"], fields["ready"], fields["stopping"])
+        ) != self._standing:
+            self._standing = standing
+            node.ring()  # The others' turns and definitions depend on it.
         if not was_connected:
             node.signals.sweep.wake()
 

@@ -32,6 +32,7 @@ from cronce.store.database import Store
 from cronce.text import counted
 
 _NEVER = 3600.0
+_STOP_RUNS = 2
 
 
 @dataclass
@@ -62,7 +63,7 @@ class RunningNode:
 
         self._settler = settler = Settler(node)
         self._runner = runner = Runner(node, settler)
-        self._audit = audit = Audit(node, runner)
+        self._audit = audit = Audit(node, runner, settler)
         self._slots = slots = Slots(node, runner, settler, SlotClaimer(node, runner, audit))
         settler.on_released = slots.released
         self._waiting = waiting = Waiting(node, settler, audit)
@@ -121,6 +122,7 @@ class RunningNode:
         repeat(Definitions(node).reconcile, 60, signals.definitions, rest=0.02)
         repeat(Recovery(node, self._settler).check, 1, signals.recovery, rest=0.1)
         repeat(self._audit.check, 0.5, signals.audit, rest=0.05)
+        repeat(self._audit.write_off_strays, min(node.config.cluster.lease, 15))
         repeat(self._timer.keep_time, 0.25, signals.timer)
         repeat(slots.sweep, 15, signals.sweep, rest=0.1)
         repeat(slots.look_again, 0.5, slots.signal, rest=0.02)
@@ -166,24 +168,28 @@ class RunningNode:
         self.state.signals.timer.wake()
 
     def _refuse(self, error: DatabaseError) -> None:
-        self._refusal = error
-        self.stop()
+        if not self._refusal:
+            self._refusal = error
+            self.stop()
 
     async def _finish_runs(self) -> None:
         node, timeout = self.state, self._shutdown_timeout
         node.signals.heartbeat.wake()
         if node.running:
             node.log.say("stopping", f"waiting for {counted(node.running, 'run')}; signal again to stop them")
-        await _until(lambda: not node.running or self._stop_requests > 1, timeout)
-        requests = max(self._stop_requests, 2)
+        await _until(lambda: not node.running or self._stop_requests >= _STOP_RUNS, timeout)
+        if node.running:
+            self._stop_requests = max(self._stop_requests, _STOP_RUNS)  # The timeout counts as a signal.
         while node.running:
-            self._runner.stop_all("its node was shut down", at_once=self._stop_requests > requests)
+            self._runner.stop_all("its node was shut down", at_once=self._in_a_hurry)
             await _until(lambda: not node.running, 0.2)
         # What cannot be stored within a lease is recovery's, as it would be anyway.
-        await _until(
-            lambda: not self._settler.backlog or self._stop_requests > requests, node.config.cluster.lease
-        )
-        await _until(lambda: self._courier.idle or self._stop_requests > requests, 10)
+        await _until(lambda: not self._settler.backlog or self._in_a_hurry, node.config.cluster.lease)
+        await _until(lambda: self._courier.idle or self._in_a_hurry, 10)
+
+    @property
+    def _in_a_hurry(self) -> bool:
+        return self._stop_requests > _STOP_RUNS
 
 
 async def _until(condition: Callable[[], bool], longest: float | None) -> None:

@@ -37,8 +37,7 @@ class Runner:
         self.signal = Signal()
         self.calls: dict[str, Call] = {}
         """By the run id of each claim."""
-        self.locked_jobs: set[str] = set()
-        """Jobs whose lock is held by a run that is still going here."""
+        self._lock_holders: set[tuple[str, str]] = set()
         self._recipes = Recipes(node.config.python)
         self._unannounced: dict[Claim, float] = {}
         self._outputs: dict[str, Doc] = {}
@@ -65,7 +64,7 @@ class Runner:
             for claim in call.claims:
                 self.calls[claim.run_id], self._unannounced[claim] = call, now
                 if claim.on_lock:
-                    self.locked_jobs.add(claim.job)
+                    self._lock_holders.add((claim.job, claim.token))
         for call, outcome in zip(plain, outcomes, strict=True):
             self._node.routines.spawn(self._attend(call, outcome))
         for call in calls:
@@ -73,6 +72,10 @@ class Runner:
                 self._node.routines.spawn(self._attend(call, self._expand(call)))
         self.signal.wake(_ANNOUNCE_AFTER)
         reports.started(self._node, [call.claims[0] for call in calls])
+
+    def is_running(self, lock: Doc) -> bool:
+        """The run that holds this lock is still going here."""
+        return (lock["_id"], lock.get("token")) in self._lock_holders
 
     def cancel(self, run_id: str, reason: str) -> None:
         if call := self.calls.get(run_id):
@@ -133,7 +136,7 @@ class Runner:
             with_output = claim is first and outcome.output
             self._settler.submit(claim, ending | {"output": outcome.output} if with_output else ending)
         if first.on_lock:
-            self.locked_jobs.discard(first.job)
+            self._lock_holders.discard((first.job, first.token))
         self._outputs.pop(first.run_id, None)
         self._stops.pop(first.run_id, None)
         node.free(1)

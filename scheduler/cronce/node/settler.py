@@ -40,6 +40,10 @@ class Settler:
     def backlog(self) -> int:
         return len(self._queue)
 
+    def unsettled(self) -> set[str]:
+        """The ids of the runs that have ended here and are yet to be released."""
+        return {claim.run_id for claim, _ in self._queue}
+
     def submit(self, claim: Claim, ending: Doc) -> None:
         self._queue.append((claim, ending))
         self.signal.wake()

@@ -136,19 +136,21 @@ class Slots:
         passings: list[tuple[Job, Passing, list[Pass]]] = []
         for lock in locks:
             job = node.config.jobs.get(lock["_id"])
-            if job is None or job.definition != lock["definition"]:
+            if job is None:
+                continue
+            if job.definition != lock["definition"]:
+                if not node.members.knowing(lock["definition"]):
+                    node.signals.definitions.wake()  # Its author came and went unseen, or wrote late.
                 continue
             state = lock_state(lock)
             arrived = state.next_slot + job.rules.delay
             if arrived > now:
                 continue
             # Only the owner knows whether a run is still going, or has ended and awaits its release.
-            ours = (
-                lock["status"] == "running"
-                and lock["lease"] == node.lease
-                and job.name in self._runner.locked_jobs
-            )
-            decision = decide(job.rules, state, now) if ours or lock["status"] != "running" else None
+            running = lock["status"] == "running"
+            ours = running and lock["lease"] == node.lease and self._runner.is_running(lock)
+            may_decide = ours or not running or self._replaces_for_owner(job, lock)
+            decision = decide(job.rules, state, now) if may_decide else None
             runnable = node.runnable(lock) is not None
             if decision is None:
                 self._again.add(job.name)
@@ -178,6 +180,14 @@ class Slots:
                 passed.log_passes(node, job.name, passes)
             await self.look([job.name for job, _, _ in passings], now)
             await passed.copy_owed(node)
+
+    def _replaces_for_owner(self, job: Job, lock: Doc) -> bool:
+        """An owner with another definition leaves the slots alone, so its run would never be replaced."""
+        members = self._node.members
+        return job.rules.overlap == "replace" and any(
+            lease["_id"] == lock["lease"] and job.definition not in members.catalog(lease).knows
+            for lease in members.live
+        )
 
     async def _claim(self, plans: list[Plan]) -> None:
         room = self._node.room

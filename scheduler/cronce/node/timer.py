@@ -27,8 +27,11 @@ _quiet.setLevel(logging.WARNING)
 class SlotTrigger(BaseTrigger):  # type: ignore[misc]
     """Fires a little before each slot, so that the locks can be read in time."""
 
-    def __init__(self, schedule: Schedule, delay: float, jobs: list[Job], clock: Clock) -> None:
-        self.schedule, self.delay, self.jobs, self._clock = schedule, delay, jobs, clock
+    def __init__(
+        self, schedule: Schedule, delay: float, jobs: list[Job], clock: Clock, stepped: Callable[[], bool]
+    ) -> None:
+        self.schedule, self.delay, self.jobs = schedule, delay, jobs
+        self._clock, self._stepped = clock, stepped
         lead = _LEAD + _LEAD_PER_JOB * len(jobs)
         self._shift = delay - lead - clock.ahead_of_wall()
 
@@ -36,6 +39,8 @@ class SlotTrigger(BaseTrigger):  # type: ignore[misc]
         return round(fire_time.timestamp() - self._shift)
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
+        if previous and self._stepped():
+            return None  # APScheduler would walk through every slot that the wall clock has jumped over.
         # Never a slot that has passed, or APScheduler would walk through an outage one by one.
         after = max(self._clock.now() - self.delay, self.slot_of(previous) if previous else -math.inf)
         slot = self.schedule.next_after(after)
@@ -58,7 +63,8 @@ class Timer:
     ) -> None:
         self._node, self._fire = node, fire
         self._scheduler: Any = None
-        self._set_for: tuple[Config, float] | None = None
+        self._set_for: Config | None = None
+        self._offset = 0.0
         self._fired: dict[float, list[Job]] = defaultdict(list)
 
     async def keep_time(self) -> None:
@@ -66,10 +72,9 @@ class Timer:
         node = self._node
         if not node.ready:
             return
-        offset = node.clock.ahead_of_wall()
-        if self._set_for and self._set_for[0] is node.config and abs(self._set_for[1] - offset) < _CLOCK_STEP:
+        if self._set_for is node.config and not self._stepped():
             return
-        self._set_for = node.config, offset
+        self._set_for, self._offset = node.config, node.clock.ahead_of_wall()
         alike: dict[tuple[Schedule, float], list[Job]] = defaultdict(list)
         for job in node.config.jobs.values():
             if job.rules.schedule.cron or job.rules.schedule.every:
@@ -77,7 +82,7 @@ class Timer:
         scheduler = AsyncIOScheduler(timezone=UTC, logger=_quiet, executors={"default": _Handover()})
         scheduler.start(paused=True)
         for number, ((schedule, delay), jobs) in enumerate(alike.items(), 1):
-            trigger = SlotTrigger(schedule, delay, jobs, node.clock)
+            trigger = SlotTrigger(schedule, delay, jobs, node.clock, self._stepped)
             if first := trigger.get_next_fire_time(None, utc(0)):
                 scheduler.add_job(self._due, trigger, args=(None, None), next_run_time=first, coalesce=False)
             if number % 200 == 0:
@@ -91,6 +96,13 @@ class Timer:
         if self._scheduler:
             self._scheduler.shutdown(wait=False)
             self._scheduler = None
+
+    def _stepped(self) -> bool:
+        """Once true, it stays so until the timer is set anew, even if the clock steps back."""
+        if abs(self._offset - self._node.clock.ahead_of_wall()) >= _CLOCK_STEP:
+            self._offset = math.inf
+            self._node.signals.timer.wake()
+        return self._offset == math.inf
 
     def _due(self, trigger: SlotTrigger, fire_times: list[datetime]) -> None:
         if not self._fired:

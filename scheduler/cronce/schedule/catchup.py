@@ -100,9 +100,11 @@ def decide(rules: SlotRules, lock: LockState, now: float) -> Run | Pass | Replac
     if due.size == 1 and age <= OVERDUE_AFTER:
         return Run(first)
     if rules.catchup == "all":
-        if age > rules.catchup_window:
-            return Pass(before(now - rules.catchup_window), "missed", TOO_LATE)
-        return Run(first, behind=True)
+        if age <= rules.catchup_window:
+            return Run(first, behind=True)
+        too_old = before(now - rules.catchup_window)
+        # The newest may not be overdue, however short the window, so it gets a decision of its own.
+        return Pass(but_newest(due) if too_old.size == due.size > 1 else too_old, "missed", TOO_LATE)
     if due.size > 1:
         if waiting_since > arrived:
             return Pass(Span(first, first, 1), "skipped", OVERLAP)

@@ -15,6 +15,7 @@ from cronce.store.items import Items
 from cronce.store.jobs import Jobs
 from cronce.store.leases import Leases
 from cronce.store.locks import Locks
+from cronce.store.overview import Overview
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
 
@@ -32,9 +33,10 @@ class Store:
         self.items = Items(db)
         self.alerts = Alerts(db)
         self.doorbell = Doorbell(db)
+        self.overview = Overview(db)
 
-    async def check_schema(self) -> None:
-        await schema.check(self._db)
+    async def check_schema(self) -> bool:
+        return await schema.check(self._db)
 
     async def prepare(self) -> None:
         await schema.prepare(self._db)

@@ -25,7 +25,12 @@ _INDEXES = {
     ],
     "nodes": [_EXPIRY],
     "catalogs": [_EXPIRY],
-    "runs": [_EXPIRY, IndexModel(["job", "is_item", "recorded_at"]), IndexModel(["is_item", "recorded_at"])],
+    "runs": [
+        _EXPIRY,
+        IndexModel(["job", "is_item", "recorded_at"]),
+        IndexModel(["is_item", "recorded_at"]),
+        IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
+    ],
     "tasks": [
         _EXPIRY,
         IndexModel(["state", "job", "ready_at", "_id", "turn"], name=TASKS_BY_STATE),
@@ -42,17 +47,20 @@ _INDEXES = {
 }
 
 
-async def check(db: Database) -> None:
+async def check(db: Database) -> bool:
+    """Raises if a newer Cronce has written it. False if it is yet to be prepared."""
     stored = await db.meta.find_one({"_id": "schema"})
     if stored and stored["version"] > VERSION:
         raise DatabaseError(
             f"the database {db.name!r} has schema version {stored['version']}, "
             f"and this Cronce reads up to {VERSION}; upgrade Cronce"
         )
+    return stored is not None
 
 
 async def prepare(db: Database) -> None:
     await check(db)
-    await db.meta.update_one({"_id": "schema"}, {"$setOnInsert": {"version": VERSION}}, upsert=True)
     for name, indexes in _INDEXES.items():
         await db[name].create_indexes(indexes)
+    # Last, so that it vouches for the indexes.
+    await db.meta.update_one({"_id": "schema"}, {"$setOnInsert": {"version": VERSION}}, upsert=True)

@@ -1,0 +1,46 @@
+"""The order in which nodes try for a slot."""
+
+from collections import Counter
+
+import pytest
+
+from cronce.schedule import turns
+
+
+def order(job, version, nodes):
+    return sorted(range(nodes), key=lambda position: turns.rank(job, version, position, nodes))
+
+
+@pytest.mark.parametrize("nodes", [1, 2, 3, 7])
+def test_each_node_has_a_place_of_its_own_and_the_winner_goes_to_the_end(nodes):
+    for version in range(2 * nodes):
+        assert sorted(turns.rank("job", version, at, nodes) for at in range(nodes)) == [*range(nodes)]
+        first, *rest = order("job", version, nodes)
+        assert order("job", version + 1, nodes) == [*rest, first]
+
+
+@pytest.mark.parametrize("nodes", [2, 3, 4, 5])
+def test_jobs_that_are_due_together_spread_over_the_nodes(nodes):
+    firsts = Counter(order(f"job-{n}", 0, nodes)[0] for n in range(1000))
+    assert min(firsts[at] for at in range(nodes)) > 850 / nodes
+
+
+def test_the_first_does_not_wait_and_nobody_waits_a_second_however_many_are_ahead():
+    assert turns.wait(0) == turns.wait(0, 10_000) == 0
+    assert 0 < turns.wait(1) < turns.wait(2) < turns.wait(500) < 1
+    assert turns.wait(1, 10_000) > turns.wait(1)
+
+
+def test_jitter_fills_its_range_in_whole_milliseconds():
+    delays = [turns.jitter(f"job-{n}", 60) for n in range(1000)]
+    assert all(0 <= delay <= 60 and round(delay, 3) == delay for delay in delays)
+    assert {int(delay // 6) for delay in delays} == set(range(10))
+    assert turns.jitter("job", 0) == 0
+
+
+def test_jitter_is_the_same_in_every_process_and_release():
+    assert turns.jitter("backup", 60) == 40.556
+
+
+def test_a_larger_burst_is_left_alone_for_longer_up_to_a_limit():
+    assert turns.quiet_time(20) < turns.quiet_time(2000) < turns.quiet_time(10**6) == 2
