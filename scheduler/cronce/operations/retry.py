@@ -2,7 +2,7 @@
 
 from cronce.errors import CronceError, NotFoundError, UsageError
 from cronce.operations.lookup import text
-from cronce.operations.submit import enabled_job, task_ids
+from cronce.operations.submit import enabled_job
 from cronce.store.claims import Claim, run_id_of
 from cronce.store.connection import Doc
 from cronce.store.database import Store
@@ -76,12 +76,12 @@ async def _run_again(store: Store, record: Doc) -> str:
         work=work,
         **fields,
     )
-    if (
-        await store.tasks.add([task])
-        and (await store.tasks.get(task["_id"]) or {}).get("outcome") == "cancelled"
-    ):
-        (task["_id"],) = task_ids(now, 1)
-        await store.tasks.add([task])
+    # One that was cancelled before it ran does not count.
+    while await store.tasks.add([task]):
+        known = await store.tasks.get(task["_id"]) or {}
+        if known.get("outcome") != "cancelled":
+            break
+        task["_id"] += "+"
     await store.doorbell.ring()
     return str(task["_id"])
 
