@@ -1,6 +1,8 @@
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.cluster import Cluster
+from tests.support.prepare import find_chromium
 
 
 @pytest.fixture(scope="module")
@@ -8,3 +10,33 @@ def shared_cluster(mongod):
     """For a module whose tests each use jobs of their own, and so need not each start a node."""
     with Cluster(mongod) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module at a time: while Playwright lives, this thread can run no other event loop."""
+    path = find_chromium()
+    assert path, "Chromium is missing; run `python -m tests.support.prepare`"
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page of a site. The test fails if a script breaks, or if anything is asked of another host."""
+    contexts, mishaps = [], []
+
+    def visit(site, path="/", **options):
+        contexts.append(browser.new_context(base_url=site.url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", mishaps.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and mishaps.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(f"{site.url}/") or mishaps.append(sent.url))
+        page.goto(path)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert mishaps == []

@@ -1,9 +1,11 @@
 """The JSON API of a real node."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.cluster import ROOT
 from tests.support.waiting import wait_for
 from tests.web.serving import Site
 
@@ -169,3 +171,9 @@ def test_a_bad_request_is_told_what_is_wrong(site, path, body, status, words):
     found, message = error_of(site.post(path, content=body, headers=headers) if body else site.get(path))
     assert (found, words in message) == (status, True), message
     assert site.read("/api/tasks", job="idle") == []
+
+
+def test_the_manual_lists_exactly_the_routes_that_are_described(site):
+    paths = site.read("/api/openapi.json")["paths"]
+    described = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+    assert set(re.findall(r"`((?:GET|POST) /api/\S+)`", (ROOT / "docs/http.md").read_text())) == described

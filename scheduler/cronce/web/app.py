@@ -1,23 +1,33 @@
 """The routes, put together behind the guard."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
 
 from cronce import __version__
 from cronce.node.state import NodeState
 from cronce.operations.connection import Connection
-from cronce.web import api, health, problems
+from cronce.web import api, health, metrics, pages, problems
+from cronce.web.departures import Departures
 from cronce.web.guard import Guard
+from cronce.web.rendering import render
+from cronce.web.tally import Tally
 
 
 def build_app(node: NodeState, token: str | None, uri: str) -> FastAPI:
+    departures, tally = Departures(node), Tally()
+    node.observers.append(tally.observe)
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Not the node's connection, which belongs to its loop.
         app.state.connection = Connection(uri)
+        watching = asyncio.create_task(departures.watch())
         yield
+        watching.cancel()
         await app.state.connection.close()
 
     app = FastAPI(
@@ -28,15 +38,18 @@ def build_app(node: NodeState, token: str | None, uri: str) -> FastAPI:
         redoc_url=None,
         lifespan=lifespan,
     )
-    app.state.node = node
+    app.state.node, app.state.departures, app.state.tally = node, departures, tally
     app.add_middleware(Guard, token=token)
     for kind in problems.EXPECTED:
         app.add_exception_handler(kind, _report)
-    for router in (health.router, api.router):
+    for router in (health.router, metrics.router, api.router, pages.router):
         app.include_router(router)
+    app.mount("/static", StaticFiles(packages=[("cronce.web", "static")]))
     return app
 
 
 async def _report(request: Request, error: Exception) -> Response:
     status, message = problems.explain(request, error)
+    if request.method == "GET" and not request.scope["path"].startswith("/api"):
+        return render(request, "problem.html", status, status=status, message=message)
     return problems.as_json(status, message, getattr(error, "headers", None))

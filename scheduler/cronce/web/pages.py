@@ -1,0 +1,131 @@
+"""The dashboard's pages. They only read: their buttons call the API."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from cronce.operations import jobs, nodes, overview, runs, tasks, why
+from cronce.operations.connection import Connection
+from cronce.store.connection import Doc
+from cronce.text import parse_duration
+from cronce.web import charts
+from cronce.web.departures import REMEMBERED, Departures
+from cronce.web.needs import Cluster
+from cronce.web.rendering import render, segment
+
+Condition = Literal["failing", "late", "running", "waiting", "paused", "ok", "disabled"]
+Window = Literal["1m", "15m", "1h", "6h", "24h"]
+
+_JOBS_A_PAGE = 50
+_RUNS_LISTED = 100
+_RUNS_PLOTTED = 60
+_RUNS_IN_TIMELINE = 1000
+_TASKS_LISTED = 50
+_NEWS = timedelta(minutes=15)
+_SHORTEST_AXIS = timedelta(minutes=1)
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def jobs_page(
+    request: Request,
+    cluster: Cluster,
+    search: Annotated[str, Query(max_length=200)] = "",
+    condition: Condition | None = None,
+    page: Annotated[int, Query(ge=1)] = 1,
+) -> Response:
+    found = await cluster.call(overview.jobs_page, search.strip(), condition, page, _JOBS_A_PAGE)
+    now = await cluster.call(overview.now)
+    members = await _members(request, cluster, now, _NEWS)
+    return render(request, "jobs.html", now=now, search=search, condition=condition, page=found, **members)
+
+
+@router.get("/jobs/{name}")
+async def job_page(request: Request, cluster: Cluster, name: str) -> Response:
+    job = await cluster.call(jobs.job, name)
+    history = await cluster.call(runs.history, name, _RUNS_PLOTTED, items=False)
+    answer, slots = await cluster.call(why.why, name), await cluster.call(overview.coming_slots, name, 4)
+    now = await cluster.call(overview.now)
+    bars, ticks = charts.durations(history, now)
+    return render(
+        request, "job.html", now=now, job=job, why=answer, slots=slots, runs=history, bars=bars, ticks=ticks
+    )
+
+
+@router.get("/runs")
+async def runs_page(
+    request: Request, cluster: Cluster, job: str | None = None, state: str | None = None
+) -> Response:
+    found = await cluster.call(
+        runs.history, job, _RUNS_LISTED, states=[state] if state else (), items=bool(job)
+    )
+    now = await cluster.call(overview.now)
+    return render(
+        request, "runs.html", now=now, runs=found, job=job, state=state, states=runs.STATES, most=_RUNS_LISTED
+    )
+
+
+@router.get("/runs/{run_id}")
+async def run_page(request: Request, cluster: Cluster, run_id: str) -> Response:
+    run = await cluster.call(runs.run, run_id)
+    failed = await cluster.call(runs.failed_items, run_id) if run["progress"] else []
+    return render(request, "run.html", now=await cluster.call(overview.now), run=run, failed_items=failed)
+
+
+@router.get("/tasks/{task_id}")
+async def task_page(request: Request, cluster: Cluster, task_id: str) -> Response:
+    """Where a button leads: it turns into the run's page once there is one."""
+    task = await cluster.call(overview.task, task_id)
+    if task["run_id"]:
+        return RedirectResponse(f"/runs/{segment(task['run_id'])}", 303)
+    return render(request, "task.html", task=task, why=await cluster.call(why.why, task["job"]))
+
+
+@router.get("/timeline")
+async def timeline_page(
+    request: Request, cluster: Cluster, window: Window = "15m", job: str | None = None
+) -> Response:
+    asked = await cluster.call(overview.now) - timedelta(seconds=parse_duration(window))
+    found = await cluster.call(overview.timeline, job, asked, _RUNS_IN_TIMELINE)
+    live, now = await cluster.call(nodes.nodes), await cluster.call(overview.now)
+    # A young cluster's runs are not squeezed against the right edge.
+    first = min((run["started_at"] for run in found["runs"]), default=asked)
+    since = max(found["since"], min(first, now - _SHORTEST_AXIS))
+    states = {node["name"]: node["state"] for node in live}
+    lanes: dict[str, list[charts.Row]] = {name: [] for name in states}
+    lanes |= charts.lanes(found["runs"], since, now)
+    return render(
+        request,
+        "timeline.html",
+        now=now,
+        window=window,
+        job=job,
+        lanes=sorted(lanes.items()),
+        states=states,
+        ticks=charts.time_ticks(since, now),
+        cut_to=_RUNS_IN_TIMELINE if found["since"] > asked else None,
+    )
+
+
+@router.get("/nodes")
+async def nodes_page(request: Request, cluster: Cluster) -> Response:
+    now = await cluster.call(overview.now)
+    return render(request, "nodes.html", now=now, **await _members(request, cluster, now, REMEMBERED))
+
+
+@router.get("/queues")
+async def queues_page(request: Request, cluster: Cluster, job: str | None = None) -> Response:
+    listed = await cluster.call(tasks.listing, job, None, _TASKS_LISTED)
+    queues = [queue for queue in await cluster.call(tasks.queues) if job in (None, queue["job"])]
+    queues.sort(key=lambda queue: (-queue["set_aside"], -queue["waiting"]))
+    now = await cluster.call(overview.now)
+    return render(request, "queues.html", now=now, job=job, queues=queues, tasks=listed, most=_TASKS_LISTED)
+
+
+async def _members(request: Request, cluster: Connection, now: datetime, within: timedelta) -> Doc:
+    departures: Departures = request.app.state.departures
+    live, lost = await cluster.call(nodes.nodes), await cluster.call(overview.lost_runs, within)
+    return {"nodes": live, "lost": lost, "gone": departures.gone(live, lost, now - within)}
