@@ -15,12 +15,12 @@ def parse_json(text: str, where: str) -> Any:
     try:
         return json.loads(text, parse_constant=_finite, parse_float=_finite)
     except json.JSONDecodeError as error:
-        problem = f"{error.msg} at column {error.colno}"
+        problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except ValueError as error:
         problem = str(error).partition(";")[0]
     except RecursionError:
         problem = "it is nested too deeply"
-    shown = text.strip()[:60]
+    shown = text.strip()[:60] + "..." * (len(text.strip()) > 60)
     raise UsageError(
         f'{where}: {shown!r} is not JSON ({problem}); write one value, such as {{"id": 7}} or "text"'
     )
@@ -31,7 +31,7 @@ def parse_lines(data: bytes, name: str, limit: int) -> list[tuple[int, Any]]:
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise UsageError(
             f"{name}:{line}: this is not UTF-8; save the file as UTF-8. Nothing was queued"
         ) from None
@@ -45,11 +45,24 @@ def parse_lines(data: bytes, name: str, limit: int) -> list[tuple[int, Any]]:
                 values.append((number, value))
             except UsageError as error:
                 mistakes.append(str(error))
+    if mistakes and "\n" in text.strip() and _is_one_value(text):
+        raise UsageError(
+            f"{name}: this is one JSON value over several lines, so nothing was queued; write one value "
+            "on each line, as `jq -c '.[]'` does for an array and `jq -c .` for anything else"
+        )
     if mistakes:
         more = [f"... and {len(mistakes) - _MOST_SHOWN:,} more"] if mistakes[_MOST_SHOWN:] else []
         headline = f"nothing was queued, because of {counted(len(mistakes), 'bad line')}:"
         raise UsageError("\n".join([headline, *mistakes[:_MOST_SHOWN], *more]))
     return values
+
+
+def _is_one_value(text: str) -> bool:
+    try:
+        parse_json(text, "")
+    except UsageError:
+        return False
+    return True
 
 
 def _finite(text: str) -> float:

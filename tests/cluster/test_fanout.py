@@ -149,7 +149,7 @@ def test_status_shows_progress_and_retry_redoes_only_the_failed_items(cluster, c
     told = [(one.parent["state"], one.parent["failed_items"]) for one in cluster.ledger.starts("summary")]
     assert told == [("failed", bad), ("succeeded", [])]
     assert client.tasks() == []
-    with pytest.raises(UsageError, match="all the items .* succeeded"):
+    with pytest.raises(UsageError, match=r"all the items .* succeeded"):
         client.retry(run["run_id"])
 
 

@@ -71,7 +71,7 @@ def enqueue(
             raise UsageError(
                 "--each makes one run, which takes the job's lock; leave out --file, --group and --delay"
             )
-        items = [item for _, item in parse_lines(options.read_file(each), each, MAX_ITEM)]
+        items = _read_lines(each, MAX_ITEM)
         accepted = on_cluster(
             uri, config, lambda s: submit.enqueue_each(s, job, items, payload=value, key=key)
         )
@@ -81,7 +81,7 @@ def enqueue(
         if file is not None:
             if payload is not None:
                 raise UsageError("give either --payload or --file")
-            payloads = [line for _, line in parse_lines(options.read_file(file), file, MAX_PAYLOAD)]
+            payloads = _read_lines(file, MAX_PAYLOAD)
             # A key for each line, so that the same command again finishes what an interrupted one began.
             keys = None if key is None else [f"{key}#{number}" for number in range(1, len(payloads) + 1)]
         seconds = options.seconds(delay, "--delay") if delay is not None else 0
@@ -138,6 +138,14 @@ def retry(
         ids = [on_cluster(uri, config, lambda store: retry_one(store, target))]
     what = counted(len(ids), "message") + f" of {target}" if set_aside else target
     _report(f"Queued {what} again.", ids, wait, as_json, config, uri)
+
+
+def _read_lines(file: str, limit: int) -> list[Any]:
+    name = "standard input" if file == "-" else file
+    values = [value for _, value in parse_lines(options.read_file(file), name, limit)]
+    if not values:
+        output.note(f"Note: {name} is empty.")
+    return values
 
 
 def _report(

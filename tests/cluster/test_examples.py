@@ -1,0 +1,138 @@
+"""The examples in config/ and jobs/, and the snippets in the docs about tasks."""
+
+import mailbox
+import re
+import runpy
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+
+from cronce import Client
+from tests.cluster.task_jobs import unfinished
+from tests.support.cluster import ROOT
+from tests.support.postgres import postgres
+from tests.support.waiting import wait_for
+
+EXAMPLES = ROOT / "config"
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster.uri) as client:
+        yield client
+
+
+def snippets(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
+
+
+def test_the_examples_fire_take_turns_and_none_fails(cluster, client):
+    inbox = mailbox.Maildir(cluster.folder / "maildir")
+    inbox.add("Subject: Invoice 7\n\nPlease pay.")
+    cluster.start_all("a", "b", "c", config=EXAMPLES, env={"MAILDIR": str(cluster.folder / "maildir")})
+
+    mail = client.wait(client.trigger("receive-email"), 60)
+    assert mail["state"] == "succeeded"
+    assert [message.get_flags() for message in inbox] == ["S"]
+    slots = cluster.json("next", "receive-email", "-c", EXAMPLES, "--after", "2027-03-01T23:56:00Z")
+    assert slots[:3] == ["2027-03-01T23:57:00Z", "2027-03-02T06:00:00Z", "2027-03-02T06:03:00Z"]
+
+    statements = client.wait(client.trigger("customer-statements"), 120)
+    assert statements["progress"] == {"total": 500, "done": 500, "failed": 0}
+    (summary,) = wait_for(
+        lambda: cluster.runs("customer-summary", parent_run_id=statements["run_id"], state="succeeded")
+    )
+    assert client.logs(summary["run_id"]) == "500 of 500 statements are up to date.\n"
+
+    steps = wait_for(lambda: len(runs := cluster.runs("track-order", state="succeeded")) >= 3 and runs, 60)
+    assert [client.logs(run["run_id"]).split()[-1] for run in steps[:3]] == ["paid", "packed", "shipped"]
+    wait_for(lambda: {run["node"] for run in cluster.runs("hello", state="succeeded")} == {"a", "b", "c"}, 60)
+    greeting = wait_for(lambda: cluster.runs("greet", state="succeeded"))[0]
+    assert client.logs(greeting["run_id"]).startswith(f"Good day from {greeting['node']}")
+    assert cluster.runs(state={"$in": ["failed", "timed_out", "lost"]}) == []
+    assert cluster.runs("drain-events") == []
+
+
+@pytest.mark.timeout(900)
+def test_a_hundred_thousand_postgresql_events_are_processed_once_though_a_node_is_killed(cluster, client):
+    cluster.write_config((EXAMPLES / "events.yaml").read_text() + "cluster: {lease: 5s}\n")
+    with postgres() as url, psycopg.connect(url, autocommit=True) as shop, psycopg.connect(url) as blocker:
+
+        def value(query):
+            return shop.execute(query).fetchone()[0]
+
+        shop.execute((ROOT / "jobs/events.sql").read_text())
+        shop.execute(
+            "INSERT INTO events (happened_at, account_id, amount) "
+            "SELECT %s + n * interval '1 minute', CASE WHEN n = 50000 THEN 1000 ELSE n %% 1000 END, n "
+            "FROM generate_series(1, 100000) n",
+            [datetime(2027, 1, 1, tzinfo=UTC)],
+        )
+        shop.execute("ANALYZE events")
+        assert value("SELECT count(DISTINCT tableoid) FROM events") == 3
+        # Shard 0 comes to a stop halfway, in the middle of a transaction, at the one event of this account.
+        blocker.execute("INSERT INTO balances VALUES (1000, 0, 0)")
+
+        cluster.start_all("a", "b", "c", env={"EVENTS_URL": url, "EVENTS_ENABLED": "true"})
+        client.trigger("drain-events")
+        wait_for(lambda: value("SELECT count(*) FROM pg_locks WHERE NOT granted"), 200)
+        victim = cluster.db.tasks.find_one({"position": 0, "state": "running"})["owner"]
+        cluster.node(victim).lose_host()
+        blocker.rollback()
+        wait_for(lambda: not unfinished(cluster), 200, interval=0.5)
+
+        assert cluster.runs(state="lost", node=victim, item=0)
+        assert cluster.runs(state="failed") == []
+        assert value("SELECT count(*) FROM events WHERE processed_at IS NULL") == 0
+        balances = shop.execute("SELECT account_id, balance, events FROM balances ORDER BY 1").fetchall()
+        owed = shop.execute("SELECT account_id, sum(amount), count(*) FROM events GROUP BY 1 ORDER BY 1")
+        assert balances == owed.fetchall()
+        assert sum(events for *_, events in balances) == 100_000
+
+
+class AtLeastOnceSource:
+    """As much of an SQS client as the how-to uses. The first deletion of each message is lost."""
+
+    def __init__(self, bodies):
+        self.messages = [
+            {"MessageId": f"m{n}", "ReceiptHandle": n, "Body": body, "Attributes": {"MessageGroupId": "7"}}
+            for n, body in enumerate(bodies)
+        ]
+        self.deletions = []
+
+    def receive_message(self, **_):
+        waiting = [one for one in self.messages if self.deletions.count(one["ReceiptHandle"]) < 2]
+        return {"Messages": waiting} if waiting else {}
+
+    def delete_message(self, QueueUrl, ReceiptHandle):
+        self.deletions.append(ReceiptHandle)
+
+
+def test_the_how_to_turns_repeated_deliveries_into_one_task_each_in_order(cluster, client):
+    (cluster.folder / "feeder.py").write_text("\n".join(snippets("feeding-queues.md", "python")))
+    feeder = runpy.run_path(str(cluster.folder / "feeder.py"))
+    cluster.write({"handle-event": cluster.ledger.async_call()})
+    cluster.start("a")
+
+    source = AtLeastOnceSource(['{"n": 0}', '{"n": 1}', '{"n": 2}'])
+    for _ in range(3):
+        feeder["feed_from_sqs"](client, source, "orders")
+    acknowledged = []
+    for _ in range(2):
+        message = {"data": b'{"n": 3}', "message_id": "p0", "ordering_key": "7"}
+        feeder["feed_from_pubsub"](client, SimpleNamespace(**message, ack=lambda: acknowledged.append("p0")))
+    wait_for(lambda: not unfinished(cluster), 60)
+
+    assert (source.deletions, acknowledged) == ([0, 1, 2, 0, 1, 2], ["p0", "p0"])
+    assert [start.payload for start in cluster.ledger.starts()] == [{"n": n} for n in range(4)]
+
+
+@pytest.mark.parametrize("page", ["tasks.md", "feeding-queues.md"])
+def test_the_yaml_in_the_docs_is_valid(cluster, page):
+    found = snippets(page, "yaml")
+    for number, text in enumerate(found):
+        cluster.write_config(text, f"snippets/{number}.yaml")
+    assert found
+    assert "is valid" in cluster.cli("validate", "--config", "snippets").stdout
