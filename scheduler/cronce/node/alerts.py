@@ -1,9 +1,9 @@
 """Delivering alerts through Apprise, and trying again while a receiver is down."""
 
 import asyncio
-import html
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import timedelta
@@ -19,6 +19,10 @@ _GIVE_UP_AFTER = timedelta(days=1)
 _LONGEST_PAUSE = 300
 _OUTPUT_SHOWN = 1000
 _AT_ONCE = 4
+_ROOM_FOR_FRAMING = 20
+_ALWAYS_MARKDOWN = ("Discord", "Mattermost")
+# Mentions ping people even inside a code block, unless a zero-width space breaks them.
+_INERT_IN_CHAT = str.maketrans({"`": "'", "@": "@\u200b", "<": "<\u200b"})
 
 
 class Courier:
@@ -30,34 +34,39 @@ class Courier:
         node = self._node
         if not node.ready or node.stopping:
             return
+        # Each receiver gets a job's alerts in order, and one that is down holds up no other.
+        owed_earlier: dict[str, set[int]] = defaultdict(set)
         for alert in await node.store.alerts.oldest_unsent():
             job, now = node.config.jobs.get(alert["job"]), node.clock.date()
             if job is None or job.keys.notify is None or job.name in self._sending:
                 continue
-            if alert["next_try_at"] > now or len(self._sending) >= _AT_ONCE:
+            urls = job.keys.notify.to
+            owed = set(range(len(urls))) - set(alert["delivered"])
+            held_back = owed & owed_earlier[job.name]
+            owed_earlier[job.name] |= owed
+            if (owed and owed == held_back) or alert["next_try_at"] > now or len(self._sending) >= _AT_ONCE:
                 continue
-            if claimed := await node.store.alerts.claim(alert, now + _TIME_TO_SEND * len(job.keys.notify.to)):
+            if claimed := await node.store.alerts.claim(alert, now + _TIME_TO_SEND * len(urls)):
                 self._sending.add(job.name)
-                node.routines.spawn(self._send(job, job.keys.notify.to, claimed))
+                receivers = {position: urls[position] for position in sorted(owed - held_back)}
+                node.routines.spawn(self._send(job, claimed, receivers, to_all=not held_back))
 
     @property
     def idle(self) -> bool:
         return not self._sending
 
-    async def _send(self, job: Job, urls: tuple[str, ...], alert: Doc) -> None:
+    async def _send(self, job: Job, alert: Doc, receivers: dict[int, str], *, to_all: bool) -> None:
         node, failed = self._node, []
         try:
             run = await node.store.runs.get(alert["run_id"]) if "run_id" in alert else None
             title, body = compose(job, alert, run)
-            for position, url in enumerate(urls):
-                if position in alert["delivered"]:
-                    continue
+            for position, url in receivers.items():
                 if await _in_thread(partial(_notify, url, alert["event"], title, body)):
                     await node.store.alerts.delivered(alert, position)
                 else:
                     failed.append(url.partition(":")[0])
             now, pause = node.clock.date(), min(2 ** min(alert["tries"], 10), _LONGEST_PAUSE)
-            again = bool(failed) and now - alert["created_at"] < _GIVE_UP_AFTER
+            again = bool(failed or not to_all) and now - alert["created_at"] < _GIVE_UP_AFTER
             await node.store.alerts.try_again(alert, now + timedelta(seconds=pause) if again else None)
         finally:
             self._sending.discard(job.name)
@@ -109,12 +118,14 @@ def _notify(url: str, event: str, title: str, body: str) -> bool:
     receiver = apprise.Apprise.instantiate(url)
     if receiver is None:
         return False
-    # Apprise escapes text for a receiver of HTML, but hands it unchanged to one of Markdown.
-    if receiver.notify_format == apprise.NotifyFormat.MARKDOWN:
-        body = "```\n" + html.escape(body, quote=False).replace("`", "'").replace("@", "@\u200b") + "\n```"
-        written = apprise.NotifyFormat.MARKDOWN
+    markdown = receiver.resolve_format() == apprise.NotifyFormat.MARKDOWN
+    written = apprise.NotifyFormat.MARKDOWN if markdown else apprise.NotifyFormat.TEXT
+    # A receiver would refuse a longer one on every try.
+    room = max(receiver.body_maxlen - len(title) - _ROOM_FOR_FRAMING, _ROOM_FOR_FRAMING)
+    if markdown or str(receiver.service_name) in _ALWAYS_MARKDOWN:
+        body = f"```\n{body.translate(_INERT_IN_CHAT)[:room]}\n```"
     else:
-        written = apprise.NotifyFormat.TEXT
+        body = body[:room]  # Apprise escapes it for a receiver of HTML.
     kind = {"failure": apprise.NotifyType.FAILURE, "late": apprise.NotifyType.WARNING}
     return bool(
         apprise.Apprise(receiver).notify(

@@ -11,7 +11,7 @@ from cronce.text import iso
 
 _HOUR = timedelta(hours=1)
 _MOST_FAILURE_ALERTS_AN_HOUR = 5
-_HEALTH = ("failing_since", "last_success_at", "created_at", "paused")
+_HEALTH = ("failing_since", "last_success_at", "created_at", "paused", "resumed_at")
 
 
 class Result(NamedTuple):
@@ -71,7 +71,9 @@ async def check_lateness(node: NodeState) -> None:
         return
     now, late = node.clock.date(), {}
     for lock in await node.store.jobs.read(list(limits), _HEALTH):
-        if not lock["paused"] and (now - _last_good(lock)).total_seconds() > limits[lock["_id"]]:
+        # After a pause the job gets its whole time again, or resuming it would page somebody.
+        watched_since = max(_last_good(lock), lock.get("resumed_at") or lock["created_at"])
+        if not lock["paused"] and (now - watched_since).total_seconds() > limits[lock["_id"]]:
             late[_late_id(lock)] = lock
     for alert_id in set(late) - await node.store.alerts.known(list(late)):
         since = late[alert_id].get("last_success_at")

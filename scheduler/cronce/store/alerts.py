@@ -37,12 +37,13 @@ class Alerts:
         return await self._alerts.count_documents({"job": job, "event": event, "created_at": {"$gte": since}})
 
     async def oldest_unsent(self) -> list[Doc]:
-        """One for each job, so that a recovery never overtakes its failure."""
+        """Oldest first: for each job, one alert for each set of receivers that is still owed any."""
         stages: list[Doc] = [
             {"$match": {"next_try_at": {"$exists": True}}},
             {"$sort": {"created_at": 1}},
-            {"$group": {"_id": "$job", "alert": {"$first": "$$ROOT"}}},
+            {"$group": {"_id": ["$job", "$delivered"], "alert": {"$first": "$$ROOT"}}},
             {"$replaceWith": "$alert"},
+            {"$sort": {"created_at": 1}},
         ]
         return await (await self._alerts.aggregate(stages, hint="next_try_at_1")).to_list()
 
