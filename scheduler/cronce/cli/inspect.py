@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job.")]
 _STATUS = ("JOB", "STATUS", "NODE", "LAST RUN", "NEXT SLOT", "SCHEDULE")
+_SPARE_IN_STATUS = ("SCHEDULE", "NODE")
 _NO_JOBS = "No jobs yet. They appear when a node joins this database."
 
 
@@ -39,7 +40,7 @@ def _print_status(page: Row, as_json: bool) -> None:
     if as_json:
         print_json(page["jobs"])
     elif page["jobs"]:
-        print_table(_STATUS, [_status_row(job, page["now"]) for job in page["jobs"]])
+        print_table(_STATUS, [_status_row(job, page["now"]) for job in page["jobs"]], _SPARE_IN_STATUS)
     else:
         say(_NO_JOBS)
 
@@ -63,15 +64,17 @@ async def _watch(store: "Store", as_json: bool) -> None:
             try:
                 page = await jobs.status(store, limit=max(screen.height - 3, 5) if redraw else None)
             except StoreError as error:
-                live.update(Text(explain(error), "red"), refresh=True) if redraw else output.note(
-                    explain(error)
-                )
+                if redraw:
+                    live.update(Text(explain(error), "red"), refresh=True)
+                else:
+                    output.note(explain(error))
             else:
                 if redraw:
                     counts = ", ".join(f"{count:,} {name}" for name, count in page["counts"].items() if count)
                     rows = [_status_row(job, page["now"]) for job in page["jobs"]]
                     heading = Text(f"{second(page['now'])}  {counts or _NO_JOBS}\n")
-                    live.update(Group(heading, output.table(_STATUS, rows)), refresh=True)
+                    table = output.table(_STATUS, rows, _SPARE_IN_STATUS, screen.width)
+                    live.update(Group(heading, table), refresh=True)
                 else:
                     _print_status(page, as_json)
                     print(flush=True)
@@ -120,21 +123,24 @@ def history(
     if as_json:
         print_json(found)
     elif found:
+        # The id of a slot's run names its job.
+        with_job = job is None and not all(run["run_id"].startswith(f"{run['job']}@") for run in found)
         print_table(
-            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "ITEM", "REASON"), map(_history_row, found)
+            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "ITEM", "REASON"),
+            (_history_row(run, with_job) for run in found),
+            spare=("STARTED", "ITEM", "TOOK", "NODE"),
         )
     else:
         say("No runs yet.")
 
 
-def _history_row(run: Row) -> Sequence[Cell]:
+def _history_row(run: Row, with_job: bool) -> Sequence[Cell]:
     started, finished = run["started_at"], run["finished_at"]
     took = duration((finished - started).total_seconds()) if started and finished else None
     state = styled(run["state"], f"{run['state']} ({run['count']:,} slots)" if run["count"] > 1 else None)
-    job = None if run["run_id"].startswith(f"{run['job']}@") else run["job"]
     return (
         run["run_id"],
-        job,
+        run["job"] if with_job else None,
         state,
         run["node"],
         second(started),
@@ -157,16 +163,18 @@ def logs(
     if follow:
         write = (lambda _: None) if as_json else output.write_output
         target = on_cluster(uri, config, lambda store: runs.follow(store, target, write))["run_id"]
-        if not as_json:
-            return
     run = on_cluster(uri, config, lambda store: runs.logs(store, target))
     if as_json:
-        print_json(run)
-    elif run["output"]:
+        return print_json(run)
+    if not follow:
         output.write_output(run["output"])
-    else:
-        ending = ": ".join(filter(None, (run["state"], run["reason"])))
+    if sys.stdout.isatty() and run["output"][-1:] not in ("", "\n"):
+        print()
+    ending = ": ".join(filter(None, (run["state"].replace("_", " "), run["reason"])))
+    if not run["output"]:
         output.note(f"{run['run_id']} has no output ({ending}).")
+    elif run["state"] != "succeeded":
+        output.note(f"{run['run_id']} {'is still ' if run['state'] == 'running' else ''}{ending}")
 
 
 def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None) -> None:
@@ -179,7 +187,9 @@ def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpti
     if not found:
         return say("No node is alive.")
     print_table(
-        ("NODE", "STATE", "RUNNING", "JOBS", "TAGS", "CLOCK", "CONFIG", "HOST", "PID"), map(_node_row, found)
+        ("NODE", "STATE", "RUNNING", "JOBS", "TAGS", "CLOCK", "CONFIG", "HOST", "PID"),
+        map(_node_row, found),
+        spare=("PID", "HOST", "JOBS"),
     )
     for node in found:
         if node["config_error"]:
@@ -225,18 +235,21 @@ def tasks(
         return say("No such tasks.")
     rows = [
         (
-            *(
-                task["task_id"],
-                task["job"],
-                task["kind"],
-                styled(task["state"]),
-                str(task["attempt"]),
-                task["group"],
-            ),
-            *(brief(task["payload"] if task["item"] is None else task["item"], 40), brief(task["reason"])),
+            task["task_id"],
+            task["job"],
+            task["kind"],
+            styled(task["state"]),
+            str(task["attempt"]),
+            task["group"],
+            brief(task["payload"] if task["item"] is None else task["item"], 40),
+            brief(task["reason"]),
         )
         for task in found
     ]
-    print_table(("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "GROUP", "INPUT", "REASON"), rows)
+    print_table(
+        ("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "GROUP", "INPUT", "REASON"),
+        rows,
+        spare=("KIND", "GROUP", "INPUT"),
+    )
     if len(found) == limit:
         output.note(f"That is the first {counted(limit, 'task')}; --limit shows more.")

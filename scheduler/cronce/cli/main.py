@@ -1,5 +1,7 @@
 """The `cronce` command: its list of commands, and what becomes of errors."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -46,6 +48,9 @@ def _cronce(
 
 
 def main() -> None:
+    # Most of a command's time goes on imports, which make many objects and no garbage.
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -95,10 +95,9 @@ def start(
 
         web = WebServer(http, os.environ.get("CRONCE_HTTP_TOKEN") or None, found)
     logs.set_up(log_format, log_level, "NO_COLOR" not in os.environ)
-    # A collection in the middle of a burst would make its jobs late, so make them rare and short.
+    # A collection in the middle of a burst would make its jobs late, so keep them short.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
 
     async def run() -> None:
         await _serve(RunningNode(name or socket.gethostname(), tag or [], loaded, found, timeout), web)

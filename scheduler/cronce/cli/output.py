@@ -24,6 +24,8 @@ _STYLES = {
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
 _MOST_RICH_ROWS = 500
+_GAP = 2
+_NARROWEST_WRAPPED = 18
 
 
 def print_json(value: object) -> None:
@@ -71,28 +73,41 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, highlight=False, markup=False, emoji=False)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], spare: Sequence[str] = ()) -> None:
     """Columns that are empty in every row are left out. In a pipe, nothing wraps."""
     rows = list(rows)
     if sys.stdout.isatty() and len(rows) <= _MOST_RICH_ROWS:
-        return console().print(table(headings, rows))
+        screen = console()
+        return screen.print(table(headings, rows, spare, screen.width))
     lines = [[text for text, _ in row] for row in _grid(headings, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> "Table":
+def table(
+    headings: Sequence[str], rows: Sequence[Sequence[Cell]], spare: Sequence[str], room: int
+) -> "Table":
+    """The last column wraps. Where that is not enough, the `spare` ones go, in their order."""
+    from rich.cells import cell_len
     from rich.table import Table
     from rich.text import Text
 
-    top, *body = _grid(headings, rows)
+    columns = {top[0]: body for top, *body in zip(*_grid(headings, rows), strict=True)}
+    widths = {name: max(len(name), *(cell_len(text) for text, _ in body)) for name, body in columns.items()}
+
+    def fits() -> bool:
+        *fixed, last = (widths[name] for name in columns)
+        return sum(fixed) + _GAP * len(fixed) + min(last, _NARROWEST_WRAPPED) <= room
+
+    for name in spare:
+        if not fits():
+            columns.pop(name, None)
     result = Table(box=None, pad_edge=False, header_style="bold")
-    for number, (heading, _) in enumerate(top):
+    for number, name in enumerate(columns, 1):
         # The first column is what people copy into the next command.
-        result.add_column(
-            heading, overflow="fold", no_wrap=number == 0 and all(len(r[0][0]) < 50 for r in body)
-        )
-    for row in body:
+        whole = number < len(columns) if fits() else number == 1 and widths[name] < room * 0.6
+        result.add_column(name, overflow="fold", no_wrap=whole)
+    for row in zip(*columns.values(), strict=True):
         result.add_row(*(Text(text, style) for text, style in row))
     return result
 

@@ -9,7 +9,7 @@ import typer
 
 from cronce.cli import options, output
 from cronce.cli.options import ConfigOption, JobArgument, JsonOption, PayloadOption, UriOption
-from cronce.config.files import find_config, require_config
+from cronce.config.files import find_config, require_config, yaml_files
 from cronce.errors import NotFoundError, UsageError
 from cronce.text import counted, did_you_mean, iso, relative, utc
 
@@ -23,9 +23,10 @@ _MOST_SLOTS = 100_000
 def init(config: ConfigOption = None) -> None:
     """Write a starter configuration."""
     path = find_config(config) or Path("cronce.yaml")
-    if path.is_dir() and not any(path.glob("*.y*ml")):
+    if (path.is_dir() or not (path.suffix or path.exists())) and not yaml_files(path):
         path /= "cronce.yaml"
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x") as file:
             file.write(Path(__file__).with_name("starter.yaml").read_text())
     except (FileExistsError, IsADirectoryError):

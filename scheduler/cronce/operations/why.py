@@ -26,7 +26,7 @@ async def why(store: Store, name: str) -> str:
     sentences += _disagreement(lock, members)
     if waiting := sum([await store.tasks.count(state, name) for state in ("ready", "blocked")]):
         sentences.append(f"It has {counted(waiting, 'task')} in its queue.")
-    if pending := await store.tasks.count("pending", name) - ("task" in lock.get("run", {})):
+    if (pending := await store.tasks.count("pending", name) - ("task" in lock.get("run", {}))) > 0:
         sentences.append(f"It has {counted(pending, 'task')} waiting for its lock.")
     if aside := await store.tasks.count("set_aside", name):
         sentences.append(f"It has {counted(aside, 'task')} set aside; see `cronce tasks`.")
