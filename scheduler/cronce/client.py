@@ -112,6 +112,10 @@ class Client:
         """Run it again; of a fan-out, only the failed items. Returns the task's id."""
         return self._call(retry.retry, run_id)
 
+    def retry_set_aside(self, job: str) -> list[str]:
+        """Queue all the job's set-aside messages again. Returns their ids."""
+        return self._call(retry.retry_set_aside, job)
+
     def wait(self, task_id: str, timeout: float | None = None) -> Row:
         """Block until the task has ended, and return its last run."""
         return self._call(tasks.wait, task_id, timeout)

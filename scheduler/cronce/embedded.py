@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import os
 import socket
+import sys
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -31,12 +32,8 @@ class Node:
         tags: Iterable[str] = (),
         shutdown_timeout: float | None = None,
     ) -> None:
-        self._config, self._uri, self._name, self._shutdown_timeout = (
-            config,
-            mongo_uri,
-            name,
-            shutdown_timeout,
-        )
+        self._config, self._uri = config, mongo_uri
+        self._name, self._shutdown_timeout = name, shutdown_timeout
         self._tags = [tags] if isinstance(tags, str) else list(tags)
         self._running: tuple[int, threading.Thread, asyncio.AbstractEventLoop, RunningNode] | None = None
 
@@ -49,7 +46,7 @@ class Node:
 
     def start(self) -> None:
         """Raises for a bad configuration. It does not wait for MongoDB, which the node keeps trying."""
-        if self._running and self._running[0] == os.getpid():
+        if _in_worker() or (self._running and self._running[0] == os.getpid()):
             return
         path = require_config(self._config).absolute()
         loaded, uri = Loaded.read(path), find_uri(self._uri, path, for_node=True)
@@ -82,3 +79,9 @@ class Node:
         with suppress(RuntimeError):  # It has already stopped by itself.
             loop.call_soon_threadsafe(node.stop)
         thread.join()
+
+
+def _in_worker() -> bool:
+    """A job may import the module that starts the node. Each new node would start workers that do too."""
+    spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+    return spec is not None and spec.name == "cronce.runners.worker"

@@ -77,7 +77,12 @@ def cluster(mongod, webhook, mailbox):
     mail = f"mailto://127.0.0.1:{mailbox.port}?from=cronce@example.com&to=ops@example.com"
     chats = [webhook.url("markup?format=markdown"), f"mmost://127.0.0.1:{webhook.server_port}/chat"]
     jobs = {
-        "streak": {"every": "1s", "description": "Copies the orders", "command": "test ! -e broken"},
+        "streak": {
+            "every": "1s",
+            "catchup": "all",
+            "description": "Copies the orders",
+            "command": "test ! -e broken",
+        },
         **{name: {} for name in ("flapping", "reminded", "patient", "hopeless")},
         "retried": {"command": "test $CRONCE_ATTEMPT = 2", "retries": 1, "retry_delay": 0},
         "slow": {"command": "sleep 600", "timeout": "200ms"},

@@ -97,13 +97,14 @@ def start_running(cluster, client, job):
 def test_status_puts_failing_late_and_running_jobs_first(cluster, client):
     client.wait(client.trigger("x-failing"), 60)
     run = start_running(cluster, client, "z-running")
-    wait_for(lambda: [row["job"] for row in client.status()[:2]] == ["x-failing", "y-late"])
+    wait_for(lambda: "It is late" in client.why("y-late"))
 
     heading, *lines = cluster.cli("status").stdout.splitlines()
     assert heading.split()[:3] == ["JOB", "STATUS", "NODE"]
-    assert [line.split()[:2] for line in lines[:2]] == [["x-failing", "failing"], ["y-late", "late"]]
+    # Those with a slot every second can be running, or have missed one.
+    steady = [line.split()[:2] for line in lines if not line.startswith(("tick", "guarded"))]
+    assert steady[:3] == [["x-failing", "failing"], ["y-late", "late"], ["z-running", "running"]]
     rows = {row["job"]: row for row in cluster.json("status")}
-    assert list(rows).index("z-running") < list(rows).index("followed")
     expected = {"status": "running", "owner": run["node"], "version": run["fence"], "paused": False}
     assert expected.items() <= rows["z-running"].items()
     assert (rows["x-failing"]["last_state"], rows["x-failing"]["owner"]) == ("failed", None)

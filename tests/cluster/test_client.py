@@ -29,8 +29,9 @@ print(client.wait(client.enqueue("echo", "after"), 60)["output"])
 @pytest.fixture(scope="module")
 def cluster(mongod):
     with Cluster(mongod) as cluster:
-        cluster.write({"echo": {"command": "cat"}})
-        cluster.start("a")
+        jobs = {"echo": {"command": "cat"}, "picky": {"command": "test -e mended"}}
+        cluster.write(jobs | {"asking": {"command": [sys.executable, "-m", "cronce", "why", "echo"]}})
+        cluster.start("a", "--mongo-uri", cluster.uri, env={"CRONCE_MONGO_URI": ""})
         yield cluster
 
 
@@ -49,6 +50,21 @@ def test_threads_share_a_client_which_connects_again_after_closing(cluster):
         (run,) = client.history("echo", limit=1)
         assert run["finished_at"].utcoffset().total_seconds() == 0
         assert client.logs(run["run_id"]).isdigit()
+
+
+def test_set_aside_messages_can_be_listed_and_retried(cluster):
+    with cronce.Client(cluster.uri) as client:
+        task = client.enqueue("picky")
+        assert client.wait(task, 60)["state"] == "failed"
+        assert [row["task_id"] for row in client.tasks("picky", state="set_aside")] == [task]
+        (cluster.folder / "mended").touch()
+        (again,) = client.retry_set_aside("picky")
+        assert client.wait(again, 60)["state"] == "succeeded"
+
+
+def test_a_job_finds_the_cluster_of_a_node_that_was_given_its_uri_as_a_flag(cluster):
+    with cronce.Client(cluster.uri) as client:
+        assert client.wait(client.trigger("asking"), 60)["output"].startswith("echo is idle")
 
 
 def test_mistakes_raise_cronce_s_own_errors(cluster):

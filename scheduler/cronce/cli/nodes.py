@@ -88,6 +88,7 @@ def start(
         raise UsageError(f"--name {name[:80]!a}: give 1 to 200 printable characters")
     timeout = None if shutdown_timeout is None else options.seconds(shutdown_timeout, "--shutdown-timeout")
     found = find_uri(uri, config, for_node=True)
+    os.environ["CRONCE_MONGO_URI"] = found  # For jobs that use `cronce.Client` or the command line.
     loaded = Loaded.read(require_config(config))
     web = None
     if http is not None:

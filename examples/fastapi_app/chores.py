@@ -1,0 +1,12 @@
+"""The jobs. They run in worker processes of their own, which need not import the web application."""
+
+import cronce
+
+
+def note_slot(ctx: cronce.Context) -> None:
+    with open("slots.log", "a") as log:
+        log.write(f"{ctx.slot.isoformat()} {ctx.node}\n")
+
+
+def welcome(ctx: cronce.Context) -> None:
+    print(f"Welcome, {ctx.payload['address']}")

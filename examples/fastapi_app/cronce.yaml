@@ -1,0 +1,10 @@
+jobs:
+  note-slot:
+    description: Writes one line a second to slots.log, however many web workers there are
+    every: 1s
+    call: chores:note_slot
+
+  welcome:
+    description: Queued by POST /signups
+    call: chores:welcome
+    retries: 3
