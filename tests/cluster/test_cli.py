@@ -14,6 +14,7 @@ import pytest
 
 from cronce import Client
 from cronce.operations.control import whoami
+from tests.support import servers
 from tests.support.cluster import CRONCE, Cluster
 from tests.support.waiting import wait_for
 
@@ -293,3 +294,18 @@ def test_doctor_passes_a_sound_machine_and_names_each_job_that_cannot_start(clus
     assert {check for check in found if found[check] == "failed"} == {f"job {job}" for job in list(jobs)[:5]}
     assert found["job elsewhere"] == "warning"
     assert not (cluster.folder / "doctor-ran-it").exists()
+
+
+def test_doctor_tells_a_refused_login_from_a_user_who_may_only_read(cluster):
+    def failure(uri):
+        result = cluster.cli("doctor", "--json", "-c", CONFIG, env={"CRONCE_MONGO_URI": uri}, check=False)
+        assert "s3cret" not in result.stdout + result.stderr
+        (found,) = (found for found in json.loads(result.stdout) if found["result"] == "failed")
+        return f"{found['check']}: {found['detail']}"
+
+    with servers.secured() as server:
+        reader = server.add_user("cronce", ("read",))
+        assert re.match(r"permissions: .* readWrite role", failure(reader))
+        assert failure(reader.replace("s3cret", "s3cret-not")).startswith(
+            "mongodb: MongoDB refused the login"
+        )

@@ -1,10 +1,13 @@
-"""The pages on configuration keep up with the code."""
+"""The pages on configuration and commands keep up with the code."""
 
 import re
 from pathlib import Path
 
 import pytest
+import typer
 
+from cronce import Client
+from cronce.cli.main import app
 from cronce.config import models
 from cronce.config.crontab import import_crontab
 from cronce.config.load import load_config
@@ -29,11 +32,23 @@ def test_every_key_has_a_row():
     assert keys - set(rows) == {"notify"}
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "schedules.md", "crontab.md"])
+@pytest.mark.parametrize("page", ["configuration.md", "schedules.md", "crontab.md", "alerts.md", "python.md"])
 def test_the_examples_load_without_warnings(page, tmp_path):
     [example] = examples(page, "yaml")
     (tmp_path / "cronce.yaml").write_text(example)
     assert load_config(tmp_path, {}).warnings == []
+
+
+def test_every_command_and_option_is_described():
+    page, commands = (DOCS / "commands.md").read_text(), typer.main.get_command(app).commands
+    options = {flag for command in commands.values() for option in command.params for flag in option.opts}
+    assert set(commands) - set(re.findall(r"^\| `(\w+)", page, re.MULTILINE)) == set()
+    assert {flag for flag in options if flag.startswith("--")} - set(re.findall(r"--[\w-]+", page)) == set()
+
+
+def test_every_method_of_the_client_is_described():
+    page = (DOCS / "python.md").read_text()
+    assert [name for name in vars(Client) if not name.startswith("_") and f"`{name}(" not in page] == []
 
 
 def test_the_import_shown_is_the_real_one():
