@@ -29,6 +29,7 @@ JOBS = {
         "for_each": ["quick", "bad", "slow"],
         "command": f"case $CRONCE_ITEM in bad) exit 4;; slow) {until('finish')};; esac",
     },
+    "patient": {"command": "false", "retries": 1, "retry_delay": "1h"},
     "picky": {"command": "test -e mended"},
     "timed": {"command": 'sleep "$CRONCE_PAYLOAD"'},
     "markup: é": {"command": 'echo "$CRONCE_PAYLOAD"; false', "description": MARKUP},
@@ -61,7 +62,7 @@ def test_a_job_shows_its_schedule_in_words_and_its_outcomes_as_they_come(site, v
     expect(row(page, "flaky")).to_contain_text("no runs yet")
     runs = [site.run("flaky", payload) for payload in (1, 1, 0)]
     expect(row(page, "flaky").locator(".strip a")).to_have_class(["succeeded", "succeeded", "failed"])
-    expect(row(page, "flaky")).to_contain_text(f"free, last on {NODE}")
+    expect(row(page, "flaky")).to_contain_text(f"idle, last on {NODE}")
 
     page.get_by_role("link", name="Failing").click()
     expect(row(page, "annual")).to_have_count(0)
@@ -109,10 +110,12 @@ def test_a_retry_waits_while_its_job_is_paused_and_then_turns_into_its_run(site,
 def test_a_fan_out_shows_its_progress_and_its_failed_items(site, shared_cluster, visit):
     page = visit(site, f"/tasks/{site.do('/api/jobs/spread/trigger')['task_id']}")
     expect(page.get_by_role("heading", name="2 of 3 items done, 1 failed")).to_be_visible()
-    expect(page.locator("tbody tr")).to_contain_text('"bad" exit code 4')
+    expect(page.locator("tbody tr")).to_contain_text('item "bad": exit code 4')
     (shared_cluster.folder / "finish").touch()
     expect(page.get_by_role("progressbar")).to_have_attribute("aria-valuenow", "3")
     expect(page.get_by_role("button", name="Retry the failed items")).to_be_visible()
+    page.goto("/timeline?job=spread")
+    expect(page.locator(".track rect")).to_have_class(["succeeded", "succeeded", "failed"])
 
 
 def test_a_job_page_says_why_and_plots_durations_to_scale(site, shared_cluster, visit):
@@ -134,6 +137,8 @@ def test_a_message_that_was_set_aside_is_retried_from_its_queue(site, shared_clu
     expect(row(page, task)).to_contain_text(re.compile(r'set aside.*\{"order": 7\}exit code 1', re.DOTALL))
     expect(row(page, "picky").locator('[data-label="Set aside"]')).to_have_text("1")
     (shared_cluster.folder / "mended").touch()
+    detail = visit(site, f"/tasks/{task}")
+    expect(detail.locator("pre")).to_have_text('{"order": 7}')
     press(page, f"Retry {task}")
     expect(page.locator(".empty")).to_contain_text("No task is waiting")
     assert site.finish(task)["state"] == "succeeded"
@@ -164,6 +169,27 @@ def test_rows_do_not_move_under_the_pointer(site, visit):
     page.locator("h1").hover()
     expect(page.locator("tbody th")).to_have_text(["zebra-2", "zebra-1", "zebra-3"])
     site.do("/api/jobs/zebra-2/resume")
+
+
+def test_a_page_can_be_held_still(site, browser):
+    with browser.new_context(base_url=site.url) as context:
+        page = context.new_page()
+        page.clock.install()
+        page.goto("/jobs/zebra-1")
+        press(page, "Live")
+        page.evaluate("asked = 0; ask = fetch; fetch = (...given) => (asked++, ask(...given)); null")
+        page.clock.fast_forward(10_000)
+        assert page.evaluate("asked") == 0
+        press(page, "Held")
+        assert page.evaluate("asked") >= 1
+
+
+def test_a_button_that_is_refused_says_why(site, visit):
+    site.do("/api/jobs/patient/trigger")
+    (failed,) = wait_for(lambda: site.read("/api/runs", job="patient", state="failed"))
+    page = visit(site, f"/runs/{failed['run_id']}")
+    press(page, "Retry this run")
+    expect(page.get_by_role("status")).to_contain_text("has an attempt to come")
 
 
 def every_page(site):

@@ -61,3 +61,22 @@ def test_ten_thousand_jobs_are_reached_by_search_and_paging(cluster, visit):
     expect(names.last).to_have_text("job-9999")
     assert len(site.get("/metrics").text.splitlines()) < 3000
     site.close()
+
+
+def test_a_crowded_timeline_keeps_long_runs_and_failures_in_sight(cluster, visit):
+    quick = {f"quick-{n}": cluster.ledger.async_call() for n in range(12)}
+    cluster.write(quick | {"long": {"command": "sleep 600"}, "worst": {"command": "false"}})
+    site = Site(cluster)
+    site.do("/api/jobs/long/trigger")
+    wait_for(lambda: cluster.runs("long"))
+    for name in quick:
+        site.do(f"/api/jobs/{name}/enqueue", {"payloads": [*range(90)]})
+    wait_for(lambda: cluster.db.runs.count_documents({"state": "succeeded"}) == 12 * 90, 120)
+    site.run("worst")
+    page = visit(site, "/timeline")
+    expect(page.get_by_text("only as far as the newest 1,000 runs")).to_be_visible()
+    expect(page.locator('[data-key="long"] rect')).to_have_class(["running"])
+    expect(page.locator('[data-key="worst"] rect')).to_have_class(["failed"])
+    expect(page.get_by_role("region", name="a").locator(".track")).to_have_count(10)
+    expect(page.locator(".track").last).to_contain_text("other jobs")
+    site.close()

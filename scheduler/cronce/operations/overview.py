@@ -1,7 +1,9 @@
 """What the dashboard shows beyond the other operations."""
 
+import json
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import Any
 
 from cronce.operations import jobs, runs, tasks
 from cronce.operations.lookup import job_named
@@ -53,10 +55,12 @@ async def timeline(store: Store, job: str | None, since: datetime, most: int) ->
         since = max(since, oldest)
         names = [job] if job else await store.overview.locked_across(oldest, _MOST_LONG_RUNS)
         records += await store.overview.latest_of_each(names, 2)
+    # A fan-out is on no node while it lasts; its items are.
+    placed = [record for record in records if record["node"] and "total" not in record]
     overlapping = {
         record["_id"]: _brief(record)
-        for record in records
-        if record["node"] and record["started_at"] and (record["finished_at"] or since) >= since
+        for record in placed
+        if record["started_at"] and (record["finished_at"] or since) >= since
     }
     return {"runs": list(overlapping.values()), "since": since}
 
@@ -74,6 +78,13 @@ async def task(store: Store, task_id: str) -> Doc:
     # A message that was queued again still has the record of its last attempt.
     run_id = record.get("run_id") if record and (ended or record["state"] == "running") else None
     return {"task_id": task_id, "job": stored.get("job"), "ended": ended, "run_id": run_id}
+
+
+async def payload_of(store: Store, run_id: str) -> Any:
+    """What the run's task was given, if anything."""
+    (record,) = await store.runs.read([run_id]) or [{}]
+    stored = await store.tasks.get(record["task"]) if "task" in record else None
+    return json.loads((stored or {}).get("payload", "null"))
 
 
 def _brief(record: Doc) -> Doc:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from cronce.store.connection import Database, Doc
 
-_BRIEF = dict.fromkeys(("job", "state", "count", "slot", "node", "started_at", "finished_at"), True)
+_BRIEF = dict.fromkeys(("job", "state", "count", "slot", "node", "started_at", "finished_at", "total"), True)
 
 
 class Overview:

@@ -24,7 +24,7 @@ _RUNS_PLOTTED = 60
 _RUNS_IN_TIMELINE = 1000
 _TASKS_LISTED = 50
 _NEWS = timedelta(minutes=15)
-_SHORTEST_AXIS = timedelta(minutes=1)
+_USUAL_AXIS, _SHORTEST_AXIS = timedelta(minutes=1), timedelta(seconds=1)
 
 router = APIRouter(include_in_schema=False)
 
@@ -72,7 +72,8 @@ async def runs_page(
 async def run_page(request: Request, cluster: Cluster, run_id: str) -> Response:
     run = await cluster.call(runs.run, run_id)
     failed = await cluster.call(runs.failed_items, run_id) if run["progress"] else []
-    return render(request, "run.html", now=await cluster.call(overview.now), run=run, failed_items=failed)
+    payload, now = await cluster.call(overview.payload_of, run_id), await cluster.call(overview.now)
+    return render(request, "run.html", now=now, run=run, payload=payload, failed_items=failed)
 
 
 @router.get("/tasks/{task_id}")
@@ -93,7 +94,7 @@ async def timeline_page(
     live, now = await cluster.call(nodes.nodes), await cluster.call(overview.now)
     # A young cluster's runs are not squeezed against the right edge.
     first = min((run["started_at"] for run in found["runs"]), default=asked)
-    since = max(found["since"], min(first, now - _SHORTEST_AXIS))
+    since = min(max(found["since"], min(first, now - _USUAL_AXIS)), now - _SHORTEST_AXIS)
     states = {node["name"]: node["state"] for node in live}
     lanes: dict[str, list[charts.Row]] = {name: [] for name in states}
     lanes |= charts.lanes(found["runs"], since, now)

@@ -92,7 +92,9 @@ async function act(button) {
     const answer = await fetch(here(post), { method: "POST", signal: AbortSignal.timeout(PATIENCE_MS) });
     const result = answer.status === 204 ? {} : await answer.json();
     if (!answer.ok) toast(result.error, { failed: true });
-    else toast(result.cancelled === 0 ? "It had already ended." : done, { task: result.task_id });
+    else if (result.cancelled === 0) toast("It had already ended.");
+    else if (result.task_ids?.length === 0) toast("No message is set aside. Failed items are retried from their run's page.");
+    else toast(done, { task: result.task_id });
   } catch {
     toast("The node did not answer, so this may or may not have happened.", { failed: true });
   }
