@@ -98,6 +98,10 @@ class Runs:
             writes.append(UpdateOne(match, {"$set": ending, "$setOnInsert": base}, upsert=True))
         async with self._runs.database.client.start_session() as session:
             beaten = await duplicates(self._runs.bulk_write(writes, ordered=False, session=session))
+            if beaten:
+                # An upsert is also refused when the run's announcement lands at the same moment.
+                again = self._runs.bulk_write([writes[n] for n in beaten], ordered=False, session=session)
+                beaten = [beaten[index] for index in await duplicates(again)]
             ids = [rest[index][0].run_id for index in beaten]
             stored = (
                 await self._runs.find({"_id": {"$in": ids}}, _NO_OUTPUT, session=session).to_list()
