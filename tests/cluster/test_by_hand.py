@@ -1,11 +1,14 @@
 """`trigger`, `backfill` and `retry`, which wait for the job's lock."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from cronce import Client
 from cronce.errors import CronceError, UsageError
+from cronce.operations.connection import Connection
+from cronce.operations.tasks import queues
 from tests.cluster.task_jobs import obedient, unfinished
 from tests.support.waiting import wait_for
 
@@ -68,6 +71,23 @@ def test_many_triggers_run_once_each_in_order_and_wait_while_the_job_is_paused(c
     starts = cluster.ledger.starts("job")
     assert [start.payload for start in starts] == list(range(12))
     assert {start.node for start in starts} == {"a", "b"}
+
+
+def test_a_trigger_that_holds_the_lock_counts_as_running_and_not_as_waiting(cluster, client):
+    async def backlog():
+        connection = Connection(cluster.uri, 15)
+        (row,) = await connection.call(queues)
+        await connection.close()
+        return row["running"], row["waiting"], row["oldest_ready_at"]
+
+    cluster.write({"job": obedient(cluster)})
+    cluster.start("a")
+    client.trigger("job", {"until": "never"})
+    wait_for(cluster.ledger.starts)
+    assert asyncio.run(backlog()) == (1, 0, None)
+    client.trigger("job")
+    (second,) = client.tasks(state="waiting")
+    assert asyncio.run(backlog()) == (1, 1, second["ready_at"])
 
 
 def test_backfill_runs_past_slots_oldest_first_as_numbered_attempts(cluster, client):

@@ -319,6 +319,19 @@ def test_one_follower_when_the_expander_dies_halfway(cluster, client):
     assert [run["state"] for run in cluster.runs("wide", is_item=False)] == ["lost", "succeeded"]
 
 
+def test_a_sealed_list_is_not_made_again_when_its_expander_dies(cluster, client):
+    with_summary(cluster, lease="5s", for_each={"shards": 20})
+    proxy = cluster.proxy()
+    doomed = cluster.start("a", proxy=proxy)
+    release = proxy.delay_requests(matching=(b"update", b"tasks", b"held"))
+    client.trigger("wide")
+    wait_for(lambda: release.hits)
+    doomed.lose_host()
+    cluster.start("b")
+    assert_one_summary_after_all(cluster, 20)
+    assert [run["state"] for run in cluster.runs("wide", is_item=False)] == ["succeeded"]
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_a_hundred_thousand_items_run_once_each_and_have_one_follower(cluster, client):

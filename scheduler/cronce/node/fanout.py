@@ -92,7 +92,7 @@ async def advance(node: NodeState, lock: Doc, session: Session) -> Ended | None:
         if await store.tasks.cancel_waiting(ours, ("held", "ready"), finish):
             node.signals.waiting.wake()
         await store.tasks.cancel_running(ours, claim.cancel)
-    elif await store.items.release_some(claim.job, claim.run_id, now):
+    elif _ours_to_release(node, lock) and await store.items.release_some(claim.job, claim.run_id, now):
         node.ring()
         return None
     if await store.items.any_open(claim.run_id, session):
@@ -108,6 +108,12 @@ async def advance(node: NodeState, lock: Doc, session: Session) -> Ended | None:
         await store.items.mark_redone(claim.details["redo"])
     claim.announced = True
     return claim, ending | {key: record[key] for key in ("node", "started_at") if key in record}
+
+
+def _ours_to_release(node: NodeState, lock: Doc) -> bool:
+    """It falls to the node that stored the items, while it lives: all would write the same chunk."""
+    expander = lock.get("last_owner")
+    return expander == node.name or all(lease["name"] != expander for lease in node.members.live)
 
 
 async def discard_strays(node: NodeState) -> None:

@@ -25,18 +25,26 @@ STATES = {
 async def queues(store: Store) -> list[Doc]:
     """For each job with tasks: how many are `waiting`, `running` and `set_aside`, and `oldest_ready_at`."""
     rows: dict[str, Doc] = {}
+    under_way = await _under_way(store)
     for shown, stored in STATES.items():
         for state in stored:
             for job in await store.tasks.jobs_with(state):
                 row = rows.setdefault(job, {"job": job, **dict.fromkeys(STATES, 0), "oldest_ready_at": None})
                 row[shown] += await store.tasks.count(state, job)
-                for task in await store.tasks.oldest(state, job, 1) if state in ("pending", "ready") else []:
-                    row["oldest_ready_at"] = min(task["ready_at"], row["oldest_ready_at"] or task["ready_at"])
-    for lock in await store.jobs.read(list(rows), ["run.task"]):
-        if "task" in lock.get("run", {}) and rows[lock["_id"]]["waiting"]:
-            rows[lock["_id"]]["waiting"] -= 1
-            rows[lock["_id"]]["running"] += 1
+                oldest = await store.tasks.oldest(state, job, 2) if state in ("pending", "ready") else []
+                times = [task["ready_at"] for task in oldest if task["_id"] != under_way.get(job)]
+                row["oldest_ready_at"] = min(filter(None, [*times, row["oldest_ready_at"]]), default=None)
+    for job in under_way.keys() & rows.keys():
+        if rows[job]["waiting"]:
+            rows[job]["waiting"] -= 1
+            rows[job]["running"] += 1
     return [rows[job] for job in sorted(rows)]
+
+
+async def _under_way(store: Store) -> dict[str, str]:
+    """By job, the task that holds its lock. It is stored as `pending` until its run ends."""
+    locks = await store.jobs.read(await store.tasks.jobs_with("pending"), ["run.task"])
+    return {lock["_id"]: lock["run"]["task"] for lock in locks if "task" in lock.get("run", {})}
 
 
 async def listing(
@@ -49,8 +57,7 @@ async def listing(
         raise UsageError(f"the limit is {limit}, and must be from 1 to {runs.MOST_RUNS:,}")
     if job is not None:
         await job_named(store, job)
-    locks = await store.jobs.read(await store.tasks.jobs_with("pending"), ["run.task"])
-    under_way = {lock.get("run", {}).get("task") for lock in locks}
+    under_way = set((await _under_way(store)).values())
     found: list[tuple[str, Doc]] = []
     for shown, stored in STATES.items():
         for one in stored:
