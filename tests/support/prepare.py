@@ -27,6 +27,7 @@ def fetch_compose() -> Path:
 _SYSTEM_PACKAGES: dict[str, Callable[[], object]] = {
     "libfaketime": find_libfaketime,
     "chromium": find_chromium,
+    "systemd": lambda: shutil.which("systemd-analyze"),
 }
 
 
