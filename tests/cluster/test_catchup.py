@@ -3,7 +3,10 @@
 import time
 from datetime import timedelta
 
+import pytest
+
 from tests.support.history import assert_promises_kept, backdate
+from tests.support.proxy import command
 from tests.support.waiting import wait_for
 
 HOUR, DAY = 3600, 86400
@@ -68,6 +71,19 @@ def test_each_catchup_mode_deals_with_overdue_slots_as_documented(cluster):
     assert_promises_kept(cluster, *jobs, every=HOUR)
 
 
+def test_a_job_catches_up_even_if_recording_missed_slots_takes_longer_than_its_interval(cluster):
+    cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
+    cluster.start("a").stop()
+    backdate(cluster, "job", 10)
+    proxy = cluster.proxy()
+    proxy.delay_requests(1.2, command("update", "job_locks", b"$push"))
+    cluster.start("a", proxy=proxy)
+
+    cluster.ledger.wait_for_starts("job", 2, timeout=30)
+    assert_promises_kept(cluster, "job")
+
+
+@pytest.mark.slow
 def test_with_catchup_all_new_slots_queue_behind_the_backlog(cluster):
     cluster.write({"job": {"every": "4s", "catchup": "all", **cluster.ledger.async_call(seconds=0.4)}})
     cluster.start("a").stop()

@@ -71,7 +71,9 @@ def by_swapped_link(cluster, document):
     (cluster.folder / "link").replace(cluster.folder / "live")
 
 
-@pytest.mark.parametrize("replace", [by_rename, in_place, by_swapped_link])
+@pytest.mark.parametrize(
+    "replace", [by_rename, by_swapped_link, pytest.param(in_place, marks=pytest.mark.slow)]
+)
 def test_a_replaced_file_is_reloaded_within_3_seconds_and_running_jobs_are_untouched(cluster, replace):
     gate = cluster.folder / "gate"
     running = {
@@ -143,6 +145,7 @@ def test_a_bad_or_missing_file_keeps_the_last_good_one_and_shows_in_nodes(cluste
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_a_job_that_is_disabled_and_enabled_again_owes_nothing_for_the_time_between(cluster):
     keys = {"every": "1s", "catchup": "all", "command": cluster.ledger.command()}
     cluster.write({"job": keys, "witness": keys})
@@ -177,6 +180,7 @@ def test_a_rolling_deploy_has_no_double_and_no_gap_and_an_old_node_that_restarts
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_when_the_last_node_of_a_new_release_leaves_the_old_one_takes_over(cluster):
     old, new = release(cluster, "old"), release(cluster, "new", every="2s")
     cluster.start("steady", config=old)
@@ -191,6 +195,7 @@ def test_when_the_last_node_of_a_new_release_leaves_the_old_one_takes_over(clust
     assert cluster.ledger.doubles() == []
 
 
+@pytest.mark.slow
 def test_an_outage_in_the_middle_of_a_rollout_does_not_reverse_it(cluster):
     proxies = {"old": cluster.proxy(), "new": cluster.proxy()}
     nodes = {}
@@ -212,6 +217,7 @@ def test_an_outage_in_the_middle_of_a_rollout_does_not_reverse_it(cluster):
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_a_definition_that_lands_after_its_node_has_died_does_not_stall_the_job(cluster):
     cluster.start("steady", config=release(cluster, "steady"))
     cluster.ledger.wait_for_starts("job", 2)

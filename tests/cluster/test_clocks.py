@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.support.history import assert_promises_kept
 from tests.support.processes import is_alive
 from tests.support.waiting import wait_for
@@ -31,6 +33,7 @@ def test_nodes_3_minutes_fast_and_slow_start_on_time_and_take_turns(cluster):
     assert_promises_kept(cluster, "job", every=2)
 
 
+@pytest.mark.slow
 def test_clocks_that_step_during_a_run_neither_stop_it_nor_take_its_lock(cluster):
     jobs = {
         "long": {"every": "1s", "timeout": "2m", "command": cluster.ledger.held()},
@@ -59,6 +62,7 @@ def test_clocks_that_step_during_a_run_neither_stop_it_nor_take_its_lock(cluster
     assert_promises_kept(cluster, "short", every=2)
 
 
+@pytest.mark.slow
 def test_a_clock_that_is_set_by_decades_does_not_stall_its_node(cluster):
     # With many timers, one of them is sure to ring before the node has noticed the step.
     jobs = {f"job-{n}": {"every": "1s", "jitter": "1s", **cluster.ledger.async_call()} for n in range(12)}

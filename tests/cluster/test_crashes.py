@@ -69,6 +69,7 @@ def test_a_frozen_nodes_job_is_dead_before_another_starts_and_on_waking_it_relea
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_while_its_node_is_frozen_stays_lost_and_keeps_what_the_node_reports(cluster):
     gate = cluster.folder / "gate"
     first, owner, other = two_nodes_and_a_long_run(
@@ -84,6 +85,7 @@ def test_a_run_that_ends_while_its_node_is_frozen_stays_lost_and_keeps_what_the_
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_a_node_that_restarts_under_its_name_recovers_what_its_former_self_held(cluster):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.held()}}, lease=LEASE)
     former = cluster.start("a")
@@ -168,6 +170,7 @@ def test_a_crash_between_a_failure_and_its_release_does_not_lose_the_retry(clust
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_a_crash_in_the_middle_of_a_recovery_is_recovered_too(cluster):
     cluster.write({"job": {"every": "1s", "on_lost": "rerun", "command": cluster.ledger.held()}})
     first = cluster.start("first")

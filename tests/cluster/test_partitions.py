@@ -17,6 +17,7 @@ def without_retries(cluster):
     return f"{cluster.uri}&retryWrites=false"
 
 
+@pytest.mark.slow
 def test_a_node_whose_claims_come_2_seconds_late_does_not_start_a_short_job_again(cluster):
     cluster.write({"job": {"every": "1s", "drift_guard": 0, **cluster.ledger.call(seconds=0.01)}})
     proxy = cluster.proxy()
@@ -41,7 +42,7 @@ def test_a_node_that_reads_the_lock_2_seconds_late_does_not_start_a_short_job_ag
     assert_promises_kept(cluster, "job", every=3)
 
 
-@pytest.mark.parametrize("outage", [Proxy.cut, Proxy.black_hole])
+@pytest.mark.parametrize("outage", [Proxy.black_hole, pytest.param(Proxy.cut, marks=pytest.mark.slow)])
 def test_a_node_that_is_cut_off_stops_its_run_before_another_starts_unless_told_to_continue(cluster, outage):
     gate, proxy = cluster.folder / "gate", cluster.proxy()
     stubborn = f"trap '' TERM; {cluster.ledger.held()}"
@@ -74,6 +75,7 @@ def test_a_node_that_is_cut_off_stops_its_run_before_another_starts_unless_told_
     assert_promises_kept(cluster, "continues", may_overlap=True)
 
 
+@pytest.mark.slow
 def test_a_cut_shorter_than_the_lease_stops_no_run_and_loses_no_outcome(cluster):
     gate, proxy = cluster.folder / "gate", cluster.proxy()
     commands = {"long": cluster.ledger.held(), "ends": cluster.ledger.held(gate)}
@@ -93,7 +95,9 @@ def test_a_cut_shorter_than_the_lease_stops_no_run_and_loses_no_outcome(cluster)
     assert_promises_kept(cluster, *commands)
 
 
-@pytest.mark.parametrize("loss", ["silence", "reset", "reset, and the driver tries again"])
+@pytest.mark.parametrize(
+    "loss", ["reset", "reset, and the driver tries again", pytest.param("silence", marks=pytest.mark.slow)]
+)
 def test_a_claim_whose_reply_is_lost_is_started_once(cluster, loss):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
     proxy = cluster.proxy()
@@ -168,6 +172,7 @@ def test_a_lock_that_a_live_node_holds_without_knowing_is_freed(cluster):
     ]
 
 
+@pytest.mark.slow
 def test_a_burst_of_claims_that_hang_does_not_hold_up_the_heartbeat(cluster):
     jobs = {f"job-{n}": {"every": "1s", **cluster.ledger.async_call()} for n in range(300)}
     long = {"long": {"every": "1s", "command": cluster.ledger.held()}}
@@ -190,6 +195,7 @@ def test_a_burst_of_claims_that_hang_does_not_hold_up_the_heartbeat(cluster):
     [command("insert", "runs"), command("update", "job_locks", b"last_owner")],
     ids=["outcome", "release"],
 )
+@pytest.mark.slow
 def test_a_write_that_is_repeated_because_its_reply_was_lost_counts_once(cluster, write):
     keys = {"every": "1s", "retries": 2, "retry_delay": 0, "command": cluster.ledger.command("exit 1")}
     cluster.write({"job": keys})
@@ -204,6 +210,7 @@ def test_a_write_that_is_repeated_because_its_reply_was_lost_counts_once(cluster
     assert_promises_kept(cluster, "job")
 
 
+@pytest.mark.slow
 def test_a_node_whose_renewals_land_but_are_never_acknowledged_stops_its_run_and_goes_on(cluster):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.held()}}, lease=LEASE)
     proxy = cluster.proxy()

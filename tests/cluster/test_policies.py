@@ -4,6 +4,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+import pytest
+
 from cronce.schedule import turns
 from tests.support.history import assert_promises_kept
 from tests.support.processes import is_alive
@@ -122,6 +124,7 @@ def test_a_day_in_skip_on_has_no_slots_and_no_history(cluster):
     assert (cluster.ledger.starts("resting"), cluster.runs("resting")) == ([], [])
 
 
+@pytest.mark.slow
 def test_the_drift_guard_outlives_the_node_that_set_it_and_the_automatic_one_costs_no_slot(cluster):
     keys = {"every": "1s", "command": cluster.ledger.command()}
     cluster.write({"guarded": keys | {"drift_guard": "1h"}, "auto": keys})
@@ -138,6 +141,7 @@ def test_the_drift_guard_outlives_the_node_that_set_it_and_the_automatic_one_cos
     assert_promises_kept(cluster, "guarded", "auto")
 
 
+@pytest.mark.slow
 def test_run_on_needs_every_tag_and_slots_that_no_node_can_run_are_missed(cluster):
     cluster.write({"job": {"every": "1s", "run_on": ["gpu", "eu"], "command": cluster.ledger.command()}})
     cluster.start("half", "--tag", "gpu")

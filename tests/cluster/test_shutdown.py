@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.support.history import assert_promises_kept
 from tests.support.processes import is_alive
 from tests.support.waiting import wait_for
@@ -110,6 +112,7 @@ def test_the_shutdown_timeout_stands_in_for_the_second_signal(cluster):
     assert cluster.runs("job")[0]["reason"] == "its node was shut down"
 
 
+@pytest.mark.slow
 def test_a_node_that_is_cut_off_still_exits_and_its_run_is_recovered(cluster):
     gate, proxy = cluster.folder / "gate", cluster.proxy()
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.held(gate)}}, lease=LEASE)

@@ -7,6 +7,7 @@ catching up, and a firing that comes late, twice or never does no harm.
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from cronce.config.job import Job
 from cronce.node import passed
@@ -26,6 +27,14 @@ from cronce.text import utc
 _PLAN_KEEPS_FOR = 0.5
 _TIMES = ("locked_at", "ended_at", "guard_until", "paused_at", "resumed_at")
 _REPLACED = "replaced by the next slot"
+
+
+class _PassedOver(NamedTuple):
+    job: Job
+    passing: Passing
+    passes: list[Pass]
+    following: Run | Replace | None
+    """What is to be done about the next slot."""
 
 
 def lock_state(lock: Doc) -> LockState:
@@ -133,7 +142,7 @@ class Slots:
     async def _deal_with(self, locks: list[Doc], now: float, waited_for: float) -> None:
         node = self._node
         order, plans, later = Order(node), [], defaultdict(list)
-        passings: list[tuple[Job, Passing, list[Pass]]] = []
+        passings: list[_PassedOver] = []
         for lock in locks:
             job = node.config.jobs.get(lock["_id"])
             if job is None:
@@ -170,16 +179,28 @@ class Slots:
             elif isinstance(decision, Run):
                 plans.append(Plan.of(job, lock, decision))
             else:
-                passings.append(_pass_over(job, lock, state, now))
+                passings.append(_plan_passing(job, lock, state, now))
         for wait, names in later.items():
             node.routines.spawn(self._look_later(now + wait, names, now))
         await self._claim(plans)
         if passings:
-            await node.store.locks.pass_over([passing for _, passing, _ in passings])
-            for job, _, passes in passings[:BURST]:
-                passed.log_passes(node, job.name, passes)
-            await self.look([job.name for job, _, _ in passings], now)
-            await passed.copy_owed(node)
+            await self._pass_over(passings, now)
+
+    async def _pass_over(self, passings: list[_PassedOver], decided_at: float) -> None:
+        node = self._node
+        await node.store.locks.pass_over([each.passing for each in passings])
+        for each in passings[:BURST]:
+            passed.log_passes(node, each.job.name, each.passes)
+        plans, rest = [], []
+        for job, passing, _, following in passings:
+            # Deciding anew would find another slot missed, for ever, if writes take longer than the interval.
+            if isinstance(following, Run) and job.rules.catchup != "none" and node.runnable(passing.lock):
+                plans.append(Plan.of(job, passing.lock, following))
+            else:
+                rest.append(job.name)
+        await self._claim(plans)
+        await self.look(rest, decided_at)
+        await passed.copy_owed(node)
 
     def _replaces_for_owner(self, job: Job, lock: Doc) -> bool:
         """An owner with another definition leaves the slots alone, so its run would never be replaced."""
@@ -197,10 +218,13 @@ class Slots:
             self.signal.wake(0.05)
 
 
-def _pass_over(job: Job, lock: Doc, state: LockState, now: float) -> tuple[Job, Passing, list[Pass]]:
+def _plan_passing(job: Job, lock: Doc, state: LockState, now: float) -> _PassedOver:
     schedule, passes = job.rules.schedule, []
-    following: int | None = state.next_slot
-    while following and isinstance(step := decide(job.rules, state._replace(next_slot=following), now), Pass):
+    next_slot: int | None = state.next_slot
+    step = decide(job.rules, state, now)
+    while isinstance(step, Pass):
         passes.append(step)
-        following = schedule.next_after(step.span.last)
-    return job, Passing(lock, passed.records_for(lock, schedule, passes), passed.date(following)), passes
+        next_slot = schedule.next_after(step.span.last)
+        step = decide(job.rules, state._replace(next_slot=next_slot), now) if next_slot else None
+    passing = Passing(lock, passed.records_for(lock, schedule, passes), passed.date(next_slot))
+    return _PassedOver(job, passing, passes, step)
