@@ -135,6 +135,16 @@ def test_ctrl_c_while_mongodb_starts_leaves_no_process(project):
     wait_for(lambda: not project.family.living())
 
 
+def test_ctrl_c_in_the_instant_that_a_child_is_born_leaves_no_process(project):
+    script = (
+        "import os, signal; from cronce.local.child import Child\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "Child(['sleep', 600], preexec_fn=lambda: os.kill(os.getppid(), signal.SIGINT))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], env=project.env).returncode == -signal.SIGINT
+    wait_for(lambda: not project.family.living())
+
+
 def test_a_restart_keeps_the_data_after_a_kill_and_on_another_port(project):
     # A production URI in the file must not draw dev's nodes away from its own MongoDB.
     with socket.socket() as nowhere:

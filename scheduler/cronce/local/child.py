@@ -3,12 +3,31 @@
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 # The second `read` returns when our end of the pipe closes, which the kernel does however we die.
 _WATCH = 'read group || exit; read never; sleep "$1"; kill -s KILL -- "-$group" 2>/dev/null'
+
+
+@contextmanager
+def _stop_signals_deferred() -> Iterator[None]:
+    """By swapping handlers, since a child would inherit a mask."""
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if threading.current_thread() is threading.main_thread() and callable(signal.getsignal(number))
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for one in received:
+            signal.raise_signal(one)
 
 
 class Child:
@@ -25,14 +44,16 @@ class Child:
             start_new_session=True,
         )
         options.setdefault("stdin", subprocess.DEVNULL)
-        try:
-            self.process = subprocess.Popen([str(word) for word in argv], start_new_session=True, **options)
-        except BaseException:
-            self._dismiss_watcher()
-            raise
-        self.pid = self.process.pid
-        assert self._watcher.stdin
-        self._watcher.stdin.write(b"%d\n" % self.pid)
+        # A KeyboardInterrupt after the fork would leave a child that the watcher has not heard of.
+        with _stop_signals_deferred():
+            try:
+                self.process = subprocess.Popen(list(map(str, argv)), start_new_session=True, **options)
+            except BaseException:
+                self._dismiss_watcher()
+                raise
+            self.pid = self.process.pid
+            assert self._watcher.stdin
+            self._watcher.stdin.write(b"%d\n" % self.pid)
 
     def poll(self) -> int | None:
         """The exit status, or None while it runs."""
