@@ -8,8 +8,12 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import HTTPServer
 from pathlib import Path
+from socketserver import BaseRequestHandler
 from urllib.parse import urlsplit
 
 import httpx
@@ -145,6 +149,16 @@ def test_ctrl_c_in_the_instant_that_a_child_is_born_leaves_no_process(project):
     wait_for(lambda: not project.family.living())
 
 
+@contextmanager
+def occupied(port):
+    """By a server that hangs up: mongod asks at its old address, and would wait 30 s for a silent one."""
+    address = ("127.0.0.1", port)
+    with wait_for(lambda: HTTPServer(address, BaseRequestHandler), 120, tolerate=(OSError,)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield
+        server.shutdown()
+
+
 def test_a_restart_keeps_the_data_after_a_kill_and_on_another_port(project):
     # A production URI in the file must not draw dev's nodes away from its own MongoDB.
     with socket.socket() as nowhere:
@@ -161,7 +175,7 @@ def test_a_restart_keeps_the_data_after_a_kill_and_on_another_port(project):
         project.wait_for_a_run()
         assert dev.stop(60) == 0
 
-        with wait_for(lambda: socket.create_server(("127.0.0.1", old_port)), 120, tolerate=(OSError,)):
+        with occupied(old_port):
             project.dev()
             project.wait_for_a_run()
             assert urlsplit(dev_uri()).port != old_port
