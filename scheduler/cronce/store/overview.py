@@ -16,7 +16,7 @@ class Overview:
         """Each job's newest records, newest first, in one round trip."""
         if not jobs:
             return []
-        first, *others = (
+        pipelines: list[list[Doc]] = [
             [
                 {"$match": {"job": job, "is_item": False}},
                 {"$sort": {"recorded_at": -1}},
@@ -24,7 +24,8 @@ class Overview:
                 {"$project": _BRIEF},
             ]
             for job in jobs
-        )
+        ]
+        first, *others = pipelines
         stages: list[Doc] = [*first, *({"$unionWith": {"coll": "runs", "pipeline": one}} for one in others)]
         return await (await self._runs.aggregate(stages, batchSize=len(jobs) * limit + 1)).to_list()
 
