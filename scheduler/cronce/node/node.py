@@ -33,6 +33,7 @@ from cronce.text import counted
 
 _NEVER = 3600.0
 _STOP_RUNS = 2
+_LEAST_TO_SETTLE = 3.0
 
 
 @dataclass
@@ -183,6 +184,8 @@ class RunningNode:
         while node.running:
             self._runner.stop_all("its node was shut down", at_once=self._in_a_hurry)
             await _until(lambda: not node.running, 0.2)
+        # Even in a hurry, or the runs just killed would keep their locks until another node comes.
+        await _until(lambda: not self._settler.backlog, _LEAST_TO_SETTLE)
         # What cannot be stored within a lease is recovery's, as it would be anyway.
         await _until(lambda: not self._settler.backlog or self._in_a_hurry, node.config.cluster.lease)
         await _until(lambda: self._courier.idle or self._in_a_hurry, 10)
