@@ -197,9 +197,9 @@ def test_an_idle_node_listens_to_a_change_stream(cluster, client):
     watching = proxy.delay_requests(0, (b"$changeStream", b"doorbell"))
     cluster.start("a", proxy=proxy)
     wait_for(lambda: watching.landed)
-    before = (cluster.db.doorbell.find_one() or {}).get("rings", 0)
+    before = sum(bell["rings"] for bell in cluster.db.doorbell.find())
     assert client.wait(client.enqueue("work"), 60)["state"] == "succeeded"
-    assert cluster.db.doorbell.find_one()["rings"] > before
+    assert sum(bell["rings"] for bell in cluster.db.doorbell.find()) > before
 
 
 def test_a_standalone_server_works_by_polling():

@@ -32,7 +32,7 @@ class Courier:
 
     async def deliver(self) -> None:
         node = self._node
-        if not node.ready or node.stopping:
+        if not node.ready or node.stopping or not any(job.keys.notify for job in node.config.jobs.values()):
             return
         # Each receiver gets a job's alerts in order, and one that is down holds up no other.
         owed_earlier: dict[str, set[int]] = defaultdict(set)

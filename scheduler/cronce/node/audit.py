@@ -1,5 +1,6 @@
 """Compares what MongoDB says this node holds with what it runs: lost replies, late claims, cancels."""
 
+import time
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from cronce.node.settler import Settler
 from cronce.node.state import NodeState
 from cronce.store.claims import Claim, Holder
 from cronce.store.connection import Doc
+from cronce.store.doorbell import News
 
 T = TypeVar("T")
 
@@ -22,8 +24,9 @@ class Audit:
 
     async def claiming(self, holder: Holder | None, jobs: Iterable[Job], claim: Awaitable[T]) -> T:
         self._under_way.add(holder)
+        sent = time.monotonic()
         try:
-            return await claim
+            won = await claim
         except Exception:
             if holder:
                 self._in_doubt[holder] = {job.name: job for job in jobs}
@@ -31,6 +34,8 @@ class Audit:
             raise
         finally:
             self._under_way.discard(holder)
+        self._node.pace.note(time.monotonic() - sent, time.monotonic())
+        return won
 
     async def claim_lock(self, job: Job, holder: Holder | None, claim: Awaitable[Doc | None]) -> bool:
         """Await one claim, with a place set aside, and start the run if it wins.
@@ -70,7 +75,7 @@ class Audit:
                 self._runner.cancel(Claim.of_task(task, {}).run_id, task["cancel"])
         if unstarted := [task for task in tasks if task["token"] in doubted]:
             await node.store.tasks.hand_back(unstarted)
-            node.ring()
+            node.ring(News.QUEUES)
 
     async def write_off_strays(self) -> None:
         """The safety net: a lock that this node holds and knows nothing of would stay held while it lives.

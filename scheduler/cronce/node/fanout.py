@@ -12,6 +12,7 @@ from cronce.node.state import NodeState
 from cronce.runners.listing import list_items
 from cronce.store.claims import Claim
 from cronce.store.connection import Doc, Session, StoreError, chunks
+from cronce.store.doorbell import News
 from cronce.store.tasks import Finish, Selection, new_task
 from cronce.text import counted
 
@@ -93,7 +94,7 @@ async def advance(node: NodeState, lock: Doc, session: Session) -> Ended | None:
             node.signals.waiting.wake()
         await store.tasks.cancel_running(ours, claim.cancel)
     elif _ours_to_release(node, lock) and await store.items.release_some(claim.job, claim.run_id, now):
-        node.ring()
+        node.ring(News.QUEUES)
         return None
     if await store.items.any_open(claim.run_id, session):
         return None

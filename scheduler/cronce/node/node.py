@@ -29,6 +29,7 @@ from cronce.node.timer import Timer
 from cronce.node.waiting import Waiting
 from cronce.store.connection import StoreError
 from cronce.store.database import Store
+from cronce.store.doorbell import News
 from cronce.text import counted
 
 _NEVER = 3600.0
@@ -121,15 +122,15 @@ class RunningNode:
         node, slots, signals, repeat = self.state, self._slots, self.state.signals, self.state.routines.repeat
         repeat(self._beat, _NEVER, signals.heartbeat, rest=0.01)
         repeat(Definitions(node).reconcile, 60, signals.definitions, rest=0.02)
-        repeat(Recovery(node, self._settler).check, 1, signals.recovery, rest=0.1)
+        repeat(Recovery(node, self._settler).check, node.poll_interval, signals.recovery, rest=0.1)
         repeat(self._audit.check, 0.5, signals.audit, rest=0.05)
         repeat(self._audit.write_off_strays, min(node.config.cluster.lease, 15))
         repeat(self._timer.keep_time, 0.25, signals.timer)
         repeat(slots.sweep, 15, signals.sweep, rest=0.1)
         repeat(slots.look_again, 0.5, slots.signal, rest=0.02)
         repeat(self._use_room, _NEVER, signals.room, rest=0.002)
-        repeat(self._waiting.move_on, 1, signals.waiting, rest=0.01)
-        repeat(self._queue.drain, 1, signals.queue)
+        repeat(self._waiting.move_on, node.poll_interval, signals.waiting, rest=0.01)
+        repeat(self._queue.drain, node.poll_interval, signals.queue)
         repeat(self._runner.publish, _NEVER, self._runner.signal, rest=0.05)
         repeat(self._settler.flush, _NEVER, self._settler.signal)
         repeat(self._courier.deliver, 2, signals.alerts, rest=0.05)
@@ -152,16 +153,15 @@ class RunningNode:
     async def _listen(self) -> None:
         node = self.state
 
-        def rang() -> None:
+        def rang(news: News) -> None:
             node.hears_doorbell = True
-            for signal in (node.signals.waiting, node.signals.queue, node.signals.audit):
-                signal.wake()
-            node.signals.recovery.wake(0.1)
+            node.hear(news)
 
         try:
             await node.store.doorbell.listen(rang)
         finally:
             node.hears_doorbell = False
+            node.hear(News.ANY)
 
     def _reloaded(self) -> None:
         self._runner.warm()

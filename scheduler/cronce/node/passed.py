@@ -1,6 +1,6 @@
 """The history of slots that did not run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from cronce.node import health
@@ -8,8 +8,10 @@ from cronce.node.state import NodeState
 from cronce.schedule.catchup import Pass
 from cronce.schedule.slots import Schedule
 from cronce.store.claims import slot_work
-from cronce.store.connection import Doc
+from cronce.store.connection import Doc, chunks
 from cronce.text import counted, iso, utc
+
+_AT_ONCE = 1000
 
 
 def date(seconds: float | None) -> datetime | None:
@@ -40,16 +42,23 @@ def log_passes(node: NodeState, job: str, passes: Iterable[Pass]) -> None:
         say(state, message, job=job, slot=iso(utc(span.first)), count=span.size)
 
 
-async def copy_owed(node: NodeState) -> None:
-    """From the locks to `runs`."""
-    while locks := await node.store.locks.owing():
-        owed = [(lock["_id"], record) for lock in locks for record in lock["owed"]]
-        await node.store.runs.record_passed(owed, node.clock.date(), node.expiry())
-        missed = [
-            health.Result(lock["_id"], lock["spec"], record["run_id"], "missed", record["last_slot"])
-            for lock in locks
-            for record in lock["owed"]
-            if record["state"] == "missed"
-        ]
-        await health.note(node, missed)
-        await node.store.locks.clear_owed(locks)
+async def copy_owed(node: NodeState, names: Sequence[str] | None = None) -> None:
+    """From the locks to `runs`: of these jobs, or all."""
+    for some in [None] if names is None else chunks(names, _AT_ONCE):
+        while locks := await node.store.locks.owing(some, _AT_ONCE):
+            await _copy(node, locks)
+            if len(locks) < _AT_ONCE:
+                break
+
+
+async def _copy(node: NodeState, locks: list[Doc]) -> None:
+    owed = [(lock["_id"], record) for lock in locks for record in lock["owed"]]
+    await node.store.runs.record_passed(owed, node.clock.date(), node.expiry())
+    missed = [
+        health.Result(lock["_id"], lock["spec"], record["run_id"], "missed", record["last_slot"])
+        for lock in locks
+        for record in lock["owed"]
+        if record["state"] == "missed"
+    ]
+    await health.note(node, missed)
+    await node.store.locks.clear_owed(locks)

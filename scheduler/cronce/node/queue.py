@@ -11,6 +11,7 @@ from cronce.node.state import NodeState
 from cronce.node.turns import Order, patience
 from cronce.store.claims import Claim, Holder
 from cronce.store.connection import Doc
+from cronce.store.doorbell import News
 
 _MOST_UNSETTLED = 1000
 _WIDEST_WINDOW = 4
@@ -104,7 +105,7 @@ class Queue:
                 node.signals.queue.wake(wait - age)
         if for_the_lock:
             await node.store.tasks.send_to_lock(for_the_lock)
-            node.ring()
+            node.ring(News.WAITING)
         return (ours + left_lying)[:wanted]
 
     async def _claim(

@@ -5,6 +5,8 @@ import time
 from cronce.node import passed
 from cronce.node.settler import Settler
 from cronce.node.state import NodeState
+from cronce.node.turns import Order
+from cronce.schedule import turns
 from cronce.store.claims import Claim
 from cronce.store.connection import Doc
 
@@ -15,6 +17,7 @@ class Recovery:
     def __init__(self, node: NodeState, settler: Settler) -> None:
         self._node, self._settler = node, settler
         self._roster: object = None
+        self._gone_since: dict[str, float] = {}
 
     async def check(self) -> None:
         node, store = self._node, self._node.store
@@ -29,7 +32,7 @@ class Recovery:
         self._notice_changes()
         # After an outage, owners get a moment to store how their runs really ended.
         if time.monotonic() - node.troubled_at < min(_GRACE, node.config.cluster.lease / 2):
-            return
+            return node.signals.recovery.wake(0.5)
         now = node.clock.now()
         for lease in leases:
             if not lease["expired"]:
@@ -39,9 +42,16 @@ class Recovery:
                     "lease_expired", f"the lease of {lease['name']} has expired", peer=lease["name"]
                 )
                 node.signals.recovery.wake()
-        if gone := list(holders - {lease["_id"] for lease in leases}):
-            await self._recover(gone)
-        await passed.copy_owed(node)
+        gone, rank = holders - {lease["_id"] for lease in leases}, Order(node).rank_for_chores()
+        self._gone_since = {lease: self._gone_since.get(lease, now) for lease in gone}
+        if gone:
+            wait = turns.wait(rank, step=2 * node.turn_step())
+            if (left := min(self._gone_since.values()) + wait - now) > 0:
+                node.signals.recovery.wake(left)
+            else:
+                await self._recover(list(gone))
+        if rank == 0:
+            await passed.copy_owed(node)
 
     def _notice_changes(self) -> None:
         node = self._node

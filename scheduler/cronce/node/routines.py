@@ -50,12 +50,12 @@ class Routines:
     def repeat(
         self,
         step: Callable[[], Awaitable[object]],
-        every: float,
+        every: float | Callable[[], float],
         signal: Signal | None = None,
         rest: float = 0.0,
     ) -> None:
         """`rest` is the least pause, in which reasons to wake can gather."""
-        self.spawn(self._repeat(step, every, signal or Signal(), rest))
+        self.spawn(self._repeat(step, every if callable(every) else lambda: every, signal or Signal(), rest))
 
     async def close(self) -> None:
         while self._tasks:  # Again, since the driver can swallow a cancellation.
@@ -64,7 +64,7 @@ class Routines:
             await asyncio.wait(self._tasks, timeout=0.2)
 
     async def _repeat(
-        self, step: Callable[[], Awaitable[object]], every: float, signal: Signal, rest: float
+        self, step: Callable[[], Awaitable[object]], every: Callable[[], float], signal: Signal, rest: float
     ) -> NoReturn:
         while True:
             try:
@@ -72,9 +72,9 @@ class Routines:
             except Exception as error:
                 self._log.trouble(error)
                 await asyncio.sleep(_AFTER_AN_ERROR)
-                signal.wake(min(every, 1))
+                signal.wake(1)
             await asyncio.sleep(rest)
-            await signal.wait(every)
+            await signal.wait(every())
 
     def _done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

@@ -16,6 +16,7 @@ from cronce.schedule import retries, turns
 from cronce.schedule.slots import Schedule
 from cronce.store.claims import Claim
 from cronce.store.connection import Doc
+from cronce.store.doorbell import News
 from cronce.store.locks import Release
 from cronce.store.tasks import Finish
 from cronce.text import utc
@@ -110,12 +111,17 @@ class Settler:
 
         reports.ended(node, [(c, e) for c, e in attempts if own or c.run_id not in stored], retrying)
         self.on_released([claim for claim, _ in releases])
-        if followed or retrying or any(_others_wait_for(claim) for claim, _ in attempts):
-            node.ring()
-        elif any(claim.on_lock or claim.kind == "item" for claim, _ in attempts):
+        if followed or any(claim in retrying or self._others_wait_for(claim) for claim, _ in releases):
+            node.ring(News.WAITING)
+        elif any(claim.kind == "item" or "group" in claim.details for claim, _ in finishes):
             node.signals.waiting.wake()
-        if finishes:
+        if any(not claim.on_lock for claim in retrying):
+            node.ring(News.QUEUES)
+        elif finishes:
             node.signals.queue.wake()
+
+    def _others_wait_for(self, held: Claim) -> bool:
+        return bool(held.task or held.fans_out or held.spec.get("lock") or held.job in self._node.awaited)
 
     def _release(self, claim: Claim, state: str, ended: float) -> Release:
         if state == "lost":
@@ -160,9 +166,3 @@ def _next_attempt(claim: Claim, ending: Doc) -> retries.Retry | None:
         reruns_if_lost=claim.kind in ("message", "item") or claim.fans_out,
         batched="batch" in ending,
     )
-
-
-def _others_wait_for(claim: Claim) -> bool:
-    if claim.on_lock:
-        return bool(claim.task or claim.fans_out or claim.spec.get("lock"))
-    return "group" in claim.details

@@ -4,8 +4,10 @@ The timer only makes this prompt. `look` works from the stored cursor alone, so 
 catching up, and a firing that comes late, twice or never does no harm.
 """
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -55,6 +57,8 @@ class Slots:
         """Jobs that owe a slot about which nothing could be done yet."""
         self._starved: dict[str, None] = {}
         """Jobs that this node would have started, had it had room. Oldest first."""
+        self._writing: set[str] = set()
+        """Jobs whose cursor this node is moving. A second write would only contend with the first."""
 
     @property
     def starved(self) -> bool:
@@ -70,14 +74,14 @@ class Slots:
             locks = await node.store.locks.read(list(unclear))
         except StoreError:
             locks = []
-        order, ours, others = Order(node), [], defaultdict(list)
+        order, step, ours, others = Order(node), node.turn_step(), [], defaultdict(list)
         for lock in locks:
             if (job := node.runnable(lock)) and lock["next_slot"]:
                 run = decide(job.rules, lock_state(lock), instant)
                 if isinstance(run, Run) and run.slot + job.rules.delay == instant:
                     unclear.discard(job.name)
                     if rank := order.rank(job, lock["version"]):
-                        others[turns.wait(rank, len(jobs))].append(job.name)
+                        others[turns.wait(rank, len(jobs), step)].append(job.name)
                     else:
                         ours.append(Plan.of(job, lock, run))
         del locks
@@ -141,7 +145,7 @@ class Slots:
 
     async def _deal_with(self, locks: list[Doc], now: float, waited_for: float) -> None:
         node = self._node
-        order, plans, later = Order(node), [], defaultdict(list)
+        order, step, plans, later = Order(node), node.turn_step(), [], defaultdict(list)
         passings: list[_PassedOver] = []
         for lock in locks:
             job = node.config.jobs.get(lock["_id"])
@@ -158,7 +162,9 @@ class Slots:
             # Only the owner knows whether a run is still going, or has ended and awaits its release.
             running = lock["status"] == "running"
             ours = running and lock["lease"] == node.lease and self._runner.is_running(lock)
-            may_decide = ours or not running or self._replaces_for_owner(job, lock)
+            may_decide = job.name not in self._writing and (
+                ours or not running or self._replaces_for_owner(job, lock)
+            )
             decision = decide(job.rules, state, now) if may_decide else None
             runnable = node.runnable(lock) is not None
             if decision is None:
@@ -175,20 +181,24 @@ class Slots:
                 and arrived > waited_for
                 and (rank := order.rank(job, lock["version"]) if runnable else LAST)
             ):
-                later[turns.wait(rank, len(locks))].append(job.name)
+                later[turns.wait(rank, len(locks), step)].append(job.name)
             elif isinstance(decision, Run):
                 plans.append(Plan.of(job, lock, decision))
             else:
                 passings.append(_plan_passing(job, lock, state, now))
         for wait, names in later.items():
             node.routines.spawn(self._look_later(now + wait, names, now))
-        await self._claim(plans)
         if passings:
-            await self._pass_over(passings, now)
+            await asyncio.gather(self._claim(plans), self._pass_over(passings, now))
+        else:
+            await self._claim(plans)
 
     async def _pass_over(self, passings: list[_PassedOver], decided_at: float) -> None:
-        node = self._node
-        await node.store.locks.pass_over([each.passing for each in passings])
+        node, names = self._node, [each.job.name for each in passings]
+        with self._moving(names):
+            moved = await node.store.locks.pass_over([each.passing for each in passings])
+        if not moved:  # Another node was quicker, and does the rest.
+            return self._again.update(names)
         for each in passings[:BURST]:
             passed.log_passes(node, each.job.name, each.passes)
         plans, rest = [], []
@@ -200,7 +210,7 @@ class Slots:
                 rest.append(job.name)
         await self._claim(plans)
         await self.look(rest, decided_at)
-        await passed.copy_owed(node)
+        await passed.copy_owed(node, names)
 
     def _replaces_for_owner(self, job: Job, lock: Doc) -> bool:
         """An owner with another definition leaves the slots alone, so its run would never be replaced."""
@@ -213,9 +223,19 @@ class Slots:
     async def _claim(self, plans: list[Plan]) -> None:
         room = self._node.room
         self._starved.update((plan.job.name, None) for plan in plans[room:])
-        if lost := await self._claimer.claim(plans[:room]):
+        with self._moving([plan.job.name for plan in plans[:room]]):
+            lost = await self._claimer.claim(plans[:room])
+        if lost:
             self._again.update(lost)
             self.signal.wake(0.05)
+
+    @contextmanager
+    def _moving(self, names: list[str]) -> Iterator[None]:
+        self._writing.update(names)
+        try:
+            yield
+        finally:
+            self._writing.difference_update(names)
 
 
 def _plan_passing(job: Job, lock: Doc, state: LockState, now: float) -> _PassedOver:

@@ -9,10 +9,14 @@ from cronce.membership import Membership
 from cronce.node.clock import Clock
 from cronce.node.log import Log
 from cronce.node.routines import Routines, Signal
+from cronce.schedule.turns import Pace
 from cronce.store.claims import Claim, Holder, new_token
 from cronce.store.connection import Doc
 from cronce.store.database import Store
+from cronce.store.doorbell import News
 from cronce.text import utc
+
+LONGEST_POLL = 5.0
 
 
 class Signals:
@@ -46,7 +50,10 @@ class NodeState:
         self.hears_doorbell = False
         self.running = 0
         """Calls under way, and places set aside for claims under way."""
-        self._rings = 0
+        self.awaited: set[str] = set()
+        """Jobs for whose lock a task was last seen to wait."""
+        self.pace = Pace()
+        self._untold, self._ringing = News(0), False
 
     @property
     def connected(self) -> bool:
@@ -84,15 +91,34 @@ class NodeState:
         """Of history that is written now."""
         return utc(self.clock.now() + self.config.cluster.history)
 
-    def ring(self) -> None:
-        """Tell every node that there may be work. Rings that pile up become one."""
-        self.signals.waiting.wake()
-        self.signals.queue.wake()
-        self._rings += 1
-        if self._rings == 1:
+    def turn_step(self) -> float:
+        return self.pace.step(time.monotonic())
+
+    def poll_interval(self) -> float:
+        """With a doorbell, polling is only the safety net."""
+        return min(max(self.config.cluster.lease / 10, 1), LONGEST_POLL) if self.hears_doorbell else 1
+
+    def hear(self, news: News) -> None:
+        if News.QUEUES in news:
+            self.signals.queue.wake()
+        if News.WAITING in news:
+            self.signals.waiting.wake()
+        if News.CONTROL in news:
+            self.signals.audit.wake()
+            self.signals.recovery.wake(0.05)
+
+    def ring(self, news: News = News.ANY) -> None:
+        """Tell every node. Rings that pile up become one."""
+        self.hear(news)
+        self._untold |= news
+        if self._untold and not self._ringing:
+            self._ringing = True
             self.routines.spawn(self._ring())
 
     async def _ring(self) -> None:
-        while asked := self._rings:
-            await self.store.doorbell.ring()
-            self._rings -= asked
+        try:
+            while news := self._untold:
+                self._untold = News(0)
+                await self.store.doorbell.ring(news)
+        finally:
+            self._ringing = False

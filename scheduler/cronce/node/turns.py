@@ -40,6 +40,10 @@ class Order:
             ]
         )
 
+    def rank_for_chores(self) -> int:
+        """For work that any node can do, whichever jobs it has."""
+        return self._place([lease for lease, _ in self._peers])[0]
+
     def rank(self, job: Job, version: int) -> int:
         return turns.rank(job.name, version, *self.place(job))
 
@@ -49,7 +53,7 @@ class Order:
 
 def patience(node: NodeState) -> float:
     """How long the node whose turn it is may need to hear of a task and claim it."""
-    return turns.STEP if node.hears_doorbell else _WITHOUT_DOORBELL
+    return max(node.turn_step(), 0 if node.hears_doorbell else _WITHOUT_DOORBELL)
 
 
 class Waits:
@@ -69,7 +73,7 @@ class Waits:
             return pinned_to == node.name
         key, now = (job.name, lock.get("token")), node.clock.now()
         self._seen[key] = self._before.get(key, now)
-        wait = turns.wait(Order(node).rank(job, lock["version"])) * patience(node) / turns.STEP
+        wait = turns.wait(Order(node).rank(job, lock["version"]), step=patience(node))
         if (left := self._seen[key] + wait - now) > 0:
             self._signal.wake(left)
         return left <= 0

@@ -9,13 +9,14 @@ from cronce.config.job import Job
 from cronce.node import fanout
 from cronce.node.audit import Audit
 from cronce.node.settler import Ended, Settler
-from cronce.node.state import NodeState
+from cronce.node.state import LONGEST_POLL, NodeState
 from cronce.node.turns import Waits
 from cronce.store.claims import Claim
 from cronce.store.connection import Doc, Session
+from cronce.store.doorbell import News
 from cronce.text import utc
 
-_LOOK_AHEAD = 2.0
+_LOOK_AHEAD = LONGEST_POLL + 1
 _TIDY_EVERY = 10.0
 _CARRIED = ("payload", "parent", "parent_run_id", "node", "group", "list", "redo", "size", "total")
 
@@ -37,7 +38,7 @@ class Waiting:
         self._waits.new_round()
         self._starving = False
         if await node.store.groups.promote(node.clock.date()):
-            node.ring()
+            node.ring(News.QUEUES)
         async with node.store.in_order() as session:
             await self._waiting_locks(session)
             await self._pending_tasks(session)
@@ -76,6 +77,7 @@ class Waiting:
     async def _pending_tasks(self, session: Session) -> None:
         node, store = self._node, self._node.store
         names = [name for name in await store.tasks.jobs_with("pending") if name in node.config.jobs]
+        node.awaited = set(names)
         # The lock is read before the task. A task ends before its lock is released, so one that is still
         # pending then has not run, unless the lock changes again, which the claim would notice.
         for lock in await store.locks.read(names, session=session):

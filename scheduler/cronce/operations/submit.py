@@ -15,6 +15,7 @@ from cronce.schedule.slots import Schedule
 from cronce.store.claims import slot_work
 from cronce.store.connection import Doc
 from cronce.store.database import Store
+from cronce.store.doorbell import News
 from cronce.store.tasks import new_task
 from cronce.text import iso, utc
 
@@ -169,6 +170,7 @@ def _payload(payload: Any, what: str) -> str | None:
 async def _add(store: Store, job: str, tasks: list[Doc]) -> dict[str, str]:
     """For each task whose key is known, the id of the one that has it."""
     refused = [task for task in await store.tasks.add(tasks) if "key" in task]
-    await store.doorbell.ring()
+    ready = all(task["state"] == "ready" for task in tasks)
+    await store.doorbell.ring(News.QUEUES if ready else News.WAITING)
     firsts = await store.tasks.ids_by_key(job, [task["key"] for task in refused])
     return {task["_id"]: firsts.get(task["key"]) or task["_id"] for task in refused}

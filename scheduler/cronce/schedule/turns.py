@@ -1,9 +1,12 @@
 """Whose turn it is. Only an economy: the claim decides, however many nodes try."""
 
+import math
 from zlib import crc32
 
 STEP = 0.25
 _STEP_PER_JOB = 0.0003
+_LONGEST_STEP = 2.0
+_MEMORY = 4.0
 _LAST_RANK = 3
 
 
@@ -16,9 +19,28 @@ def rank(job: str, version: int, position: int, nodes: int) -> int:
     return (position - crc32(job.encode()) - version) % nodes
 
 
-def wait(rank: int, due_together: int = 1) -> float:
+class Pace:
+    """How long claims have taken of late.
+
+    When MongoDB is slow, nodes that grew impatient would all claim everything, and make it slower still.
+    """
+
+    def __init__(self) -> None:
+        self._seconds = self._noted_at = 0.0
+
+    def note(self, seconds: float, now: float) -> None:
+        self._seconds, self._noted_at = max(seconds, self._slowest(now)), now
+
+    def step(self, now: float) -> float:
+        return min(max(STEP, 2 * self._slowest(now)), _LONGEST_STEP)
+
+    def _slowest(self, now: float) -> float:
+        return self._seconds * math.exp((self._noted_at - now) / _MEMORY)
+
+
+def wait(rank: int, due_together: int = 1, step: float = STEP) -> float:
     """How long to leave to the nodes ahead. They need longer for a burst."""
-    return min(rank, _LAST_RANK) * (STEP + _STEP_PER_JOB * due_together)
+    return min(rank, _LAST_RANK) * (step + _STEP_PER_JOB * due_together)
 
 
 def jitter(job: str, longest: float) -> float:

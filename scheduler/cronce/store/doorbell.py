@@ -1,7 +1,11 @@
-"""One document that nodes watch, and that is touched to say "look again". It is only a hint."""
+"""A few documents that nodes watch, and that are touched to say "look again". They are only a hint.
+
+{ _id: 3, rings: 412 }  // the id says what to look at
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
+from enum import IntFlag
 
 from pymongo import WriteConcern
 from pymongo.errors import OperationFailure
@@ -11,25 +15,36 @@ from cronce.store.connection import Database, StoreError
 _NEEDS_REPLICA_SET, _UNAUTHORIZED = 40573, 13
 
 
+class News(IntFlag):
+    QUEUES = 1
+    """Messages or items are ready."""
+    WAITING = 2
+    """Something that waits for a lock, or behind its group, may be able to go on."""
+    CONTROL = 4
+    """A node has come, gone or changed, or a run is to be cancelled."""
+    ANY = QUEUES | WAITING | CONTROL
+
+
 class Doorbell:
     def __init__(self, db: Database) -> None:
-        self._bell = db.doorbell.with_options(write_concern=WriteConcern(1))
+        # A change stream shows only what is journaled, which would otherwise take up to 100 ms.
+        self._bells = db.doorbell.with_options(write_concern=WriteConcern(1, j=True))
 
-    async def ring(self) -> None:
+    async def ring(self, news: News = News.ANY) -> None:
         with suppress(StoreError):  # Nodes poll too.
-            await self._bell.update_one({"_id": "bell"}, {"$inc": {"rings": 1}}, upsert=True)
+            await self._bells.update_one({"_id": int(news)}, {"$inc": {"rings": 1}}, upsert=True)
 
-    async def listen(self, rang: Callable[[], None]) -> None:
+    async def listen(self, rang: Callable[[News], None]) -> None:
         """Calls once when it starts to listen. Returns only if the server has no change streams for us."""
         try:
             while True:
-                async with await self._bell.watch(
-                    [{"$project": {"_id": True}}], max_await_time_ms=2000
+                async with await self._bells.watch(
+                    [{"$project": {"documentKey": True}}], max_await_time_ms=4000
                 ) as rings:
-                    rang()
+                    rang(News.ANY)
                     while rings.alive:
-                        if await rings.try_next():
-                            rang()
+                        if ring := await rings.try_next():
+                            rang(News(ring["documentKey"]["_id"]) if "documentKey" in ring else News.ANY)
         except OperationFailure as error:
             if error.code not in (_NEEDS_REPLICA_SET, _UNAUTHORIZED):
                 raise

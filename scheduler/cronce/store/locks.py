@@ -152,19 +152,20 @@ class Locks:
         except DuplicateKeyError:
             return None
 
-    async def pass_over(self, passings: Sequence[Passing]) -> None:
+    async def pass_over(self, passings: Sequence[Passing]) -> int:
+        """Returns how many cursors were still where they were read."""
         writes = []
         for lock, records, following in passings:
             update: Doc = owe(records) | {"$currentDate": {"updated_at": True}}
             update["$set"]["next_slot"] = following
             writes.append(UpdateOne({key: lock[key] for key in ("_id", "next_slot", "definition")}, update))
-        for part in chunks(writes):
-            await self._locks.bulk_write(list(part), ordered=False)
+        results = [await self._locks.bulk_write(list(part), ordered=False) for part in chunks(writes)]
+        return sum(result.matched_count for result in results)
 
-    async def owing(self) -> list[Doc]:
-        owes = {"owed.run_id": {"$gt": ""}}
+    async def owing(self, names: Sequence[str] | None, limit: int) -> list[Doc]:
+        owes: Doc = {"owed.run_id": {"$gt": ""}} | ({} if names is None else {"_id": {"$in": names}})
         return await self._locks.find(
-            owes, {"owed": True, "spec": True}, limit=1000, batch_size=1000
+            owes, {"owed": True, "spec": True}, limit=limit, batch_size=limit
         ).to_list()
 
     async def clear_owed(self, locks: Sequence[Doc]) -> None:
