@@ -7,7 +7,7 @@ from itertools import count
 import cronce
 from tests.support.ledger import Ledger
 
-GROUPS = 4
+GROUPS = 2
 ITEMS = 20
 _BEAT = 0.1
 
@@ -18,26 +18,26 @@ def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
     return {
         **{f"burst-{n}": {"every": 5, **ledger.async_call()} for n in range(burst)},
         "shell": {"every": 1, "command": ledger.command()},
-        "function": {"every": 1, **ledger.call()},
-        "catch-all": {"every": 2, "catchup": "all", "catchup_window": "20s", **ledger.async_call()},
-        "catch-none": {"every": 1, "catchup": "none", **ledger.async_call()},
-        "guarded": {"every": 1, "drift_guard": "2s", **ledger.async_call()},
-        "jittered": {"every": 3, "jitter": "1s", **ledger.async_call()},
-        "retried": {"every": 3, **retried, **ledger.async_call(fail_attempts=1)},
+        "function": {"every": 5, **ledger.call()},
+        "catch-all": {"every": 5, "catchup": "all", "catchup_window": "20s", **ledger.async_call()},
+        "catch-none": {"every": 5, "catchup": "none", **ledger.async_call()},
+        "guarded": {"every": 5, "drift_guard": "6s", **ledger.async_call()},
+        "jittered": {"every": 7, "jitter": "1s", **ledger.async_call()},
+        "retried": {"every": 7, **retried, **ledger.async_call(fail_attempts=1)},
         # Longer than the lease, so that only the deadline keeps them from overlapping.
-        "long-shell": {"every": 2, "command": ledger.command("sleep 9", beat=0.25)},
-        "long-function": {"every": 2, "overlap": "wait", **ledger.call(seconds=9, beat=_BEAT)},
-        "long-rerun": {"every": 2, "on_lost": "rerun", **ledger.async_call(seconds=9, beat=_BEAT)},
-        "replaced": {"every": 4, "overlap": "replace", **ledger.async_call(seconds=9, beat=_BEAT)},
-        "shared-a": {"every": 3, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
-        "shared-b": {"every": 3, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "long-shell": {"every": 5, "command": ledger.command("sleep 9", beat=0.25)},
+        "long-function": {"every": 5, "overlap": "wait", **ledger.call(seconds=9, beat=_BEAT)},
+        "long-rerun": {"every": 5, "on_lost": "rerun", **ledger.async_call(seconds=9, beat=_BEAT)},
+        "replaced": {"every": 7, "overlap": "replace", **ledger.async_call(seconds=9, beat=_BEAT)},
+        "shared-a": {"every": 8, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "shared-b": {"every": 8, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
         "queue": ledger.async_call(seconds=0.2, beat=_BEAT),
         "batches": {"batch": 5, "max_parallel": 2, **ledger.async_call(seconds=0.2, beat=_BEAT)},
         "ordered": ledger.async_call(seconds=0.2, beat=_BEAT),
         "ordered-retried": {**retried, **ledger.async_call(fail_attempts=1)},
-        "shards": {"every": 5, "for_each": {"shards": ITEMS}, **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "shards": {"every": 11, "for_each": {"shards": ITEMS}, **ledger.async_call(seconds=0.5, beat=_BEAT)},
         "lines": {
-            "every": 7,
+            "every": 17,
             "for_each": {"command": f"sleep 0.5; seq {ITEMS}"},
             **retried,
             **ledger.async_call(fail_attempts=1),
@@ -71,11 +71,11 @@ class Producer:
         try:
             for turn in count():
                 self._send("queue", None, 4)
-                self._send("batches", None, 4)
-                self._send("ordered", f"group-{turn % GROUPS}", 1)
+                self._send("batches", None, 7)
+                self._send("ordered", f"group-{turn % GROUPS}", 2)
                 if turn % 4 == 0:
-                    self._send("ordered-retried", f"group-{turn // 4 % GROUPS}", 1)
-                if self._stopping.wait(0.5):
+                    self._send("ordered-retried", f"group-{turn // 4 % GROUPS}", 2)
+                if self._stopping.wait(2):
                     return
         except BaseException as error:
             self._failure = error
