@@ -1,10 +1,12 @@
 """Compares what MongoDB says this node holds with what it runs: lost replies, late claims, cancels."""
 
 import time
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from cronce.config.job import Job
+from cronce.node.reservations import reopen_unstarted
 from cronce.node.runner import Call, Runner
 from cronce.node.settler import Settler
 from cronce.node.state import NodeState
@@ -18,22 +20,30 @@ T = TypeVar("T")
 class Audit:
     def __init__(self, node: NodeState, runner: Runner, settler: Settler) -> None:
         self._node, self._runner, self._settler = node, runner, settler
-        self._under_way: set[Holder | None] = set()
+        self._under_way: list[Holder] = []
         self._in_doubt: dict[Holder, dict[str, Job]] = {}
         """Claims that got no answer, with the jobs not yet started for them. They may land at any time."""
 
+    @contextmanager
+    def attending(self, holders: Sequence[Holder]) -> Iterator[None]:
+        """Meanwhile, what these claims hold is no stray."""
+        self._under_way += holders
+        try:
+            yield
+        finally:
+            for holder in holders:
+                self._under_way.remove(holder)
+
     async def claiming(self, holder: Holder | None, jobs: Iterable[Job], claim: Awaitable[T]) -> T:
-        self._under_way.add(holder)
         sent = time.monotonic()
         try:
-            won = await claim
+            with self.attending([holder] if holder else []):
+                won = await claim
         except Exception:
             if holder:
                 self._in_doubt[holder] = {job.name: job for job in jobs}
                 self._node.signals.audit.wake()
             raise
-        finally:
-            self._under_way.discard(holder)
         self._node.pace.note(time.monotonic() - sent, time.monotonic())
         return won
 
@@ -62,13 +72,23 @@ class Audit:
         if lease is None or not (self._in_doubt or self._runner.calls):
             return
         doubted = {holder.token: jobs for holder, jobs in self._in_doubt.items()}
-        for lock in await node.store.locks.needing_attention(lease, list(doubted)):
+        locks = await node.store.locks.needing_attention(lease, list(doubted))
+        # A reservation in doubt is not started, since its slot may be yet to come.
+        reserved = [
+            lock
+            for lock in locks
+            if lock["token"] in doubted and lock["run"].get("reserved") == lock["token"]
+        ]
+        for lock in reserved:
+            doubted[lock["token"]].pop(lock["_id"], None)
+        for lock in locks:
             claim = Claim.of_lock(lock)
             if node.connected and (job := doubted.get(claim.token, {}).pop(claim.job, None)):
                 node.running += 1
                 self._runner.start([Call(job, [claim])])
             if claim.cancel:
                 self._runner.cancel(claim.run_id, claim.cancel)
+        await reopen_unstarted(node, reserved)
         tasks = await node.store.tasks.needing_attention(lease, list(doubted))
         for task in tasks:
             if "cancel" in task:
@@ -86,16 +106,17 @@ class Audit:
         if node.lease is None:
             return
         await self._settler.wait_for_quiet()
-        held = [Claim.of_lock(lock) for lock in await node.store.locks.held_by([node.lease])]
+        held = await node.store.locks.held_by([node.lease])
         known = self._runner.calls.keys() | self._settler.unsettled()
-        under_way = {holder.token for holder in self._under_way if holder}
+        under_way = {holder.token for holder in self._under_way}
         doubted = {holder.token: jobs for holder, jobs in self._in_doubt.items()}
+        unknown = [
+            lock
+            for lock in held
+            if Claim.of_lock(lock).run_id not in known
+            and lock["token"] not in under_way
+            and lock["_id"] not in doubted.get(lock["token"], ())
+        ]
         ending = {"state": "lost", "finished_at": node.clock.date(), "reason": "its node lost track of it"}
-        if strays := [
-            (claim, ending)
-            for claim in held
-            if claim.run_id not in known
-            and claim.token not in under_way
-            and claim.job not in doubted.get(claim.token, ())
-        ]:
-            await self._settler.settle(strays)
+        if strays := await reopen_unstarted(node, unknown):
+            await self._settler.settle([(Claim.of_lock(lock), ending) for lock in strays])

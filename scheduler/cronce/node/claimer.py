@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cronce.config.job import Job
+from cronce.node import reservations
 from cronce.node.audit import Audit
 from cronce.node.passed import date
 from cronce.node.runner import Call, Runner
 from cronce.node.state import NodeState
 from cronce.schedule.catchup import Run, SlotRules
-from cronce.store.claims import Claim, slot_work
+from cronce.store.claims import Claim, Holder, slot_work
 from cronce.store.connection import Doc, StoreError, chunks
 from cronce.store.locks import SlotStep
 from cronce.text import utc
@@ -43,68 +44,84 @@ class SlotClaimer:
         self._node, self._runner, self._audit = node, runner, audit
         self._under_way = asyncio.Semaphore(_MOST_AT_ONCE)
 
-    async def claim(self, plans: Sequence[Plan]) -> list[str]:
-        """Starts what it wins, and returns the names of the rest."""
-        node, size = self._node, self._node.config.cluster.claim_batch
-        # The places are set aside before anything else can count the room, and handed to each claim.
-        node.running += len(plans)
-        if len(plans) == 1:
-            return await self._write(plans)
+    def split(self, plans: Sequence[Plan]) -> tuple[list[Sequence[Plan]], list[Plan]]:
+        """The batches, and the plans to claim one by one."""
         singles: list[Plan] = []
         alike: dict[SlotStep, list[Plan]] = defaultdict(list)
         for plan in plans:
             (alike[plan.step] if len(plans) > BURST and not plan.job.keys.lock else singles).append(plan)
+        size = self._node.config.cluster.claim_batch
         batches = [some for same in alike.values() for some in chunks(same, size)]
         singles += [batch[0] for batch in batches if len(batch) == 1]
-        writes = [batch for batch in batches if len(batch) > 1] + [[plan] for plan in singles]
-        return [name for names in await asyncio.gather(*map(self._write, writes)) for name in names]
+        return [batch for batch in batches if len(batch) > 1], singles
 
-    async def _write(self, plans: Sequence[Plan]) -> list[str]:
-        async with self._under_way:
-            if not self._node.takes_work:
-                self._node.free(len(plans))
-                return [plan.job.name for plan in plans]
-            return await (self._claim_batch(plans) if len(plans) > 1 else self._claim_one(plans[0]))
+    async def claim(self, plans: Sequence[Plan]) -> list[str]:
+        """Starts what it wins, and returns the names of the rest."""
+        # The places are set aside before anything else can count the room, and handed to each claim.
+        self._node.running += len(plans)
+        if len(plans) == 1:
+            return await self._claim_one(plans[0])
+        batches, singles = self.split(plans)
+        claims = [*map(self._claim_batch, batches), *map(self._claim_one, singles)]
+        return [name for names in await asyncio.gather(*claims) for name in names]
+
+    async def reserve(self, batches: Sequence[Sequence[Plan]]) -> list[str]:
+        """Like `claim`, for batches that fall due in one instant to come, and have places set aside."""
+        node, plans = self._node, [plan for batch in batches for plan in batch]
+        holders = [node.holder() for _ in batches]
+        with self._audit.attending(holders):
+            writes = (self._stamp(*pair, ahead=True) for pair in zip(batches, holders, strict=True))
+            calls = [call for won in await asyncio.gather(*writes) for call in won]
+            lost = _not_among(plans, calls)
+            if calls:
+                lost += await reservations.start_when_due(node, self._runner, calls, plans[0].step.arrives_at)
+        return lost
 
     async def _claim_one(self, plan: Plan) -> list[str]:
         node, (job, lock, step) = self._node, plan
-        node.running -= 1  # `claim_lock` sets its own place aside.
-        holder = None if job.keys.lock else node.holder()
-        try:
-            won = await self._audit.claim_lock(job, holder, node.store.locks.claim_slot(lock, step, holder))
-        except StoreError as error:
-            node.log.trouble(error)
-            won = False
+        async with self._under_way:
+            if not node.takes_work:
+                node.free(1)
+                return [job.name]
+            node.running -= 1  # `claim_lock` sets its own place aside.
+            holder = None if job.keys.lock else node.holder()
+            try:
+                won = await self._audit.claim_lock(
+                    job, holder, node.store.locks.claim_slot(lock, step, holder)
+                )
+            except StoreError as error:
+                node.log.trouble(error)
+                won = False
         return [] if won else [job.name]
 
     async def _claim_batch(self, plans: Sequence[Plan]) -> list[str]:
-        node, step, holder = self._node, plans[0].step, self._node.holder()
+        calls = await self._stamp(plans, self._node.holder(), ahead=False)
+        self._runner.start(calls)
+        return _not_among(plans, calls)
+
+    async def _stamp(self, plans: Sequence[Plan], holder: Holder, *, ahead: bool) -> list[Call]:
+        node, step = self._node, plans[0].step
         versions: dict[str, int] = {}
         try:
-            claim = node.store.locks.claim_slots([plan.lock for plan in plans], step, holder)
-            versions = await self._audit.claiming(holder, (plan.job for plan in plans), claim)
+            async with self._under_way:
+                if node.takes_work and node.lease == holder.lease:
+                    claim = node.store.locks.claim_slots(
+                        [plan.lock for plan in plans], step, holder, ahead=ahead
+                    )
+                    versions = await self._audit.claiming(holder, (plan.job for plan in plans), claim)
         except StoreError as error:
             node.log.trouble(error)
         finally:
             node.free(len(plans) - len(versions))
-        shared = (node.clock.date(), holder.token, holder.lease, holder.node, step.run)
-        self._runner.start(
-            [
-                Call(
-                    job,
-                    [
-                        Claim(
-                            job.name,
-                            job.spec,
-                            f"{slot_work(job.name, step.slot)}.1",
-                            step.slot,
-                            fence,
-                            *shared,
-                        )
-                    ],
-                )
-                for job, _, _ in plans
-                if (fence := versions.get(job.name))
-            ]
-        )
-        return [plan.job.name for plan in plans if plan.job.name not in versions]
+        shared = (max(node.clock.date(), step.arrives_at), holder.token, holder.lease, holder.node, step.run)
+
+        def call(job: Job, fence: int) -> Call:
+            run_id = f"{slot_work(job.name, step.slot)}.1"
+            return Call(job, [Claim(job.name, job.spec, run_id, step.slot, fence, *shared)])
+
+        return [call(job, versions[job.name]) for job, _, _ in plans if job.name in versions]
+
+
+def _not_among(plans: Sequence[Plan], calls: Sequence[Call]) -> list[str]:
+    won = {call.job.name for call in calls}
+    return [plan.job.name for plan in plans if plan.job.name not in won]

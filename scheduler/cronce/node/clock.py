@@ -10,6 +10,7 @@ from cronce.text import utc
 
 _DRIFT = 50e-6
 _RESOLUTION = 0.001
+_OVERRUN = 0.002
 
 
 class Clock:
@@ -31,9 +32,10 @@ class Clock:
     def ahead_of_wall(self) -> float:
         return self.now() - time.time()
 
-    async def sleep_until(self, instant: float) -> None:
+    async def sleep_until(self, instant: float, *, sharp: bool = False) -> None:
+        """`sharp` stays awake for the last moment, since a sleep overruns by a millisecond or two."""
         while (left := instant - self.now()) > 0:
-            await asyncio.sleep(left)
+            await asyncio.sleep(max(left - _OVERRUN, 0) if sharp else left)
 
     async def measure(self, store: Store) -> None:
         sent = time.monotonic()

@@ -3,6 +3,7 @@
 import time
 
 from cronce.node import passed
+from cronce.node.reservations import reopen_unstarted
 from cronce.node.settler import Settler
 from cronce.node.state import NodeState
 from cronce.node.turns import Order
@@ -77,24 +78,17 @@ class Recovery:
 
     async def _recover(self, leases: list[str]) -> None:
         node, store = self._node, self._node.store
-        claims = [Claim.of_lock(lock) for lock in await store.locks.held_by(leases)]
+        held = await store.locks.held_by(leases)
+        claims = [Claim.of_lock(lock) for lock in await reopen_unstarted(node, held)]
         tasks = await store.tasks.held_by(leases)
         locks = await store.jobs.read(list({task["job"] for task in tasks}), ["spec"])
         specs: dict[str, Doc] = {lock["_id"]: lock["spec"] for lock in locks}
         claims += [Claim.of_task(task, specs.get(task["job"], {})) for task in tasks]
         now = node.clock.date()
+        lost = {"state": "lost", "finished_at": now}
         if claims:
             await self._settler.settle(
-                [
-                    (
-                        claim,
-                        {
-                            "state": "lost",
-                            "finished_at": now,
-                            "reason": f"{claim.node} died or lost its lease",
-                        },
-                    )
-                    for claim in claims
-                ]
+                [(claim, lost | {"reason": f"{claim.node} died or lost its lease"}) for claim in claims]
             )
+        if held or tasks:
             node.signals.recovery.wake()

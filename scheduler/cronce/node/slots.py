@@ -76,7 +76,7 @@ class Slots:
             locks = []
         order, step, ours, others = Order(node), node.turn_step(), [], defaultdict(list)
         for lock in locks:
-            if (job := node.runnable(lock)) and lock["next_slot"]:
+            if (job := node.runnable(lock)) and lock["next_slot"] and job.name not in self._writing:
                 run = decide(job.rules, lock_state(lock), instant)
                 if isinstance(run, Run) and run.slot + job.rules.delay == instant:
                     unclear.discard(job.name)
@@ -84,10 +84,19 @@ class Slots:
                         others[turns.wait(rank, len(jobs), step)].append(job.name)
                     else:
                         ours.append(Plan.of(job, lock, run))
+                elif lock["next_slot"].timestamp() + job.rules.delay > instant:  # It has been reserved.
+                    unclear.discard(job.name)
+                    others[turns.wait(1, len(jobs), step)].append(job.name)
         del locks
-        await node.clock.sleep_until(instant)
         for wait, names in others.items():
             node.routines.spawn(self._look_later(instant + wait, names, instant))
+        if len(ours) > BURST and node.clock.now() < instant:
+            batches, singles = self._claimer.split(ours[: node.room])
+            if batches:
+                ours = singles + ours[node.room :]
+                node.running += sum(map(len, batches))
+                node.routines.spawn(self._reserve(batches, instant))
+        await node.clock.sleep_until(instant, sharp=bool(ours))
         if len(jobs) > BURST:
             self._settler.hold_until(instant + turns.quiet_time(len(jobs)))
         if unclear:
@@ -228,6 +237,11 @@ class Slots:
         if lost:
             self._again.update(lost)
             self.signal.wake(0.05)
+
+    async def _reserve(self, batches: list[Sequence[Plan]], instant: float) -> None:
+        with self._moving([plan.job.name for batch in batches for plan in batch]):
+            lost = await self._claimer.reserve(batches)
+        await self._look_later(instant, lost, instant)
 
     @contextmanager
     def _moving(self, names: list[str]) -> Iterator[None]:

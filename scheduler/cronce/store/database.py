@@ -18,6 +18,7 @@ from cronce.store.locks import Locks
 from cronce.store.overview import Overview
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
+from cronce.store.verdicts import Verdicts
 
 
 class Store:
@@ -27,6 +28,7 @@ class Store:
         self.jobs = Jobs(db)
         self.locks = Locks(db)
         self.leases = Leases(db)
+        self.verdicts = Verdicts(db)
         self.runs = Runs(db)
         self.tasks = Tasks(db)
         self.groups = Groups(db)

@@ -3,7 +3,7 @@
 { _id: "backup", status: "running", version: 412, owner: "node-a", last_owner: "node-c",
   lease: "…", token: "…",           // who holds it, and by which claim
   slot, cursor, next_slot,          // the run's slot, the last one dealt with, the first one not
-  run: {kind: "slot", attempt: 1},  // while running or waiting
+  run: {kind: "slot", attempt: 1},  // while running or waiting; `reserved` if claimed ahead of the slot
   waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
   holds: "database",                // the shared `lock`; a unique index admits one holder
   owed: [{run_id, …}], passed,      // history that is not yet in `runs`, and the latest such record
@@ -70,6 +70,21 @@ def slot_is_open(step: SlotStep, locks: Sequence[Doc]) -> Doc:
     return {"next_slot": step.slot, "token": {"$in": list({lock.get("token") for lock in locks})}}
 
 
+def may_reopen(lock: Doc) -> bool:
+    """It is held by a reservation, and nothing has been decided about later slots."""
+    return bool(lock["run"].get("reserved") == lock["token"] and lock["cursor"] == lock["slot"])
+
+
+def _may_reserve(step: SlotStep) -> Doc:
+    return {"status": "idle", "paused": False, "guard_until": {"$not": {"$gt": step.arrives_at}}}
+
+
+def _reserve(step: SlotStep, holder: Holder) -> Doc:
+    times = dict.fromkeys(("claimed_at", "locked_at"), step.arrives_at)
+    fields = _advance(step) | times | {"run": step.run | {"reserved": holder.token}}
+    return _take(holder, fields) | {"$currentDate": {"updated_at": True}}
+
+
 def _may_start(step: SlotStep) -> Doc:
     in_time = [{"$lte": [step.arrives_at, "$$NOW"]}, {"$lte": ["$guard_until", "$$NOW"]}]
     return {"status": "idle", "paused": False, "$expr": {"$and": in_time}}
@@ -123,14 +138,16 @@ class Locks:
         match |= slot_is_open(step, [lock]) | _may_start(step)
         return await self._modify(match, _take(holder, _advance(step)))
 
-    async def claim_slots(self, locks: Sequence[Doc], step: SlotStep, holder: Holder) -> dict[str, int]:
+    async def claim_slots(
+        self, locks: Sequence[Doc], step: SlotStep, holder: Holder, *, ahead: bool
+    ) -> dict[str, int]:
         """Many in one write. Returns the new version of each that was won."""
         names = {"_id": {"$in": [lock["_id"] for lock in locks]}}
         # A definition's hash covers the job's name, so one list serves them all.
         match = names | {"definition": {"$in": [lock["definition"] for lock in locks]}}
-        match |= slot_is_open(step, locks) | _may_start(step)
+        match |= slot_is_open(step, locks) | (_may_reserve(step) if ahead else _may_start(step))
+        update = _reserve(step, holder) if ahead else _take(holder, _advance(step))
         async with self._locks.database.client.start_session() as session:
-            update = _take(holder, _advance(step))
             won = (await self._locks.update_many(match, update, hint="_id_", session=session)).modified_count
             if won in (0, len(locks)):
                 return {lock["_id"]: lock["version"] + 1 for lock in locks if won}
@@ -138,6 +155,32 @@ class Locks:
                 names | {"token": holder.token, "lease": holder.lease}, {"version": True}, session=session
             )
             return {lock["_id"]: lock["version"] for lock in await stamped.to_list()}
+
+    async def barred(self, lease: str, tokens: list[str], due: datetime) -> list[str]:
+        """The reserved jobs that must not start after all."""
+        reasons = [{"paused": True}, {"$expr": {"$gt": [due, "$$NOW"]}}]
+        match = {"lease": lease, "token": {"$in": tokens}, "$or": reasons}
+        return [lock["_id"] async for lock in self._locks.find(match, ["_id"], hint="lease_1")]
+
+    async def reopen(self, reserved: Iterable[tuple[str, str]]) -> None:
+        """By job and token, and only after a verdict that they do not start. The version stays raised."""
+        by_token: dict[str, list[str]] = defaultdict(list)
+        for job, token in reserved:
+            by_token[token].append(job)
+        for token, names in by_token.items():
+            match: Doc = {
+                "_id": {"$in": names},
+                "token": token,
+                "run.reserved": token,
+                "lease": _HELD["lease"],
+            }
+            match["$expr"] = {"$eq": ["$cursor", "$slot"]}
+            idle = {"status": "idle", "owner": None, "token": new_token(), "next_slot": "$slot"}
+            stages: list[Doc] = [
+                {"$set": idle | {"updated_at": "$$NOW"}},
+                {"$unset": ["lease", "run", "cancel"]},
+            ]
+            await self._locks.update_many(match, stages, hint="_id_")
 
     async def claim_for_task(self, lock: Doc, slot: datetime, run: Doc, holder: Holder | None) -> Doc | None:
         update = _take(holder, {"slot": slot, "run": run, "behind": False})

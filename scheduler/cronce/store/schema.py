@@ -25,6 +25,7 @@ _INDEXES = {
     ],
     "nodes": [_EXPIRY],
     "catalogs": [_EXPIRY],
+    "verdicts": [_EXPIRY],
     "runs": [
         _EXPIRY,
         IndexModel(["job", "is_item", "recorded_at"]),

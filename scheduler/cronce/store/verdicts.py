@@ -1,0 +1,37 @@
+"""`verdicts`: whether the runs of a reservation start. The first verdict that is stored stands.
+
+{ _id: "<the claim's token>", start: true, but: ["backup"], expires_at }
+"""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cronce.store.connection import Database, duplicates
+
+KEPT = timedelta(days=7)
+
+
+class Verdict(NamedTuple):
+    start: bool
+    but: frozenset[str] = frozenset()
+
+    def starts(self, job: str) -> bool:
+        return self.start and job not in self.but
+
+
+class Verdicts:
+    def __init__(self, db: Database) -> None:
+        self._verdicts = db.verdicts
+
+    async def propose(self, proposals: Mapping[str, Verdict], now: datetime) -> dict[str, Verdict]:
+        """Returns the verdicts that stand, by token."""
+        documents = [
+            {"_id": token, "start": start, "but": list(but), "expires_at": now + KEPT}
+            for token, (start, but) in proposals.items()
+        ]
+        async with self._verdicts.database.client.start_session() as session:
+            if not await duplicates(self._verdicts.insert_many(documents, ordered=False, session=session)):
+                return dict(proposals)
+            stored = await self._verdicts.find({"_id": {"$in": list(proposals)}}, session=session).to_list()
+        return {verdict["_id"]: Verdict(verdict["start"], frozenset(verdict["but"])) for verdict in stored}
