@@ -7,7 +7,7 @@ SEED ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: dev test lint chaos bench test-programs
+.PHONY: dev test lint chaos bench bytecode test-programs
 
 # A local MongoDB and three nodes that run the examples in config/.
 dev: .venv/.runtime
@@ -26,10 +26,14 @@ chaos: test-programs
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m slow
 	$(BIN)/python -m tests.chaos --seconds $(SECONDS) --seed $(SEED) $(ARGS)
 
-bench: .venv/.development
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
 
-test-programs: .venv/.development
+# As an install would, or PYTHONDONTWRITEBYTECODE has every process compile Cronce anew.
+bytecode: .venv/.development
+	@$(BIN)/python -m compileall -q scheduler
+
+test-programs: bytecode
 	@$(BIN)/python -m tests.support.prepare
 
 $(BIN)/pip:

@@ -96,9 +96,10 @@ class Slots:
                 ours = singles + ours[node.room :]
                 node.running += sum(map(len, batches))
                 node.routines.spawn(self._reserve(batches, instant))
+        quiet = turns.quiet_time(len(jobs), sum(bool(job.keys.command) for job in jobs))
         await node.clock.sleep_until(instant, sharp=bool(ours))
         if len(jobs) > BURST:
-            self._settler.hold_until(instant + turns.quiet_time(len(jobs)))
+            self._settler.hold_until(instant + quiet)
         if unclear:
             node.routines.spawn(self.look(list(unclear)))
         if node.takes_work and node.clock.now() - instant < _PLAN_KEEPS_FOR:

@@ -8,6 +8,7 @@ _STEP_PER_JOB = 0.0003
 _LONGEST_STEP = 2.0
 _MEMORY = 4.0
 _LAST_RANK = 3
+_TO_CALL, _TO_SPAWN = 0.0001, 0.001
 
 
 def rank(job: str, version: int, position: int, nodes: int) -> int:
@@ -48,6 +49,6 @@ def jitter(job: str, longest: float) -> float:
     return round(longest * crc32(b"jitter" + job.encode()) / 2**32, 3)
 
 
-def quiet_time(due_together: int) -> float:
-    """How long a burst has MongoDB to itself, before its history is written."""
-    return min(0.05 + _STEP_PER_JOB / 2 * due_together, 2.0)
+def quiet_time(due_together: int, commands: int = 0) -> float:
+    """How long a burst has the machines to itself, before its history is written."""
+    return min(0.05 + _TO_CALL * due_together + _TO_SPAWN * commands, 2.0)
