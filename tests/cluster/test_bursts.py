@@ -89,15 +89,46 @@ def test_a_reservation_whose_reply_is_lost_is_reopened_and_runs_once(cluster, pr
     assert min(start.lateness for start in cluster.ledger.starts()) >= 0
 
 
-def test_a_pause_after_the_reservation_still_skips_the_slot(cluster, proxy):
+def test_a_pause_or_a_cancel_after_the_reservation_still_keeps_the_job_from_starting(cluster, proxy):
     proxy.delay_requests(matching=LAST_LOOK)
     cluster.start("a", proxy=proxy)
     with cronce.Client(cluster.uri) as client:
         slot = reserved_slot(cluster)
         client.pause(JOBS[0])
+        client.cancel(JOBS[1])
     proxy.heal()
-    assert outcomes(cluster, slot) == dict.fromkeys(JOBS, "succeeded") | {JOBS[0]: "skipped"}
-    assert cluster.ledger.starts(JOBS[0], slot=slot) == []
+    assert outcomes(cluster, slot) == dict.fromkeys(JOBS, "succeeded") | {
+        JOBS[0]: "skipped",
+        JOBS[1]: "cancelled",
+    }
+    assert {start.job for start in cluster.ledger.starts(slot=slot)} == set(JOBS[2:])
+
+
+def test_a_job_that_is_edited_after_the_reservation_runs_as_edited(cluster, proxy):
+    proxy.delay_requests(matching=LAST_LOOK)
+    cluster.start("a", proxy=proxy)
+    slot, before = reserved_slot(cluster), cluster.lock(JOBS[0])["definition"]
+    failing = {"every": PERIOD, "catchup": "all", **cluster.ledger.async_call(fail=True)}
+    cluster.write(dict.fromkeys(JOBS, failing), lease="10s")
+    wait_for(
+        lambda: cluster.lock(JOBS[0])["definition"] != before and cluster.node("a").log().count("now holds")
+    )
+    proxy.heal()
+    assert set(outcomes(cluster, slot).values()) == {"failed"}
+
+
+def test_an_overdue_reservation_is_left_to_catchup_and_cannot_be_backfilled(cluster, proxy):
+    proxy.delay_requests(matching=LAST_LOOK)
+    cluster.start("a", proxy=proxy)
+    slot = reserved_slot(cluster)
+    following = slot + timedelta(seconds=PERIOD)
+    wait_for(lambda: time.time() > following.timestamp())
+    with cronce.Client(cluster.uri) as client, pytest.raises(cronce.UsageError):
+        client.backfill(JOBS[0], slot, slot)
+    proxy.heal()
+    assert (
+        set(outcomes(cluster, slot).values()) == set(outcomes(cluster, following).values()) == {"succeeded"}
+    )
 
 
 def test_a_node_that_is_told_to_stop_hands_its_reservations_back(cluster, proxy):

@@ -16,6 +16,8 @@ from cronce.store.doorbell import News
 
 T = TypeVar("T")
 
+_MOST_IN_DOUBT = 2000
+
 
 class Audit:
     def __init__(self, node: NodeState, runner: Runner, settler: Settler) -> None:
@@ -42,6 +44,8 @@ class Audit:
         except Exception:
             if holder:
                 self._in_doubt[holder] = {job.name: job for job in jobs}
+                if len(self._in_doubt) > _MOST_IN_DOUBT:
+                    del self._in_doubt[next(iter(self._in_doubt))]
                 self._node.signals.audit.wake()
             raise
         self._node.pace.note(time.monotonic() - sent, time.monotonic())

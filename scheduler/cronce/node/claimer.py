@@ -12,7 +12,7 @@ from cronce.node.audit import Audit
 from cronce.node.passed import date
 from cronce.node.runner import Call, Runner
 from cronce.node.state import NodeState
-from cronce.schedule.catchup import Run, SlotRules
+from cronce.schedule.catchup import OVERDUE_AFTER, Run, SlotRules
 from cronce.store.claims import Claim, Holder, slot_work
 from cronce.store.connection import Doc, StoreError, chunks
 from cronce.store.locks import SlotStep
@@ -74,7 +74,8 @@ class SlotClaimer:
             calls = [call for won in await asyncio.gather(*writes) for call in won]
             lost = _not_among(plans, calls)
             if calls:
-                lost += await reservations.start_when_due(node, self._runner, calls, plans[0].step.arrives_at)
+                due, overdue = plans[0].step.arrives_at, min(_overdue_at(batch[0].step) for batch in batches)
+                lost += await reservations.start_when_due(node, self._runner, calls, due, overdue)
         return lost
 
     async def _claim_one(self, plan: Plan) -> list[str]:
@@ -120,6 +121,11 @@ class SlotClaimer:
             return Call(job, [Claim(job.name, job.spec, run_id, step.slot, fence, *shared)])
 
         return [call(job, versions[job.name]) for job, _, _ in plans if job.name in versions]
+
+
+def _overdue_at(step: SlotStep) -> float:
+    gap = (step.following - step.slot).total_seconds() if step.following else OVERDUE_AFTER
+    return step.arrives_at.timestamp() + min(gap, OVERDUE_AFTER)
 
 
 def _not_among(plans: Sequence[Plan], calls: Sequence[Call]) -> list[str]:

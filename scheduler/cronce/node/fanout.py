@@ -95,6 +95,7 @@ async def advance(node: NodeState, lock: Doc, session: Session) -> Ended | None:
         await store.tasks.cancel_running(ours, claim.cancel)
     elif _ours_to_release(node, lock) and await store.items.release_some(claim.job, claim.run_id, now):
         node.ring(News.QUEUES)
+        node.signals.waiting.wake()  # There may be more.
         return None
     if await store.items.any_open(claim.run_id, session):
         return None

@@ -124,7 +124,7 @@ class RunningNode:
         repeat(Definitions(node).reconcile, 60, signals.definitions, rest=0.02)
         repeat(Recovery(node, self._settler).check, node.poll_interval, signals.recovery, rest=0.1)
         repeat(self._audit.check, 0.5, signals.audit, rest=0.05)
-        repeat(self._audit.write_off_strays, min(node.config.cluster.lease, 15))
+        repeat(self._audit.write_off_strays, min(node.config.cluster.lease, 15), signals.strays)
         repeat(self._timer.keep_time, 0.25, signals.timer)
         repeat(slots.sweep, 15, signals.sweep, rest=0.1)
         repeat(slots.look_again, 0.5, slots.signal, rest=0.02)

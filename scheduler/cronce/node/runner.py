@@ -84,6 +84,11 @@ class Runner:
                     claim.cancel = reason
             self._stop(call, "cancelled", reason)
 
+    def cancel_unstarted(self, call: Call, reason: str) -> None:
+        now = self._node.clock.date()
+        self._settler.submit(call.claims[0], {"state": "cancelled", "reason": reason, "finished_at": now})
+        self._node.free(1)
+
     def stop_all(self, reason: str, *, at_once: bool) -> None:
         for call in self.calls.values():
             self._stop(call, "lost", reason, at_once=at_once)

@@ -115,9 +115,11 @@ class Settler:
             node.ring(News.WAITING)
         elif any(claim.kind == "item" or "group" in claim.details for claim, _ in finishes):
             node.signals.waiting.wake()
-        if any(not claim.on_lock for claim in retrying):
+        if finishes and not (own and node.takes_work):
+            node.ring(News.QUEUES | News.WAITING)  # Whatever these held up is for the other nodes.
+        elif any(not claim.on_lock for claim in retrying):
             node.ring(News.QUEUES)
-        elif finishes:
+        elif finishes or self.backlog > _AT_ONCE:
             node.signals.queue.wake()
 
     def _others_wait_for(self, held: Claim) -> bool:

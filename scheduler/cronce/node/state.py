@@ -23,7 +23,7 @@ class Signals:
     def __init__(self) -> None:
         self.heartbeat, self.recovery, self.audit, self.definitions = Signal(), Signal(), Signal(), Signal()
         self.sweep, self.room, self.waiting, self.queue = Signal(), Signal(), Signal(), Signal()
-        self.alerts, self.reload, self.timer = Signal(), Signal(), Signal()
+        self.alerts, self.reload, self.timer, self.strays = Signal(), Signal(), Signal(), Signal()
 
 
 class NodeState:
@@ -105,6 +105,7 @@ class NodeState:
             self.signals.waiting.wake()
         if News.CONTROL in news:
             self.signals.audit.wake()
+            self.signals.sweep.wake()
             self.signals.recovery.wake(0.05)
 
     def ring(self, news: News = News.ANY) -> None:

@@ -39,6 +39,7 @@ class Waiting:
         self._starving = False
         if await node.store.groups.promote(node.clock.date()):
             node.ring(News.QUEUES)
+            node.signals.waiting.wake()  # There may be more.
         async with node.store.in_order() as session:
             await self._waiting_locks(session)
             await self._pending_tasks(session)
@@ -76,8 +77,8 @@ class Waiting:
 
     async def _pending_tasks(self, session: Session) -> None:
         node, store = self._node, self._node.store
-        names = [name for name in await store.tasks.jobs_with("pending") if name in node.config.jobs]
-        node.awaited = set(names)
+        node.awaited = set(await store.tasks.jobs_with("pending"))
+        names = [name for name in node.awaited if name in node.config.jobs]
         # The lock is read before the task. A task ends before its lock is released, so one that is still
         # pending then has not run, unless the lock changes again, which the claim would notice.
         for lock in await store.locks.read(names, session=session):

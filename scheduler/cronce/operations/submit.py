@@ -16,6 +16,7 @@ from cronce.store.claims import slot_work
 from cronce.store.connection import Doc
 from cronce.store.database import Store
 from cronce.store.doorbell import News
+from cronce.store.locks import may_reopen
 from cronce.store.tasks import new_task
 from cronce.text import iso, utc
 
@@ -129,10 +130,9 @@ async def backfill(store: Store, job: str, start: datetime, end: datetime) -> li
         raise UsageError(f"{job!r} has no schedule, so it has no slots; use `cronce trigger`")
     if end < start:
         raise UsageError(f"the range ends at {iso(end)}, before it starts at {iso(start)}; swap them")
-    # Slots from the cursor on are the scheduler's, which would run them again.
-    last = min(
-        end.timestamp(), now.timestamp(), lock["next_slot"].timestamp() - 1 if lock["next_slot"] else math.inf
-    )
+    # Slots from the cursor on are the scheduler's, which would run them again. So may a reserved one be.
+    undecided = lock["slot"] if may_reopen(lock) else lock["next_slot"]
+    last = min(end.timestamp(), now.timestamp(), undecided.timestamp() - 1 if undecided else math.inf)
     slots: list[datetime] = []
     for slot in takewhile(
         lambda slot: slot <= last, schedule.slots_after(max(math.ceil(start.timestamp()) - 1, 0))

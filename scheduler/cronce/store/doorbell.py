@@ -21,7 +21,7 @@ class News(IntFlag):
     WAITING = 2
     """Something that waits for a lock, or behind its group, may be able to go on."""
     CONTROL = 4
-    """A node has come, gone or changed, or a run is to be cancelled."""
+    """A node has come, gone or changed, a slot is open again, or a run is to be cancelled."""
     ANY = QUEUES | WAITING | CONTROL
 
 

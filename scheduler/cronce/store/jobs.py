@@ -126,8 +126,7 @@ class Jobs:
             update["$set"] |= definition.fields() | {"next_slot": next_slot}
             if definition.digest not in lock["seen"]:
                 update["$set"]["seen"] = [*lock["seen"], definition.digest][-_MOST_SEEN:]
-            if next_slot != lock["next_slot"]:
-                update["$unset"] = {"run.reserved": ""}  # Reopening its slot would undo the change.
+            update["$unset"] = {"run.unedited": ""}  # So that a reservation does not start the old one.
             match = {key: lock[key] for key in ("_id", "definition", "seen", "next_slot")}
             writes.append(UpdateOne(match, update | {"$currentDate": {"updated_at": True}}))
         results = [await self._locks.bulk_write(list(part), ordered=False) for part in chunks(writes)]

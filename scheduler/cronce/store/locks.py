@@ -72,7 +72,7 @@ def slot_is_open(step: SlotStep, locks: Sequence[Doc]) -> Doc:
 
 def may_reopen(lock: Doc) -> bool:
     """It is held by a reservation, and nothing has been decided about later slots."""
-    return bool(lock["run"].get("reserved") == lock["token"] and lock["cursor"] == lock["slot"])
+    return "lease" in lock and lock["run"].get("reserved") == lock["token"] and lock["cursor"] == lock["slot"]
 
 
 def _may_reserve(step: SlotStep) -> Doc:
@@ -81,7 +81,7 @@ def _may_reserve(step: SlotStep) -> Doc:
 
 def _reserve(step: SlotStep, holder: Holder) -> Doc:
     times = dict.fromkeys(("claimed_at", "locked_at"), step.arrives_at)
-    fields = _advance(step) | times | {"run": step.run | {"reserved": holder.token}}
+    fields = _advance(step) | times | {"run": step.run | {"reserved": holder.token, "unedited": True}}
     return _take(holder, fields) | {"$currentDate": {"updated_at": True}}
 
 
@@ -156,11 +156,16 @@ class Locks:
             )
             return {lock["_id"]: lock["version"] for lock in await stamped.to_list()}
 
-    async def barred(self, lease: str, tokens: list[str], due: datetime) -> list[str]:
-        """The reserved jobs that must not start after all."""
-        reasons = [{"paused": True}, {"$expr": {"$gt": [due, "$$NOW"]}}]
-        match = {"lease": lease, "token": {"$in": tokens}, "$or": reasons}
-        return [lock["_id"] async for lock in self._locks.find(match, ["_id"], hint="lease_1")]
+    async def objections(self, lease: str, tokens: list[str], due: datetime) -> dict[str, str | None]:
+        """The reserved jobs that must not start after all, each with the reason if it was cancelled."""
+        changed = [{"paused": True}, {"cancel": {"$exists": True}}, {"run.unedited": None}]
+        match = {
+            "lease": lease,
+            "token": {"$in": tokens},
+            "$or": [*changed, {"$expr": {"$gt": [due, "$$NOW"]}}],
+        }
+        locks = await self._locks.find(match, ["cancel"], hint="lease_1").to_list()
+        return {lock["_id"]: lock.get("cancel") for lock in locks}
 
     async def reopen(self, reserved: Iterable[tuple[str, str]]) -> None:
         """By job and token, and only after a verdict that they do not start. The version stays raised."""
