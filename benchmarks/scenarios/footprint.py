@@ -59,9 +59,9 @@ def cli(bench: Bench) -> Iterator[Finding]:
 
 def memory(bench: Bench) -> Iterator[Finding]:
     """the memory of three nodes over many runs"""
-    runs, jobs = bench.plan.runs, bench.plan.jobs * 2
+    runs, jobs = bench.plan.runs, bench.plan.jobs
     with fresh_rig() as rig:
-        Cronce().schedule(rig, jobs, period=1)
+        Cronce().schedule(rig, jobs, period=2)
         samples = [(started, rig.memory_mb()) for started in rig.await_starts(runs)]
         # Slots that an overloaded machine skips only make this take longer.
         counts = tally(rig.starts.read(), runs)

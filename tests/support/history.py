@@ -37,11 +37,10 @@ def assert_promises_kept(cluster: Cluster, *jobs: str, every: int = 1, may_overl
         starts = cluster.ledger.starts(job)
         lock = cluster.lock(job)
         runs = {run["run_id"]: run for run in cluster.runs(job)}
-        runs |= {
-            record["run_id"]: record | {"attempt": 0}
-            for record in lock.get("owed", ())
-            if record["count"] > runs.get(record["run_id"], {"count": 0})["count"]
-        }
+        for record in lock.get("owed", ()):
+            run_id = f"{job}@{record['slot']:%Y%m%dT%H%M%SZ}.0"
+            if record["count"] > runs.get(run_id, {"count": 0})["count"]:
+                runs[run_id] = record | {"run_id": run_id, "attempt": 0}
         firsts = [run for run in runs.values() if run["attempt"] <= 1]
         slots = [run["slot"] + timedelta(seconds=n * every) for run in firsts for n in range(run["count"])]
         if "run" in lock and not any(run["slot"] == lock["slot"] and run["attempt"] for run in firsts):

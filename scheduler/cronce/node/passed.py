@@ -23,7 +23,7 @@ def records_for(lock: Doc, schedule: Schedule, passes: Iterable[Pass]) -> list[D
     records, latest = [], lock.get("passed")
     for span, state, reason in passes:
         first = utc(span.first)
-        record = {"run_id": f"{slot_work(lock['_id'], first)}.0", "slot": first, "count": span.size}
+        record = {"slot": first, "count": span.size}
         if (
             latest
             and (latest["state"], latest["reason"]) == (state, reason)
@@ -52,12 +52,16 @@ async def copy_owed(node: NodeState, names: Sequence[str] | None = None) -> None
 
 
 async def _copy(node: NodeState, locks: list[Doc]) -> None:
-    owed = [(lock["_id"], record) for lock in locks for record in lock["owed"]]
-    await node.store.runs.record_passed(owed, node.clock.date(), node.expiry())
-    missed = [
-        health.Result(lock["_id"], lock["spec"], record["run_id"], "missed", record["last_slot"])
+    owed = [
+        (lock, record | {"run_id": f"{slot_work(lock['_id'], record['slot'])}.0"})
         for lock in locks
         for record in lock["owed"]
+    ]
+    records = [(lock["_id"], record) for lock, record in owed]
+    await node.store.runs.record_passed(records, node.clock.date(), node.expiry())
+    missed = [
+        health.Result(lock["_id"], lock["spec"], record["run_id"], "missed", record["last_slot"])
+        for lock, record in owed
         if record["state"] == "missed"
     ]
     await health.note(node, missed)

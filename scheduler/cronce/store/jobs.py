@@ -7,11 +7,12 @@
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from pymongo import UpdateOne
+from pymongo import UpdateMany, UpdateOne
 
 from cronce.store import schema
 from cronce.store.connection import Database, Doc, Session, chunks, duplicates
@@ -140,12 +141,15 @@ class Jobs:
         return (await self._locks.update_many(match, {"$set": fields, "$currentDate": times})).modified_count
 
     async def mark_failing(self, since: Mapping[str, datetime]) -> None:
+        alike: dict[datetime, list[str]] = defaultdict(list)
+        for name, moment in since.items():
+            alike[moment].append(name)
         writes = [
-            UpdateOne(
-                {"_id": name, "failing_since": None, "last_success_at": {"$not": {"$gt": moment}}},
+            UpdateMany(
+                {"_id": {"$in": names}, "failing_since": None, "last_success_at": {"$not": {"$gt": moment}}},
                 {"$set": {"failing_since": moment}},
             )
-            for name, moment in since.items()
+            for moment, names in alike.items()
         ]
         if writes:
             await self._locks.bulk_write(writes, ordered=False)

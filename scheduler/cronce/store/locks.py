@@ -6,20 +6,22 @@
   run: {kind: "slot", attempt: 1},  // while running or waiting; `reserved` if claimed ahead of the slot
   waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
   holds: "database",                // the shared `lock`; a unique index admits one holder
-  owed: [{run_id, …}], passed,      // history that is not yet in `runs`, and the latest such record
+  owed: [{slot, count, …}], passed, // history that is not yet in `runs`, and the latest such record
   locked_at, claimed_at, ended_at, guard_until, behind, cancel }
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from pymongo import ReturnDocument, UpdateMany, UpdateOne
+from pymongo import ReturnDocument, UpdateMany
 from pymongo.errors import DuplicateKeyError
 
 from cronce.store.claims import Claim, Holder, new_token
 from cronce.store.connection import Database, Doc, Session, chunks
+
+T = TypeVar("T")
 
 _TO_DECIDE = dict.fromkeys(
     (
@@ -117,6 +119,15 @@ def owe(records: list[Doc]) -> Doc:
     return {"$set": fields, "$push": {"owed": {"$each": records}}}
 
 
+def _alike(values: Iterable[T], key: Callable[[T], object]) -> Iterator[Sequence[T]]:
+    """Those that can share a write. Passing slots over must cost less than running them, or a cluster
+    that has fallen behind never catches up."""
+    groups: dict[str, list[T]] = defaultdict(list)
+    for value in values:
+        groups[repr(key(value))].append(value)
+    return (some for group in groups.values() for some in chunks(group))
+
+
 class Locks:
     def __init__(self, db: Database) -> None:
         self._locks = db.job_locks
@@ -203,21 +214,28 @@ class Locks:
     async def pass_over(self, passings: Sequence[Passing]) -> int:
         """Returns how many cursors were still where they were read."""
         writes = []
-        for lock, records, following in passings:
+        for same in _alike(passings, lambda each: (each.lock["next_slot"], each.records, each.following)):
+            lock, records, following = same[0]
             update: Doc = owe(records) | {"$currentDate": {"updated_at": True}}
             update["$set"]["next_slot"] = following
-            writes.append(UpdateOne({key: lock[key] for key in ("_id", "next_slot", "definition")}, update))
+            match = {key: {"$in": [each.lock[key] for each in same]} for key in ("_id", "definition")}
+            writes.append(UpdateMany(match | {"next_slot": lock["next_slot"]}, update, hint="_id_"))
         results = [await self._locks.bulk_write(list(part), ordered=False) for part in chunks(writes)]
         return sum(result.matched_count for result in results)
 
     async def owing(self, names: Sequence[str] | None, limit: int) -> list[Doc]:
-        owes: Doc = {"owed.run_id": {"$gt": ""}} | ({} if names is None else {"_id": {"$in": names}})
+        owes: Doc = {"owed.count": {"$gt": 0}} | ({} if names is None else {"_id": {"$in": names}})
         return await self._locks.find(
             owes, {"owed": True, "spec": True}, limit=limit, batch_size=limit
         ).to_list()
 
     async def clear_owed(self, locks: Sequence[Doc]) -> None:
-        writes = [UpdateOne({"_id": lock["_id"]}, {"$pullAll": {"owed": lock["owed"]}}) for lock in locks]
+        writes = [
+            UpdateMany(
+                {"_id": {"$in": [lock["_id"] for lock in same]}}, {"$pullAll": {"owed": same[0]["owed"]}}
+            )
+            for same in _alike(locks, lambda lock: lock["owed"])
+        ]
         await self._locks.bulk_write(writes, ordered=False)
 
     async def release(self, releases: Iterable[tuple[Claim, Release]]) -> None:

@@ -121,16 +121,26 @@ class Runs:
         self, owed: Sequence[tuple[str, Doc]], now: datetime, expires_at: datetime
     ) -> None:
         """Skipped and missed slots. A record grows while its stretch goes on."""
+        same = {"attempt": 0, "kind": "slot", "expires_at": expires_at, "finished_at": now}
+        # Sorted by its first slot, so that it comes before the run that ended the stretch.
+        records: list[Doc] = [
+            {"_id": record["run_id"], "job": job, "recorded_at": record["slot"]} | _BLANK | record | same
+            for job, record in owed
+        ]
+        # Inserts are the cheaper by far, and one of a single slot is nearly always new.
+        new = [record for record in records if record["count"] == 1]
+        if new:
+            await duplicates(self._runs.insert_many(new, ordered=False))
         writes = []
-        for job, record in owed:
-            growing = {key: record[key] for key in ("count", "last_slot")}
-            growing |= {"expires_at": expires_at, "finished_at": now}
-            base = _BLANK | record | {"job": job, "attempt": 0, "kind": "slot"}
-            # Sorted by its first slot, so that it comes before the run that ended the stretch.
-            base = {key: value for key, value in base.items() if key not in growing}
-            update = {"$setOnInsert": base | {"recorded_at": record["slot"]}, "$max": growing}
-            writes.append(UpdateOne({"_id": record["run_id"]}, update, upsert=True))
-        await self._runs.bulk_write(writes, ordered=False)
+        for record in records:
+            if record["count"] > 1:
+                growing = {
+                    key: record.pop(key) for key in ("count", "last_slot", "expires_at", "finished_at")
+                }
+                update = {"$setOnInsert": record, "$max": growing}
+                writes.append(UpdateOne({"_id": record["_id"]}, update, upsert=True))
+        if writes:
+            await self._runs.bulk_write(writes, ordered=False)
 
     async def last_attempt(self, work: str, session: Session = None) -> int:
         attempts = self._runs.find(

@@ -20,7 +20,7 @@ _INDEXES = {
         IndexModel("lease", sparse=True),
         IndexModel("holds", unique=True, sparse=True),
         IndexModel("ready_at", sparse=True),
-        IndexModel("owed.run_id", sparse=True),
+        IndexModel("owed.count", sparse=True),
         IndexModel("spec.after", sparse=True),
     ],
     "nodes": [_EXPIRY],
