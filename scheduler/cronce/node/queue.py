@@ -1,5 +1,6 @@
 """Claiming queue messages and fan-out items: many in one write, oldest first."""
 
+import asyncio
 from collections.abc import Callable
 from itertools import islice
 
@@ -15,6 +16,8 @@ from cronce.store.doorbell import News
 
 _MOST_UNSETTLED = 1000
 _WIDEST_WINDOW = 4
+_CROWD = 16
+_TO_GATHER = 0.15
 _POLL_WITHOUT_DOORBELL = 0.25
 
 
@@ -30,6 +33,8 @@ class Queue:
         self._node, self._runner, self._settler, self._audit = node, runner, settler, audit
         self._others_starve = others_starve
         self._round = 0
+        self._sighted: dict[str, dict[str, float]] = {}
+        """By job: since when we have seen each task lie that is another node's."""
         self.wants_room = False
 
     async def drain(self) -> None:
@@ -51,6 +56,7 @@ class Queue:
         jobs = [job for lock in locks if not lock["paused"] and (job := node.runnable(lock))]
         self.wants_room = bool(jobs)
         self._round += 1
+        self._sighted = {job.name: self._sighted.get(job.name, {}) for job in jobs}
         for number in range(len(jobs)):
             if share := -(-node.room // (len(jobs) - number)):
                 await self._take(jobs[(number + self._round) % len(jobs)], share)
@@ -76,6 +82,10 @@ class Queue:
             node.free(len(batches) - len(calls))
         self._runner.start(calls)
         node.signals.queue.wake(0 if calls else 0.01)
+        if _CROWD < len(calls) < min(places, wanted):
+            await asyncio.sleep(
+                _TO_GATHER
+            )  # They come no faster than we take them, and large claims are cheaper.
 
     async def _choose(self, job: Job, wanted: int) -> list[Doc]:
         """The tasks whose turn is ours, then those that their own node has left lying."""
@@ -89,7 +99,10 @@ class Queue:
             job.name, window, in_detail=needs_lock or keys.batch > 1
         )
         now, wait = node.clock.now(), patience(node)
+        crowded = len(candidates) > _CROWD and not keys.max_parallel
         ours, left_lying, for_the_lock = [], [], []
+        sighted: dict[str, float] = {}
+        earlier, self._sighted[job.name] = self._sighted[job.name], sighted
         for task in candidates:
             age = now - task["ready_at"].timestamp()
             if age < 0:
@@ -99,10 +112,14 @@ class Queue:
                 for_the_lock.append(task["_id"])
             elif (task["turn"] - position) % nodes == 0:
                 ours.append(task)
-            elif age >= wait:
-                left_lying.append(task)
             else:
-                node.signals.queue.wake(wait - age)
+                # In a backlog all are old, and nodes that went by age would fight over the same ones.
+                if crowded:
+                    age = now - sighted.setdefault(task["_id"], earlier.get(task["_id"], now))
+                if age >= wait:
+                    left_lying.append(task)
+                else:
+                    node.signals.queue.wake(wait - age)
         if for_the_lock:
             await node.store.tasks.send_to_lock(for_the_lock)
             node.ring(News.WAITING)

@@ -25,6 +25,7 @@ Ended = tuple[Claim, Doc]
 """An attempt, and the fields that end its record."""
 
 _AT_ONCE = 500
+_CROWD = 16
 # Times on locks and tasks are rounded up to this, so that runs which end together share a write.
 _GRAIN = 0.05
 
@@ -114,7 +115,8 @@ class Settler:
         if followed or any(claim in retrying or self._others_wait_for(claim) for claim, _ in releases):
             node.ring(News.WAITING)
         elif any(claim.kind == "item" or "group" in claim.details for claim, _ in finishes):
-            node.signals.waiting.wake()
+            # In a large fan-out, looking for its end after every write would cost more than the items.
+            node.signals.waiting.wake(0.25 if sum(c.kind == "item" for c, _ in finishes) > _CROWD else 0)
         if finishes and not (own and node.takes_work):
             node.ring(News.QUEUES | News.WAITING)  # Whatever these held up is for the other nodes.
         elif any(not claim.on_lock for claim in retrying):
