@@ -41,6 +41,9 @@ class Bench:
         _announce(contender, f"{waiting:,} tasks")
         with fresh_rig() as rig:
             release = contender.fill_queue(rig, waiting)
+            # Or writing out the backlog, which took a minute to insert, would be charged to the claims.
+            rig.cluster.server.client.admin.command("fsync")
+            time.sleep(1)
             before, released = rig.meters(), time.time()
             release()
             list(rig.await_starts(tasks))

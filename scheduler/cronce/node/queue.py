@@ -1,6 +1,7 @@
 """Claiming queue messages and fan-out items: many in one write, oldest first."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from itertools import islice
 
@@ -18,6 +19,7 @@ _MOST_UNSETTLED = 1000
 _WIDEST_WINDOW = 4
 _CROWD = 16
 _TO_GATHER = 0.15
+_LIST_KEEPS_FOR = 0.5
 _POLL_WITHOUT_DOORBELL = 0.25
 
 
@@ -33,6 +35,8 @@ class Queue:
         self._node, self._runner, self._settler, self._audit = node, runner, settler, audit
         self._others_starve = others_starve
         self._round = 0
+        self._listed: list[str] = []
+        self._listed_at = self._listed_until = 0.0
         self._sighted: dict[str, dict[str, float]] = {}
         """By job: since when we have seen each task lie that is another node's."""
         self.wants_room = False
@@ -51,7 +55,7 @@ class Queue:
             or self._settler.backlog > _MOST_UNSETTLED
         ):
             return
-        names = [name for name in await node.store.tasks.jobs_with("ready") if name in node.config.jobs]
+        names = [name for name in await self._jobs_with_work() if name in node.config.jobs]
         locks = await node.store.jobs.read(names, ("paused", "definition"))
         jobs = [job for lock in locks if not lock["paused"] and (job := node.runnable(lock))]
         self.wants_room = bool(jobs)
@@ -60,6 +64,14 @@ class Queue:
         for number in range(len(jobs)):
             if share := -(-node.room // (len(jobs) - number)):
                 await self._take(jobs[(number + self._round) % len(jobs)], share)
+
+    async def _jobs_with_work(self) -> list[str]:
+        """Under load the answer holds for a moment, since MongoDB reads past every task just finished."""
+        if time.monotonic() >= self._listed_until:
+            self._listed, self._listed_at = await self._node.store.tasks.jobs_with("ready"), time.monotonic()
+        else:
+            self._node.signals.queue.wake(self._listed_until - time.monotonic())
+        return self._listed
 
     async def _take(self, job: Job, places: int) -> None:
         node, seats = self._node, []
@@ -82,6 +94,8 @@ class Queue:
             node.free(len(batches) - len(calls))
         self._runner.start(calls)
         node.signals.queue.wake(0 if calls else 0.01)
+        if len(calls) > _CROWD:
+            self._listed_until = self._listed_at + _LIST_KEEPS_FOR
         if _CROWD < len(calls) < min(places, wanted):
             await asyncio.sleep(
                 _TO_GATHER
