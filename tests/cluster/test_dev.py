@@ -96,8 +96,10 @@ def test_three_nodes_take_turns_and_go_on_when_one_is_killed(project):
     assert second.returncode == 1
     assert "already running" in second.stderr
 
-    os.kill(int(project.find(r"node-b \(pid (\d+)\)")), signal.SIGKILL)
-    assert project.find(r"node-b ended \((.*)\); still running: node-a, node-c") == "killed by SIGKILL"
+    os.kill(int(project.find(r"node-a \(pid (\d+)\)")), signal.SIGKILL)
+    assert project.find(r"node-a ended \((.*)\); still running: node-b, node-c") == "killed by SIGKILL"
+    survivor = project.find(r"See it on the dashboard at (\S+)")
+    assert "node-b" in httpx.get(survivor, trust_env=False, timeout=30).text
     project.wait_for_a_run()
     assert project.ledger.doubles() == []
 

@@ -44,6 +44,8 @@ class _Dev:
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._nodes: dict[str, Child] = {}
+        self._dashboards: dict[str, str] = {}
+        """Every node serves one, so that whichever is killed, another can show it."""
         self._signals = 0
         self._starting = True
 
@@ -64,6 +66,10 @@ class _Dev:
             for name, status in self._reap():
                 going_on = f"; still running: {', '.join(self._nodes)}" if self._nodes else ""
                 _say(f"{name} ended ({describe_exit(status)}){going_on}")
+                if self._nodes:
+                    _say(
+                        f"See it on the dashboard at http://{self._dashboards[next(iter(self._nodes))]}/nodes"
+                    )
             if not self._nodes:
                 _say("No node is left, so MongoDB stops too.")
                 return 1
@@ -92,12 +98,17 @@ class _Dev:
 
     def _start_nodes(self, config: Path, count: int, server: Mongod, state: TextIO) -> None:
         uri = f"mongodb://{server.address}/cronce?directConnection=true"
-        http = f"{LOOPBACK}:{free_port(_HTTP_PORT)}"
+        # Two clusters that start together would both find the usual ports free. Only one has MongoDB's.
+        usual = server.port == _MONGO_PORT
+        for number, letter in enumerate(string.ascii_lowercase[:count]):
+            self._dashboards[f"node-{letter}"] = (
+                f"{LOOPBACK}:{free_port(_HTTP_PORT + number if usual else None)}"
+            )
+        http = self._dashboards["node-a"]
         publish(state, uri=uri, dashboard=f"http://{http}")
-        for letter in string.ascii_lowercase[:count]:
-            name = f"node-{letter}"
+        for name, address in self._dashboards.items():
             flags = ["--name", name, "--config", config, "--shutdown-timeout", f"{_SHUTDOWN_SECONDS}s"]
-            flags += [] if self._nodes else ["--http", http]
+            flags += ["--http", address]
             self._nodes[name] = Child(
                 python_module("cronce", "start", *flags), env=os.environ | {"CRONCE_MONGO_URI": uri}
             )
