@@ -44,3 +44,16 @@ def test_jitter_is_the_same_in_every_process_and_release():
 
 def test_a_larger_burst_is_left_alone_for_longer_up_to_a_limit():
     assert turns.quiet_time(20) < turns.quiet_time(2000) < turns.quiet_time(10**6) == 2
+
+
+def test_the_step_grows_with_slow_claims_and_comes_back():
+    pace = turns.Pace()
+    pace.note(0.005, now=100)
+    assert pace.step(100) == turns.STEP
+    pace.note(0.6, now=101)
+    pace.note(0.005, now=101)
+    assert pace.step(101) == pytest.approx(1.2)
+    assert turns.STEP < pace.step(103) < 1.2
+    assert pace.step(120) == turns.STEP
+    pace.note(30, now=121)
+    assert pace.step(121) == 2
