@@ -32,7 +32,7 @@ def what_happened(storm: Storm, evidence: Evidence) -> dict[str, int]:
         **{f"  {state}": slots for state, slots in states.most_common()},
         "messages": len(evidence.acknowledged),
         "fan-outs": sum("failed" in record for record in evidence.history),
-        "tasks set aside after three losses": len(evidence.set_aside),
+        "tasks set aside, out of attempts": len(evidence.set_aside),
         "starts in the ledger": len(evidence.spans),
     }
 

@@ -131,7 +131,7 @@ def stuck_locks(evidence: Evidence) -> Iterator[str]:
 
 
 def tasks_lost(evidence: Evidence) -> Iterator[str]:
-    """A task that was lost with its node three times is set aside for someone to see, which is no loss."""
+    """A task that the faults left out of attempts is set aside for someone to see, which is no loss."""
     done = {work for span in evidence.spans if span.ended for work in evidence.works(span)}
     for work, task in evidence.acknowledged.items():
         if work not in done and task not in evidence.set_aside:

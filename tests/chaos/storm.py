@@ -101,7 +101,10 @@ class Storm:
         # History first: what it says has ended is then in the ledger.
         db = self.cluster.db
         history = list(db.runs.find({}, [*_HISTORY, "total", "failed", "batch"]))
-        set_aside = set(db.tasks.distinct("_id", {"state": "set_aside", "losses": {"$gte": 2}}))
+        # A killed worker is a failure, not a loss, so a message without retries is set aside at once.
+        killed = db.runs.distinct("task", {"state": "failed", "exit_code": -9, "kind": "message"})
+        by_faults = [{"losses": {"$gte": 2}}, {"_id": {"$in": killed}}]
+        set_aside = set(db.tasks.distinct("_id", {"state": "set_aside", "$or": by_faults}))
         spans = self.cluster.ledger.spans()
         return Evidence(
             self.jobs, spans, history, self.began, self.ended, self.producer.acknowledged, set_aside
