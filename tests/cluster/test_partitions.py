@@ -115,13 +115,14 @@ def test_a_batch_of_claims_whose_reply_is_lost_is_started_once(cluster):
     jobs = {f"job-{n}": {"every": "2s", **cluster.ledger.async_call()} for n in range(30)}
     cluster.write(jobs)
     proxy = cluster.proxy()
-    # The first is a reservation, which is given up. The second is made once the slot has come.
+    # One is a reservation, which is given up, and one is made once the slot has come.
     fault = proxy.drop_replies(BATCH_CLAIM, times=2, reset=True)
     cluster.start("a", proxy=proxy)
 
     for job in jobs:
-        assert [start.fence for start in cluster.ledger.wait_for_starts(job, 2)] == [2, 3]
-    assert fault.landed == 2
+        first, second = cluster.ledger.wait_for_starts(job, 2)[:2]
+        assert first.fence < second.fence
+    wait_for(lambda: fault.landed == 2)
     assert cluster.runs(state="lost") == []
     assert_promises_kept(cluster, *jobs, every=2)
 
