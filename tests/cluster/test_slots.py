@@ -62,9 +62,10 @@ def test_a_burst_is_claimed_in_batches_and_each_slot_still_runs_once(cluster):
     fences = {run["run_id"]: run["fence"] for run in cluster.runs(state="succeeded")}
     assert {start.run_id: start.fence for start in cluster.ledger.starts()} == fences
     for lock in cluster.db.job_locks.find():
-        assert [start.fence for start in cluster.ledger.starts(lock["_id"])] == [
-            *range(1, lock["version"] + 1)
-        ]
+        # A reservation that a stopping node hands back uses up a version.
+        given = [start.fence for start in cluster.ledger.starts(lock["_id"])]
+        assert given == sorted(set(given))
+        assert given[-1] <= lock["version"]
 
 
 def test_claim_batch_1_claims_one_by_one(cluster):
