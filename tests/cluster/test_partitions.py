@@ -133,6 +133,7 @@ def test_a_claim_that_lands_after_its_node_gave_up_on_it_is_started_once(cluster
     fault = proxy.delay_requests(matching=CLAIM)
     node = cluster.start("a", proxy=proxy)
     wait_for(lambda: "did not answer in time" in node.log() or "cannot reach" in node.log())
+    wait_for(lambda: fault.hits > 1)  # The second is sent only once the first has timed out.
     proxy.heal()
 
     starts = cluster.ledger.wait_for_starts("job", 8)
