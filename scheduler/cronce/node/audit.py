@@ -13,6 +13,7 @@ from cronce.node.state import NodeState
 from cronce.store.claims import Claim, Holder
 from cronce.store.connection import Doc
 from cronce.store.doorbell import News
+from cronce.store.locks import is_reserved
 
 T = TypeVar("T")
 
@@ -78,11 +79,7 @@ class Audit:
         doubted = {holder.token: jobs for holder, jobs in self._in_doubt.items()}
         locks = await node.store.locks.needing_attention(lease, list(doubted))
         # A reservation in doubt is not started, since its slot may be yet to come.
-        reserved = [
-            lock
-            for lock in locks
-            if lock["token"] in doubted and lock["run"].get("reserved") == lock["token"]
-        ]
+        reserved = [lock for lock in locks if lock["token"] in doubted and is_reserved(lock)]
         for lock in reserved:
             doubted[lock["token"]].pop(lock["_id"], None)
         for lock in locks:

@@ -97,9 +97,8 @@ class Queue:
         if len(calls) > _CROWD:
             self._listed_until = self._listed_at + _LIST_KEEPS_FOR
         if _CROWD < len(calls) < min(places, wanted):
-            await asyncio.sleep(
-                _TO_GATHER
-            )  # They come no faster than we take them, and large claims are cheaper.
+            # They come no faster than we take them, and large claims are cheaper.
+            await asyncio.sleep(_TO_GATHER)
 
     async def _choose(self, job: Job, wanted: int) -> list[Doc]:
         """The tasks whose turn is ours, then those that their own node has left lying."""

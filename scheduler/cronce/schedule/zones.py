@@ -10,8 +10,6 @@ from zoneinfo import ZoneInfo
 from cronce.schedule.fields import ScheduleError
 from cronce.text import did_you_mean
 
-DAY_SECONDS = 86400
-
 
 @cache
 def load_zone(name: str) -> ZoneInfo:

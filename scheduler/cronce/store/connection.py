@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pymongo import AsyncMongoClient, ReadPreference, WriteConcern, errors
 from pymongo.asynchronous.client_session import AsyncClientSession
+from pymongo.asynchronous.collection import AsyncCollection
 from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.read_concern import ReadConcern
 
@@ -67,6 +68,20 @@ def explain(error: StoreError) -> str:
 
 def chunks(values: Sequence[T], size: int = CHUNK) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
+
+
+async def find_named(
+    collection: AsyncCollection[Doc],
+    names: Sequence[str] | None,
+    match: Doc,
+    projection: Doc,
+    session: Session,
+) -> list[Doc]:
+    """The documents that match, among those with these ids, or among all."""
+    found: list[Doc] = []
+    for which in [{}] if names is None else [{"_id": {"$in": part}} for part in chunks(names)]:
+        found += await collection.find(which | match, projection, batch_size=5000, session=session).to_list()
+    return found
 
 
 async def duplicates(bulk_write: Awaitable[object]) -> list[int]:

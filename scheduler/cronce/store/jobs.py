@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pymongo import UpdateMany, UpdateOne
 
 from cronce.store import schema
-from cronce.store.connection import Database, Doc, Session, chunks, duplicates
+from cronce.store.connection import Database, Doc, Session, chunks, duplicates, find_named
 from cronce.store.locks import owe
 
 _MOST_SEEN = 32
@@ -42,7 +42,7 @@ class Adoption(NamedTuple):
 
 class Jobs:
     def __init__(self, db: Database) -> None:
-        self._db, self._locks = db, db.job_locks
+        self._locks = db.job_locks
 
     async def get(self, name: str) -> Doc | None:
         return await self._locks.find_one({"_id": name}, _BULKY)
@@ -51,10 +51,7 @@ class Jobs:
         self, names: Sequence[str] | None = None, fields: Iterable[str] = (), session: Session = None
     ) -> list[Doc]:
         projection = dict.fromkeys(fields, True) or _BULKY
-        found: list[Doc] = []
-        for which in [{}] if names is None else [{"_id": {"$in": part}} for part in chunks(names)]:
-            found += await self._locks.find(which, projection, batch_size=5000, session=session).to_list()
-        return found
+        return await find_named(self._locks, names, {}, projection, session)
 
     async def page(
         self, search: str, now: datetime, skip: int, limit: int | None, only: str | None = None

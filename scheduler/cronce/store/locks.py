@@ -19,7 +19,7 @@ from pymongo import ReturnDocument, UpdateMany
 from pymongo.errors import DuplicateKeyError
 
 from cronce.store.claims import Claim, Holder, new_token
-from cronce.store.connection import Database, Doc, Session, chunks
+from cronce.store.connection import Database, Doc, Session, chunks, find_named
 
 T = TypeVar("T")
 
@@ -72,9 +72,13 @@ def slot_is_open(step: SlotStep, locks: Sequence[Doc]) -> Doc:
     return {"next_slot": step.slot, "token": {"$in": list({lock.get("token") for lock in locks})}}
 
 
+def is_reserved(lock: Doc) -> bool:
+    return "lease" in lock and bool(lock["run"].get("reserved") == lock["token"])
+
+
 def may_reopen(lock: Doc) -> bool:
     """It is held by a reservation, and nothing has been decided about later slots."""
-    return "lease" in lock and lock["run"].get("reserved") == lock["token"] and lock["cursor"] == lock["slot"]
+    return is_reserved(lock) and lock["cursor"] == lock["slot"]
 
 
 def _may_reserve(step: SlotStep) -> Doc:
@@ -137,12 +141,7 @@ class Locks:
     ) -> list[Doc]:
         """What a decision about slots needs."""
         due = {"next_slot": {"$lte": due_by}} if due_by else {}
-        found: list[Doc] = []
-        for which in [{}] if names is None else [{"_id": {"$in": part}} for part in chunks(names)]:
-            found += await self._locks.find(
-                which | due, _TO_DECIDE, session=session, batch_size=5000
-            ).to_list()
-        return found
+        return await find_named(self._locks, names, due, _TO_DECIDE, session)
 
     async def claim_slot(self, lock: Doc, step: SlotStep, holder: Holder | None) -> Doc | None:
         match = {"_id": lock["_id"], "definition": lock["definition"]}
