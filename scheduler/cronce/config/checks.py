@@ -20,7 +20,15 @@ _CONFLICTS = (
     ("batch", "for_each", "items are handed over one by one, so remove `batch`"),
     ("batch", "lock", "messages take the lock one by one, so remove `batch`"),
 )
-_NEEDS = {"args": "call", "when": "after", "same_node": "after", "stdin": "command", "shell": "command"}
+_NEEDS = {
+    "args": "call",
+    "worker": "call",
+    "when": "after",
+    "same_node": "after",
+    "stdin": "command",
+    "shell": "command",
+}
+_ALSO_FOR_LISTING = ("shell", "worker")
 
 
 def name_mistake(name: str) -> str | None:
@@ -45,7 +53,8 @@ def key_mistakes(keys: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tu
         if key in keys and other in keys and (key, keys[key]) != ("batch", "1"):
             yield key, f"`{key}` does not go with `{other}`; {fix}"
     for key, needed in _NEEDS.items():
-        if key in own and key in keys and needed not in keys and not (key == "shell" and "for_each" in keys):
+        lists = key in _ALSO_FOR_LISTING and "for_each" in keys
+        if key in own and key in keys and needed not in keys and not lists:
             yield key, f"`{key}` has no effect without `{needed}`; add that, or remove it"
 
 

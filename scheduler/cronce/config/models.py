@@ -82,6 +82,7 @@ class JobKeys(Section):
     command: v.Command | None = None
     call: v.Target | None = None
     args: dict[str, v.Json] | None = None
+    worker: Literal["warm", "fresh"] = "warm"
     http: Annotated[Http, BeforeValidator(lambda h: {"url": h} if isinstance(h, str) else h)] | None = None
     env: v.Environment | None = None
     env_file: Annotated[tuple[v.Argument, ...], v.Listed] = ()
