@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cronce.embedded import Node
     from cronce.errors import ConfigError, CronceError, DatabaseError, NotFoundError, UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Client",
     "ConfigError",
