@@ -3,9 +3,12 @@
 from pymongo import IndexModel
 
 from cronce.errors import DatabaseError
-from cronce.store.connection import Database
+from cronce.store.connection import Database, Doc
 
 VERSION = 1
+"""The newest that this Cronce reads. Leases carry it."""
+FIRST_VERSION = 1
+"""A database has this until it holds something newer, however new its nodes are. See upgrade.py."""
 
 TASKS_BY_STATE = "by_state"
 
@@ -48,15 +51,19 @@ _INDEXES = {
 }
 
 
-async def check(db: Database) -> bool:
-    """Raises if a newer Cronce has written it. False if it is yet to be prepared."""
+async def read(db: Database) -> Doc | None:
+    """Raises if a newer Cronce has written it. None if it is yet to be prepared."""
     stored = await db.meta.find_one({"_id": "schema"})
     if stored and stored["version"] > VERSION:
         raise DatabaseError(
             f"the database {db.name!r} has schema version {stored['version']}, "
             f"and this Cronce reads up to {VERSION}; upgrade Cronce"
         )
-    return stored is not None
+    return stored
+
+
+async def check(db: Database) -> bool:
+    return await read(db) is not None
 
 
 async def prepare(db: Database) -> None:
@@ -64,4 +71,4 @@ async def prepare(db: Database) -> None:
     for name, indexes in _INDEXES.items():
         await db[name].create_indexes(indexes)
     # Last, so that it vouches for the indexes.
-    await db.meta.update_one({"_id": "schema"}, {"$setOnInsert": {"version": VERSION}}, upsert=True)
+    await db.meta.update_one({"_id": "schema"}, {"$setOnInsert": {"version": FIRST_VERSION}}, upsert=True)
