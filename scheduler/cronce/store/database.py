@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pymongo
 
-from cronce.store import schema
+from cronce.store import schema, upgrade
 from cronce.store.alerts import Alerts
 from cronce.store.connection import Doc, Session, open_database
 from cronce.store.doorbell import Doorbell
@@ -42,6 +42,10 @@ class Store:
 
     async def prepare(self) -> None:
         await schema.prepare(self._db)
+
+    async def require_schema(self, version: int, feature: str) -> None:
+        """Before storing what a node that reads less would mishandle. `feature` names it for the user."""
+        await upgrade.require_version(self._db, version, feature)
 
     async def try_writing(self) -> None:
         """Raises unless this user may do what a node does. It leaves nothing behind."""
