@@ -2,13 +2,22 @@
 
 import json
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 
 from cronce.errors import UsageError
-from cronce.payloads import encode
+from cronce.payloads import MAX_MESSAGES, encode
+from cronce.reading import MIB, Limits, LongLine, TooLarge, Undecodable, read_text
 from cronce.text import counted
 
+# With escapes and spaces, a line may be many times as long as the payload that it holds.
+_LIMITS = Limits(size=256 * MIB, lines=MAX_MESSAGES, line_length=4_000_000)
 _MOST_SHOWN = 20
+_MOST_MISTAKES = 1000
+_LARGEST_DOCUMENT = 16 * MIB
+_ONE_ON_EACH = (
+    "write one value on each line, as `jq -c '.[]'` does for an array and `jq -c .` for anything else"
+)
 
 
 def parse_json(text: str, where: str) -> Any:
@@ -26,35 +35,54 @@ def parse_json(text: str, where: str) -> Any:
     )
 
 
-def parse_lines(data: bytes, name: str, limit: int) -> list[tuple[int, Any]]:
-    """Pairs of line number and value, or an error that names every bad line."""
+def parse_lines(
+    source: bytes | IO[bytes], name: str, limit: int, most: int = MAX_MESSAGES
+) -> list[tuple[int, Any]]:
+    """Pairs of line number and value, or an error that names the bad lines.
+
+    There may be `most` values, of `limit` bytes each.
+    """
+    split = f"Nothing was queued; split it into parts of up to {most:,} values"
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        text = read_text(source, _LIMITS)
+    except Undecodable as error:
         raise UsageError(
-            f"{name}:{line}: this is not UTF-8; save the file as UTF-8. Nothing was queued"
+            f"{name}:{error.line}: this is not {error.encoding}; save the file as UTF-8. Nothing was queued"
         ) from None
+    except LongLine as error:
+        raise UsageError(f"{name} {error}, which is the limit. Nothing was queued; {_ONE_ON_EACH}") from None
+    except TooLarge as error:
+        raise UsageError(f"{name} {error}, which is the limit. {split}") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") >= most and sum(1 for _ in _filled_lines(text)) > most:
+        raise UsageError(f"{name} has over {most:,} values, which is the limit. {split}")
     values, mistakes = [], []
-    # Not `splitlines`, which also breaks at characters that JSON allows inside a string.
-    for number, line_text in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        if line_text := line_text.lstrip("\ufeff").strip():
-            try:
-                value = parse_json(line_text, f"{name}:{number}")
-                encode(value, f"{name}:{number}: this value", limit)
-                values.append((number, value))
-            except UsageError as error:
-                mistakes.append(str(error))
-    if mistakes and "\n" in text.strip() and _is_one_value(text):
+    for number, line in _filled_lines(text):
+        try:
+            value = parse_json(line, f"{name}:{number}")
+            encode(value, f"{name}:{number}: this value", limit)
+            values.append((number, value))
+        except UsageError as error:
+            mistakes.append(str(error))
+            if len(mistakes) == _MOST_MISTAKES:
+                break
+    if mistakes and len(text) <= _LARGEST_DOCUMENT and "\n" in text.strip() and _is_one_value(text):
         raise UsageError(
-            f"{name}: this is one JSON value over several lines, so nothing was queued; write one value "
-            "on each line, as `jq -c '.[]'` does for an array and `jq -c .` for anything else"
+            f"{name}: this is one JSON value over several lines, so nothing was queued; {_ONE_ON_EACH}"
         )
     if mistakes:
         more = [f"... and {len(mistakes) - _MOST_SHOWN:,} more"] if mistakes[_MOST_SHOWN:] else []
-        headline = f"nothing was queued, because of {counted(len(mistakes), 'bad line')}:"
+        about = "at least " if len(mistakes) == _MOST_MISTAKES else ""
+        headline = f"nothing was queued, because of {about}{counted(len(mistakes), 'bad line')}:"
         raise UsageError("\n".join([headline, *mistakes[:_MOST_SHOWN], *more]))
     return values
+
+
+def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
+    # Not `splitlines`, which also breaks at characters that JSON allows inside a string.
+    for number, line in enumerate(text.split("\n"), 1):
+        if line := line.lstrip("\ufeff").strip():
+            yield number, line
 
 
 def _is_one_value(text: str) -> bool:

@@ -8,6 +8,8 @@ from cronce.errors import UsageError
 MAX_PAYLOAD = 256 * 1024
 MAX_ITEM = 16 * 1024
 MAX_ITEMS = 1_000_000
+# In one request, all of which is checked before any is queued.
+MAX_MESSAGES = 5_000_000
 # Far below Python's recursion limit, so that what one process could write, every other can read.
 MAX_DEPTH = 100
 

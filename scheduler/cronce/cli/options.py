@@ -1,10 +1,10 @@
 """Options that commands share, and reading the values that people type."""
 
-import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -72,9 +72,13 @@ def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)
 
 
-def read_file(name: str) -> bytes:
+@contextmanager
+def opened(name: str) -> Iterator[IO[bytes]]:
     """`-` is standard input."""
     try:
-        return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+            yield file
     except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+        raise UsageError(
+            f"cannot read {'standard input' if name == '-' else name}: {error.strerror}"
+        ) from None

@@ -50,7 +50,8 @@ def import_(
 
     from cronce.config.crontab import import_crontab
 
-    imported = import_crontab(options.read_file(crontab), crontab, system=system, timezone=timezone)
+    with options.opened(crontab) as stream:
+        imported = import_crontab(stream, crontab, system=system, timezone=timezone)
     sys.stdout.buffer.write(imported.yaml.encode())
     for warning in imported.warnings:
         output.note(f"warning: {warning}")

@@ -18,7 +18,7 @@ from cronce.cli.options import (
 )
 from cronce.errors import UsageError
 from cronce.jsonl import parse_json, parse_lines
-from cronce.payloads import MAX_ITEM, MAX_PAYLOAD
+from cronce.payloads import MAX_ITEM, MAX_ITEMS, MAX_MESSAGES, MAX_PAYLOAD
 from cronce.text import counted, printable
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def enqueue(
             raise UsageError(
                 "--each makes one run, which takes the job's lock; leave out --file, --group and --delay"
             )
-        items = _read_lines(each, MAX_ITEM)
+        items = _read_lines(each, MAX_ITEM, MAX_ITEMS)
         accepted = on_cluster(
             uri, config, lambda s: submit.enqueue_each(s, job, items, payload=value, key=key)
         )
@@ -81,7 +81,7 @@ def enqueue(
         if file is not None:
             if payload is not None:
                 raise UsageError("give either --payload or --file")
-            payloads = _read_lines(file, MAX_PAYLOAD)
+            payloads = _read_lines(file, MAX_PAYLOAD, MAX_MESSAGES)
             # A key for each line, so that the same command again finishes what an interrupted one began.
             keys = None if key is None else [f"{key}#{number}" for number in range(1, len(payloads) + 1)]
         seconds = options.seconds(delay, "--delay") if delay is not None else 0
@@ -140,9 +140,10 @@ def retry(
     _report(f"Queued {what} again.", ids, wait, as_json, config, uri)
 
 
-def _read_lines(file: str, limit: int) -> list[Any]:
+def _read_lines(file: str, limit: int, most: int) -> list[Any]:
     name = "standard input" if file == "-" else file
-    values = [value for _, value in parse_lines(options.read_file(file), name, limit)]
+    with options.opened(file) as stream:
+        values = [value for _, value in parse_lines(stream, name, limit, most)]
     if not values:
         output.note(f"Note: {name} is empty.")
     return values

@@ -14,6 +14,7 @@ from cronce.config import limits
 from cronce.config.limits import Size
 from cronce.config.problems import InvalidConfig, Place, Problem
 from cronce.config.syntax import problem_at, quote_schedules, syntax_problem
+from cronce.reading import Limits, TooLarge, Undecodable, read_text
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -77,26 +78,18 @@ def check_size(text: str, name: str) -> None:
     _Builder(text, name, Size()).build([])
 
 
-def encoding_of(data: bytes) -> str:
-    return "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-
-
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(limits.MAX_BYTES + 1)
+            return read_text(file, Limits(limits.MAX_BYTES))
     except OSError as error:
         raise _Refused(1, f"cannot be read: {error.strerror}") from None
-    if len(data) > limits.MAX_BYTES:
-        raise InvalidConfig([Problem(Place(str(path), 1), "the file is over 64 MiB; split it into a folder")])
-    try:
-        return data.decode(encoding_of(data))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        byte = error.object[error.start]
-        raise _Refused(
-            line, f"the byte {byte:#x} is not {error.encoding.upper()}; save the file as UTF-8"
+    except TooLarge as error:
+        raise InvalidConfig(
+            [Problem(Place(str(path), 1), f"the file {error}; split it into a folder")]
         ) from None
+    except Undecodable as error:
+        raise _Refused(error.line, f"{error}; save the file as UTF-8") from None
 
 
 class _Anchored(NamedTuple):

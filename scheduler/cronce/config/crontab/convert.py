@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import IO
 
 from cronce.config.crontab import cautions
 from cronce.config.crontab.document import Document
@@ -12,13 +13,13 @@ from cronce.config.crontab.lines import Assignment, BadLine, Comment, Entry, par
 from cronce.config.crontab.names import Names
 from cronce.config.crontab.secrets import holds_secret
 from cronce.config.problems import InvalidConfig, Place, Problem
-from cronce.config.tree import check_size, encoding_of
+from cronce.config.tree import check_size
 from cronce.errors import UsageError
+from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 from cronce.schedule.fields import ScheduleError
 from cronce.schedule.zones import load_zone
 
-MAX_BYTES = 4 * 2**20
-MAX_LINES = 50_000
+_LIMITS = Limits(size=4 * MIB, lines=50_000)
 _SPOOL = re.compile(r"/var/(?:spool/cron(?:/crontabs|/tabs)?|cron/tabs)/(\w[\w.-]*)")
 _LONGEST_RANDOM_DELAY = 24 * 60
 
@@ -29,27 +30,29 @@ class Imported:
     warnings: list[Problem]
 
 
-def import_crontab(data: bytes, name: str, *, system: bool = False, timezone: str | None = None) -> Imported:
+def import_crontab(
+    source: bytes | IO[bytes], name: str, *, system: bool = False, timezone: str | None = None
+) -> Imported:
     """`name` is the path as given, or "-". Raises `UsageError` for a bad zone or an oversized file."""
     if timezone is not None:
         try:
             load_zone(timezone)
         except ScheduleError as error:
             raise UsageError(f"--timezone {timezone!r}: {error}") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{name} is over 4 MiB; if it is a crontab, import it in parts")
+    shown = "standard input" if name == "-" else name
     try:
-        text = data.decode(encoding_of(data), "surrogateescape")
-    except UnicodeDecodeError:
-        raise UsageError(f"{name} starts like UTF-16 but is not; save it as UTF-8") from None
+        # A stray byte spoils only its line.
+        text = read_text(source, _LIMITS, "surrogateescape")
+    except TooLarge as error:
+        raise UsageError(f"{shown} {error}; if it is a crontab, import it in parts") from None
+    except Undecodable:
+        raise UsageError(f"{shown} starts like UTF-16 but is not; save it as UTF-8") from None
     lines = io.StringIO(text, newline="").readlines()
-    if len(lines) > MAX_LINES:
-        raise UsageError(f"{name} has over {MAX_LINES:,} lines; import it in parts")
     imported = _Converter(name, system, timezone).convert(lines)
     try:
         check_size(imported.yaml, name)
     except InvalidConfig:
-        raise UsageError(f"{name} sets too many variables for so many jobs; import it in parts") from None
+        raise UsageError(f"{shown} sets too many variables for so many jobs; import it in parts") from None
     return imported
 
 
