@@ -1,8 +1,11 @@
 """Where and as whom a job runs: `user`, `cwd`, `env_file` and `env`, resolved at launch."""
 
+import io
 import os
 import pwd
 from typing import Any, NamedTuple
+
+from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 
 Recipe = dict[str, Any]
 """How to run a job, as JSON. See recipes.py."""
@@ -50,12 +53,18 @@ def read_env_files(recipe: Recipe) -> dict[str, str]:
         from dotenv.parser import parse_stream
 
         try:
-            with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-                bindings = list(parse_stream(file))
-        except (OSError, UnicodeDecodeError) as error:
-            why = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-            raise LaunchError(f"cannot read the env_file {path!r}: {why}") from None
-        for binding in bindings:
+            with open(os.path.expanduser(path), "rb") as file:
+                text = read_text(file, Limits(4 * MIB))
+        except OSError as error:
+            raise LaunchError(f"cannot read the env_file {path!r}: {error.strerror}") from None
+        except TooLarge as error:
+            raise LaunchError(f"the env_file {path!r} {error}; let the job read such data itself") from None
+        except Undecodable as error:
+            raise LaunchError(
+                f"cannot read the env_file {path!r}: it is not {error.encoding} in line {error.line}; "
+                "save it as UTF-8"
+            ) from None
+        for binding in parse_stream(io.StringIO(text, newline=None)):
             if binding.error:
                 raise LaunchError(f"{path}:{binding.original.line}: expected NAME=value")
             if binding.key and binding.value is not None:
