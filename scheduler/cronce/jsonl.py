@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from cronce.errors import UsageError
-from cronce.payloads import MAX_MESSAGES, encode
+from cronce.payloads import MAX_LIST_SIZE, MAX_MESSAGES, encode
 from cronce.reading import MIB, Limits, LongLine, TooLarge, Undecodable, read_text
 from cronce.text import counted
 
 # With escapes and spaces, a line may be many times as long as the payload that it holds.
-_LIMITS = Limits(size=256 * MIB, lines=MAX_MESSAGES, line_length=4_000_000)
+_LIMITS = Limits(size=MAX_LIST_SIZE, lines=MAX_MESSAGES, line_length=4_000_000)
 _MOST_SHOWN = 20
 _MOST_MISTAKES = 1000
 _LARGEST_DOCUMENT = 16 * MIB

@@ -10,6 +10,7 @@ MAX_ITEM = 16 * 1024
 MAX_ITEMS = 1_000_000
 # In one request, all of which is checked before any is queued.
 MAX_MESSAGES = 5_000_000
+MAX_LIST_SIZE = 256 * 2**20
 # Far below Python's recursion limit, so that what one process could write, every other can read.
 MAX_DEPTH = 100
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, reduce
 from typing import Any, NamedTuple
 
+from cronce.payloads import MAX_ITEMS, MAX_LIST_SIZE
 from cronce.runners.facts import Facts, as_context
 
 
@@ -66,7 +67,17 @@ def listing(value: object) -> str:
     """A `for_each` function's result, as JSON."""
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         raise JobFailed(f"the for_each function returned {type(value).__name__}; return a list of items")
-    return json.dumps(list(value), allow_nan=False)
+    # One by one, since a generator may never end.
+    encode, items, size = json.JSONEncoder(allow_nan=False).encode, [], 0
+    for item in value:
+        items.append(encode(item))
+        size += len(items[-1])
+        if len(items) > MAX_ITEMS or size > MAX_LIST_SIZE:
+            raise JobFailed(
+                f"the for_each function gave over {MAX_ITEMS:,} items or {MAX_LIST_SIZE // 2**20} MiB; "
+                "return fewer ids, and let each item fetch its data"
+            )
+    return f"[{','.join(items)}]"
 
 
 def peak_memory() -> int:

@@ -1,17 +1,21 @@
 """`command` jobs."""
 
+import asyncio
+import os
 import tempfile
 from contextlib import ExitStack
 from typing import IO
 
 from cronce.config.variables import fill, unset_message
+from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 from cronce.runners.facts import as_variables
 from cronce.runners.process import Group
 from cronce.runners.run import Run
 from cronce.runners.setting import LaunchError, resolve
 from cronce.runners.system import describe_exit
 
-_MOST_CAPTURED = 64 * 2**20
+_LISTING = Limits(size=64 * MIB, lines=5_000_000)
+_LIST_LESS = "print up to 1,000,000 ids, and let each item fetch its data"
 
 
 def start_command(run: Run, inherited: dict[str, str]) -> None:
@@ -42,20 +46,31 @@ def start_command(run: Run, inherited: dict[str, str]) -> None:
             stdin.seek(0)
         run.begin()
         run.interrupt = Group(argv, setting, run.write, ended, stdin=stdin, stdout=captured).stop
+    if captured:
+        _watch_size(run, captured)
 
 
 def _refuse_unset(name: str) -> None:
     raise LaunchError(unset_message(name))
 
 
+def _watch_size(run: Run, file: IO[bytes]) -> None:
+    """A listing that never ends would fill the disk."""
+    if file.closed:
+        return
+    if os.fstat(file.fileno()).st_size > _LISTING.size:
+        reason = f"the list of items is over {_LISTING.size // MIB} MiB; {_LIST_LESS}"
+        run.stop("failed", reason, at_once=True)
+    else:
+        asyncio.get_running_loop().call_later(0.05, _watch_size, run, file)
+
+
 def _read_back(file: IO[bytes]) -> str:
     with file:
         file.seek(0)
-        data = file.read(_MOST_CAPTURED + 1)
-    if len(data) > _MOST_CAPTURED:
-        raise ValueError("the list of items is over 64 MiB; print ids, and let each item fetch its data")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} of the list of items is not UTF-8") from None
+        try:
+            return read_text(file, _LISTING)
+        except TooLarge as error:
+            raise ValueError(f"the list of items {error}; {_LIST_LESS}") from None
+        except Undecodable as error:
+            raise ValueError(f"line {error.line} of the list of items is not {error.encoding}") from None
