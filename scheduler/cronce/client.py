@@ -6,11 +6,13 @@ import threading
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from cronce.errors import UsageError
 from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
 from cronce.operations.connection import Connection, find_uri
+from cronce.payloads import MAX_ITEMS, MAX_MESSAGES
 from cronce.store.database import Store
 
 P = ParamSpec("P")
@@ -98,7 +100,8 @@ class Client:
         self, job: str, items: Iterable[Any], *, payload: Any = None, key: str | None = None
     ) -> str:
         """Queue one run that fans out over the items, and return its task's id."""
-        return self._call(submit.enqueue_each, job, _listed(items, "items"), payload=payload, key=key).ids[0]
+        listed = _listed(items, "items", MAX_ITEMS)
+        return self._call(submit.enqueue_each, job, listed, payload=payload, key=key).ids[0]
 
     def trigger(self, job: str, payload: Any = None) -> str:
         """Run the job once, as soon as its lock is free. Returns the task's id."""
@@ -179,7 +182,10 @@ def _one_or_all(job: str | None, everything: bool) -> str | None:
     return job
 
 
-def _listed(values: Iterable[T], what: str) -> list[T]:
+def _listed(values: Iterable[T], what: str, most: int = MAX_MESSAGES) -> list[T]:
     if isinstance(values, str | bytes | Mapping):
         raise UsageError(f"{what} must be a list, not one {type(values).__name__}")
-    return list(values)
+    listed = list(islice(values, most + 1))
+    if len(listed) > most:
+        raise UsageError(f"there are more {what} than the limit of {most:,}; send them in several calls")
+    return listed

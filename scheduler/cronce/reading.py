@@ -48,11 +48,11 @@ def read_text(source: bytes | IO[bytes], limits: Limits, errors: str = "strict")
             if len(chunk) < _CHUNK:
                 break
             chunk = stream.read(_CHUNK)
-        decoder.decode(b"", final=True)
+        lines.add(decoder.decode(b"", final=True))
+        return data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         lines.add(error.object[: error.start].decode(error.encoding, "replace"))
         raise Undecodable(lines.ended + 1, error.object[error.start], error.encoding.upper()) from None
-    return data.decode(encoding, errors)
 
 
 class _Lines:
