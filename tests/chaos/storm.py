@@ -39,10 +39,12 @@ class _Strike:
 
 
 class Storm:
-    def __init__(self, cluster: Cluster, seed: int, nodes: int, burst: int, command: list[str]) -> None:
+    def __init__(
+        self, cluster: Cluster, seed: int, nodes: int, burst: int, command: list[str], lease: int
+    ) -> None:
         self.cluster, self.jobs = cluster, workload.jobs(cluster.ledger, burst)
         self.struck: Counter[str] = Counter()
-        self._dice = random.Random(seed)
+        self._dice, self._lease = random.Random(seed), lease
         self._strikes: list[_Strike] = []
         self.declare()
         clocks = [*_WRONG_CLOCKS, *[None] * nodes]
@@ -55,7 +57,7 @@ class Storm:
         self.producer = workload.Producer(cluster.uri)
 
     def declare(self) -> None:
-        self.cluster.write(self.jobs, lease=f"{LEASE}s", max_running_per_node=1000)
+        self.cluster.write(self.jobs, lease=f"{self._lease}s", max_running_per_node=1000)
 
     def rage(
         self,
@@ -140,9 +142,14 @@ class Storm:
 
 @contextmanager
 def storm_over(
-    cluster: Cluster, seed: int, nodes: int = 5, burst: int = 200, command: list[str] = CRONCE
+    cluster: Cluster,
+    seed: int,
+    nodes: int = 5,
+    burst: int = 200,
+    command: list[str] = CRONCE,
+    lease: int = LEASE,
 ) -> Iterator[Storm]:
-    storm = Storm(cluster, seed, nodes, burst, command)
+    storm = Storm(cluster, seed, nodes, burst, command, lease)
     try:
         yield storm
     finally:

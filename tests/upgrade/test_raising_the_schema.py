@@ -1,4 +1,4 @@
-"""Nothing new is stored while an older node is live. Today's nodes stand in for the older ones."""
+"""Nothing new is stored while an older node is live."""
 
 import socket
 import subprocess
@@ -8,11 +8,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from cronce import UsageError, __version__
+from cronce import UsageError
 from cronce.store import upgrade
+from tests.support.cluster import CRONCE
 from tests.support.waiting import wait_for
 from tests.upgrade import next_release
 from tests.upgrade.next_release import use_feature
+from tests.upgrade.releases import RELEASES
 
 UNRAISED = {"_id": "schema", "version": 1}
 RAISED = {"_id": "schema", "version": next_release.VERSION}
@@ -33,6 +35,15 @@ def nobody_is_joining(monkeypatch):
     monkeypatch.setattr(upgrade, "TIME_TO_JOIN", 0.1)
 
 
+@pytest.fixture(
+    params=[None, *(pytest.param(each, marks=pytest.mark.slow) for each in RELEASES)],
+    ids=lambda release: str(release or "today"),
+)
+def old_command(request):
+    """Today's nodes are as old as any to the next release, and need no installing."""
+    return request.param.command() if request.param else CRONCE
+
+
 def stamp(cluster):
     return cluster.db.meta.find_one({"_id": "schema"})
 
@@ -49,14 +60,14 @@ def die_half_way(cluster):
     caller.wait()
 
 
-def test_a_feature_waits_for_the_old_nodes_and_then_shuts_them_out(cluster, nobody_is_joining):
+def test_a_feature_waits_for_the_old_nodes_and_then_shuts_them_out(cluster, old_command, nobody_is_joining):
     new = cluster.start("new", command=next_release.COMMAND)
     assert stamp(cluster) == UNRAISED
-    old = cluster.start_all("old-a", "old-b")
+    old = cluster.start_all("old-a", "old-b", command=old_command)
 
     with pytest.raises(UsageError) as refusal:
         use_feature(cluster.uri)
-    where = f"({__version__} on {socket.gethostname()})"
+    where = f"({old[0].lease()['version']} on {socket.gethostname()})"
     assert str(refusal.value) == (
         "`novelty` cannot be used while older nodes are live; "
         f"first upgrade or stop old-a {where}, old-b {where}"
@@ -67,16 +78,16 @@ def test_a_feature_waits_for_the_old_nodes_and_then_shuts_them_out(cluster, nobo
     use_feature(cluster.uri)
     assert stamp(cluster) == RAISED
 
-    again = cluster.start("old-a", wait=False)
+    again = cluster.start("old-a", command=old_command, wait=False)
     assert again.wait() == 1
     assert "upgrade Cronce" in again.log()
     assert [lease["pid"] for lease in cluster.db.nodes.find()] == [new.pid]
 
 
-def test_a_node_that_checked_before_the_raise_and_joins_after_it_undoes_it(cluster):
+def test_a_node_that_checked_before_the_raise_and_joins_after_it_undoes_it(cluster, old_command):
     proxy = cluster.proxy()
     joining = proxy.delay_requests(1.5, _LEASE_WRITE, times=1)
-    node = cluster.start("slow", proxy=proxy, wait=False)
+    node = cluster.start("slow", proxy=proxy, command=old_command, wait=False)
     wait_for(lambda: joining.hits, 60)
 
     with pytest.raises(UsageError, match="upgrade or stop slow "):
