@@ -27,6 +27,8 @@ def fetch_compose() -> Path:
 _SYSTEM_PACKAGES: dict[str, Callable[[], object]] = {
     "libfaketime": find_libfaketime,
     "chromium": find_chromium,
+    "curl": lambda: shutil.which("curl"),
+    "openssl": lambda: shutil.which("openssl"),
     "systemd": lambda: shutil.which("systemd-analyze"),
 }
 
