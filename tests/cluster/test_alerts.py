@@ -83,7 +83,7 @@ def cluster(mongod, webhook, mailbox):
             "description": "Copies the orders",
             "command": "test ! -e broken",
         },
-        **{name: {} for name in ("flapping", "reminded", "patient", "hopeless")},
+        **{name: {} for name in ("flapping", "reminded", "patient", "hopeless", "monthly")},
         "retried": {"command": "test $CRONCE_ATTEMPT = 2", "retries": 1, "retry_delay": 0},
         "slow": {"command": "sleep 600", "timeout": "200ms"},
         "orphaned": {"command": "sleep 600", "run_on": "doomed"},
@@ -91,6 +91,11 @@ def cluster(mongod, webhook, mailbox):
         "resumed": {"expect_success_every": "1h"},
         "cheerful": {"notify": {"to": webhook.url("cheerful"), "events": "success"}},
         "two": {"notify": {"to": [webhook.url("two-down"), webhook.url("two-up")]}},
+        "joined": {"notify": {"to": ["${JOINED}", webhook.url("joined-last")]}},
+        "inherited": {
+            "run_on": "nowhere",
+            "notify": {"to": [webhook.url("had-it"), f"{webhook.url('owed-1')} {webhook.url('owed-2')}"]},
+        },
         "markup": {"command": MARKUP, "notify": {"to": [mail, f"{mail}&format=html", *chats]}},
     }
     with Cluster(mongod) as cluster:
@@ -99,6 +104,7 @@ def cluster(mongod, webhook, mailbox):
             {job: usual | {"notify": {"to": webhook.url(job)}} | keys for job, keys in jobs.items()}
         )
         cluster.env["NO_PROXY"] = "*"
+        cluster.env["JOINED"] = "{},{}\n{}\n".format(*map(webhook.url, ["joined-1", "joined-down", "a,b"]))
         cluster.start_all("a", "b", "c")
         yield cluster
 
@@ -183,6 +189,40 @@ def test_a_receiver_that_is_down_holds_up_no_other_and_causes_no_repeats(cluster
     webhook.down.remove("two-down")
     settled(cluster, "two")
     assert webhook.titles("two-down") == webhook.titles("two-up") == expected
+
+
+def test_each_url_of_one_string_is_delivered_and_retried_by_itself(cluster, client, webhook):
+    webhook.down.add("joined-down")
+    exit_with(client, "joined", 1, 0)
+    expected, others = ["joined failed", "joined has recovered"], ["joined-1", "a%2Cb", "joined-last"]
+    wait_for(lambda: all(webhook.titles(receiver) == expected for receiver in others))
+    # Release 1 takes a position for done, so that of the string must wait for all its URLs.
+    for alert in cluster.db.alerts.find({"job": "joined"}):
+        assert 0 not in alert["delivered"]
+    webhook.down.remove("joined-down")
+    settled(cluster, "joined")
+
+    assert [webhook.titles(receiver) for receiver in [*others, "joined-down"]] == [expected] * 4
+    for alert in cluster.db.alerts.find({"job": "joined"}):
+        assert {0, 1} <= set(alert["delivered"])
+
+
+def test_an_alert_that_release_1_left_half_sent_reaches_only_the_rest(cluster, webhook):
+    now = datetime.now(UTC)
+    alert = {"_id": "inherited/late/x", "job": "inherited", "event": "late", "since": None}
+    alert |= {"tries": 1, "delivered": [0], "created_at": now, "next_try_at": now, "schema_version": 1}
+    cluster.db.alerts.insert_one(alert)
+    settled(cluster, "inherited")
+    assert [len(webhook.received[receiver]) for receiver in ("had-it", "owed-1", "owed-2")] == [0, 1, 1]
+
+
+def test_a_job_recovers_though_the_alert_of_its_failure_has_expired(cluster, client, webhook):
+    exit_with(client, "monthly", 1)
+    settled(cluster, "monthly")
+    backdate(cluster.db.job_locks, {"_id": "monthly"}, "failing_since", days=30)
+    cluster.db.alerts.delete_many({"job": "monthly"})
+    exit_with(client, "monthly", 0)
+    wait_for(lambda: webhook.titles("monthly") == ["monthly failed", "monthly has recovered"])
 
 
 def test_an_alert_is_given_up_after_a_day(cluster, client, webhook):

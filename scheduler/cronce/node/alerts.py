@@ -1,7 +1,6 @@
-"""Delivering alerts through Apprise, and trying again while a receiver is down."""
+"""Delivering alerts in order, and trying again while a receiver is down."""
 
 import asyncio
-import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,6 +9,9 @@ from datetime import timedelta
 from functools import partial
 
 from cronce.config.job import Job
+from cronce.node.incidents import incident_key
+from cronce.node.receivers import Receiver, mark_for, still_owed
+from cronce.node.sending import send
 from cronce.node.state import NodeState
 from cronce.store.connection import Doc
 from cronce.text import duration, iso, printable
@@ -19,10 +21,6 @@ _GIVE_UP_AFTER = timedelta(days=1)
 _LONGEST_PAUSE = 300
 _OUTPUT_SHOWN = 1000
 _AT_ONCE = 4
-_ROOM_FOR_FRAMING = 20
-_ALWAYS_MARKDOWN = ("Discord", "Mattermost")
-# Mentions ping people even inside a code block, unless a zero-width space breaks them.
-_INERT_IN_CHAT = str.maketrans({"`": "'", "@": "@\u200b", "<": "<\u200b"})
 
 
 class Courier:
@@ -35,38 +33,38 @@ class Courier:
         if not node.ready or node.stopping or not any(job.keys.notify for job in node.config.jobs.values()):
             return
         # Each receiver gets a job's alerts in order, and one that is down holds up no other.
-        owed_earlier: dict[str, set[int]] = defaultdict(set)
+        owed_earlier: dict[str, set[Receiver]] = defaultdict(set)
         for alert in await node.store.alerts.oldest_unsent():
             job, now = node.config.jobs.get(alert["job"]), node.clock.date()
             if job is None or job.keys.notify is None or job.name in self._sending:
                 continue
-            urls = job.keys.notify.to
-            owed = set(range(len(urls))) - set(alert["delivered"])
+            owed = still_owed(job.keys.notify.to, alert["delivered"])
             held_back = owed & owed_earlier[job.name]
             owed_earlier[job.name] |= owed
             if (owed and owed == held_back) or alert["next_try_at"] > now or len(self._sending) >= _AT_ONCE:
                 continue
-            if claimed := await node.store.alerts.claim(alert, now + _TIME_TO_SEND * len(urls)):
+            if claimed := await node.store.alerts.claim(alert, now + _TIME_TO_SEND * max(len(owed), 1)):
                 self._sending.add(job.name)
-                receivers = {position: urls[position] for position in sorted(owed - held_back)}
-                node.routines.spawn(self._send(job, claimed, receivers, to_all=not held_back))
+                node.routines.spawn(self._send(job, claimed, owed, held_back))
 
     @property
     def idle(self) -> bool:
         return not self._sending
 
-    async def _send(self, job: Job, alert: Doc, receivers: dict[int, str], *, to_all: bool) -> None:
+    async def _send(self, job: Job, alert: Doc, owed: set[Receiver], held_back: set[Receiver]) -> None:
         node, failed = self._node, []
         try:
             run = await node.store.runs.get(alert["run_id"]) if "run_id" in alert else None
             title, body = compose(job, alert, run)
-            for position, url in receivers.items():
-                if await _in_thread(partial(_notify, url, alert["event"], title, body)):
-                    await node.store.alerts.delivered(alert, position)
+            key = incident_key(await node.store.alerts.cluster_id(), job.name)
+            for receiver in sorted(owed - held_back):
+                if await _in_thread(partial(send, receiver.url, alert["event"], title, body, key)):
+                    owed = owed - {receiver}
+                    await node.store.alerts.delivered(alert, mark_for(receiver, owed))
                 else:
-                    failed.append(url.partition(":")[0])
+                    failed.append(receiver.url.partition(":")[0])
             now, pause = node.clock.date(), min(2 ** min(alert["tries"], 10), _LONGEST_PAUSE)
-            again = bool(failed or not to_all) and now - alert["created_at"] < _GIVE_UP_AFTER
+            again = bool(owed) and now - alert["created_at"] < _GIVE_UP_AFTER
             await node.store.alerts.try_again(alert, now + timedelta(seconds=pause) if again else None)
         finally:
             self._sending.discard(job.name)
@@ -108,30 +106,6 @@ def compose(job: Job, alert: Doc, run: Doc | None) -> tuple[str, str]:
             (run["output"]["head"] + run["output"]["tail"])[-_OUTPUT_SHOWN:],
         ]
     return f"Cronce: {job.name} {headline}", printable("\n".join(lines))
-
-
-def _notify(url: str, event: str, title: str, body: str) -> bool:
-    import apprise
-
-    # Its warnings quote URLs and replies. Ours say enough.
-    logging.getLogger("apprise").setLevel(logging.CRITICAL)
-    receiver = apprise.Apprise.instantiate(url)
-    if receiver is None:
-        return False
-    markdown = receiver.resolve_format() == apprise.NotifyFormat.MARKDOWN
-    written = apprise.NotifyFormat.MARKDOWN if markdown else apprise.NotifyFormat.TEXT
-    # A receiver would refuse a longer one on every try.
-    room = max(receiver.body_maxlen - len(title) - _ROOM_FOR_FRAMING, _ROOM_FOR_FRAMING)
-    if markdown or str(receiver.service_name) in _ALWAYS_MARKDOWN:
-        body = f"```\n{body.translate(_INERT_IN_CHAT)[:room]}\n```"
-    else:
-        body = body[:room]  # Apprise escapes it for a receiver of HTML.
-    kind = {"failure": apprise.NotifyType.FAILURE, "late": apprise.NotifyType.WARNING}
-    return bool(
-        apprise.Apprise(receiver).notify(
-            body, title, notify_type=kind.get(event, apprise.NotifyType.SUCCESS), body_format=written
-        )
-    )
 
 
 def _in_thread(call: Callable[[], bool]) -> asyncio.Future[bool]:

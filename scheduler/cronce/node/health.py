@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cronce.node.state import NodeState
 from cronce.schedule.retries import FAILURES
+from cronce.store import alerts
 from cronce.store.connection import Doc
 from cronce.text import iso
 
@@ -57,7 +58,9 @@ async def _succeeded(node: NodeState, lock: Doc, result: Result) -> None:
         return
     # Good news only follows bad news that was sent, so that a flapping job stays within its limit.
     bad_news = [_late_id(lock), *([f"{result.job}/failure/{iso(since)}/"] if since else [])]
-    if (since and "failure" not in events) or await node.store.alerts.any_of(bad_news, result.job):
+    # The alert of a weekly job's failure has expired by its next run, and its incident is still open.
+    presumed = since and ("failure" not in events or node.clock.date() - since >= alerts.KEPT)
+    if presumed or await node.store.alerts.any_of(bad_news, result.job):
         await _raise(node, f"{result.job}/recovery/{iso(_last_good(lock))}", "recovery", result, since)
 
 

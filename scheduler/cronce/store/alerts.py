@@ -1,9 +1,12 @@
 """`alerts`: one document for each event, under a derived id, so that the cluster sends it once.
 
 { _id: "backup/failure/…", job, event: "failure", run_id, since, created_at,
-  next_try_at, tries, delivered: [0], expires_at }  // `delivered` counts positions in `notify.to`
+  next_try_at, tries, delivered: [0, "1.0"], expires_at }
+
+`delivered` has the positions in `notify.to` that are done, and "1.0" for the first of several URLs at 1.
 """
 
+import secrets
 from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
@@ -11,16 +14,24 @@ from pymongo import ReturnDocument
 from cronce.store import schema
 from cronce.store.connection import Database, Doc
 
-_KEPT = timedelta(days=7)
+KEPT = timedelta(days=7)
 
 
 class Alerts:
     def __init__(self, db: Database) -> None:
-        self._alerts = db.alerts
+        self._alerts, self._meta, self._database = db.alerts, db.meta, db.name
+
+    async def cluster_id(self) -> str:
+        """Random, because clusters on different servers often have the same database name."""
+        while not (stored := await self._meta.find_one({"_id": "cluster"})):
+            new = {"$setOnInsert": {"id": secrets.token_hex(16)}}
+            await self._meta.update_one({"_id": "cluster"}, new, upsert=True)
+        # With the name, so that a copy under another is another cluster.
+        return f"{self._database}/{stored['id']}"
 
     async def add(self, alert_id: str, job: str, event: str, now: datetime, **facts: object) -> None:
         alert = {"job": job, "event": event, **facts, "tries": 0, "delivered": []}
-        alert |= {"created_at": now, "next_try_at": now, "expires_at": now + _KEPT}
+        alert |= {"created_at": now, "next_try_at": now, "expires_at": now + KEPT}
         alert["schema_version"] = schema.VERSION
         await self._alerts.update_one({"_id": alert_id}, {"$setOnInsert": alert}, upsert=True)
 
@@ -54,8 +65,8 @@ class Alerts:
             return_document=ReturnDocument.AFTER,
         )
 
-    async def delivered(self, alert: Doc, position: int) -> None:
-        await self._alerts.update_one({"_id": alert["_id"]}, {"$addToSet": {"delivered": position}})
+    async def delivered(self, alert: Doc, mark: int | str) -> None:
+        await self._alerts.update_one({"_id": alert["_id"]}, {"$addToSet": {"delivered": mark}})
 
     async def try_again(self, alert: Doc, at: datetime | None) -> None:
         """With no time, never."""
