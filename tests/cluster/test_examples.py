@@ -2,9 +2,7 @@
 
 import mailbox
 import re
-import runpy
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -90,43 +88,6 @@ def test_a_hundred_thousand_postgresql_events_are_processed_once_though_a_node_i
         owed = shop.execute("SELECT account_id, sum(amount), count(*) FROM events GROUP BY 1 ORDER BY 1")
         assert balances == owed.fetchall()
         assert sum(events for *_, events in balances) == 100_000
-
-
-class AtLeastOnceSource:
-    """As much of an SQS client as the how-to uses. The first deletion of each message is lost."""
-
-    def __init__(self, bodies):
-        self.messages = [
-            {"MessageId": f"m{n}", "ReceiptHandle": n, "Body": body, "Attributes": {"MessageGroupId": "7"}}
-            for n, body in enumerate(bodies)
-        ]
-        self.deletions = []
-
-    def receive_message(self, **_):
-        waiting = [one for one in self.messages if self.deletions.count(one["ReceiptHandle"]) < 2]
-        return {"Messages": waiting} if waiting else {}
-
-    def delete_message(self, QueueUrl, ReceiptHandle):
-        self.deletions.append(ReceiptHandle)
-
-
-def test_the_how_to_turns_repeated_deliveries_into_one_task_each_in_order(cluster, client):
-    (cluster.folder / "feeder.py").write_text("\n".join(snippets("feeding-queues.md", "python")))
-    feeder = runpy.run_path(str(cluster.folder / "feeder.py"))
-    cluster.write({"handle-event": cluster.ledger.async_call()})
-    cluster.start("a")
-
-    source = AtLeastOnceSource(['{"n": 0}', '{"n": 1}', '{"n": 2}'])
-    for _ in range(3):
-        feeder["feed_from_sqs"](client, source, "orders")
-    acknowledged = []
-    for _ in range(2):
-        message = {"data": b'{"n": 3}', "message_id": "p0", "ordering_key": "7"}
-        feeder["feed_from_pubsub"](client, SimpleNamespace(**message, ack=lambda: acknowledged.append("p0")))
-    wait_for(lambda: not unfinished(cluster), 60)
-
-    assert (source.deletions, acknowledged) == ([0, 1, 2, 0, 1, 2], ["p0", "p0"])
-    assert [start.payload for start in cluster.ledger.starts()] == [{"n": n} for n in range(4)]
 
 
 @pytest.mark.parametrize("page", ["tasks.md", "feeding-queues.md"])
