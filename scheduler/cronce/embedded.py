@@ -13,7 +13,8 @@ from typing import Self
 
 from cronce.config.files import require_config
 from cronce.node.log import logger
-from cronce.node.node import Loaded, RunningNode
+from cronce.node.node import RunningNode
+from cronce.node.origin import Loaded
 from cronce.operations.connection import find_uri
 
 
@@ -48,7 +49,7 @@ class Node:
         """Raises for a bad configuration. It does not wait for MongoDB, which the node keeps trying."""
         if _in_worker() or (self._running and self._running[0] == os.getpid()):
             return
-        path = require_config(self._config).absolute()
+        path = require_config(self._config)
         loaded, uri = Loaded.read(path), find_uri(self._uri, path, for_node=True)
         name = self._name or f"{socket.gethostname()}-{os.getpid()}"
         started: Future[tuple[asyncio.AbstractEventLoop, RunningNode]] = Future()

@@ -26,6 +26,10 @@ def test_systemd_accepts_the_unit(tmp_path):
     assert "cronce.service" not in result.stderr
 
 
+def test_systemd_is_told_to_leave_a_dead_node_s_supervisor_to_end_its_lease():
+    assert "\nKillMode=process\n" in UNIT
+
+
 def test_the_unit_s_commands_start_reload_and_stop_a_node(cluster):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read_string(UNIT.replace("/etc/cronce", str(cluster.folder)))

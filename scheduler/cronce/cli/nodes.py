@@ -81,7 +81,8 @@ def start(
     import socket
 
     from cronce.cli import logs
-    from cronce.node.node import Loaded, RunningNode
+    from cronce.node.node import RunningNode
+    from cronce.node.origin import Loaded
     from cronce.operations.connection import find_uri
 
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= 200):

@@ -4,20 +4,17 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from cronce.config.files import fingerprint
-from cronce.config.job import Config
-from cronce.config.load import load_config
 from cronce.errors import DatabaseError
 from cronce.node import health
 from cronce.node.alerts import Courier
 from cronce.node.audit import Audit
 from cronce.node.claimer import SlotClaimer
+from cronce.node.code import CodeWatch
 from cronce.node.definitions import Definitions
 from cronce.node.heartbeat import Heartbeat
+from cronce.node.origin import Loaded
 from cronce.node.queue import Queue
 from cronce.node.recovery import Recovery
 from cronce.node.reload import Reloader
@@ -37,18 +34,6 @@ _STOP_RUNS = 2
 _LEAST_TO_SETTLE = 3.0
 
 
-@dataclass
-class Loaded:
-    """A configuration, and the fingerprint that its files had just before."""
-
-    fingerprint: object
-    config: Config | None
-
-    @classmethod
-    def read(cls, path: Path) -> "Loaded":
-        return cls(fingerprint(path), load_config(path))
-
-
 class RunningNode:
     """Made and used on one event loop."""
 
@@ -64,7 +49,9 @@ class RunningNode:
         self._refusal: DatabaseError | None = None
 
         self._settler = settler = Settler(node)
-        self._runner = runner = Runner(node, settler)
+        self._reloader = Reloader(node, loaded.origin, loaded.sighting, self._reloaded)
+        self._code = CodeWatch(node.log, self._renew_workers)
+        self._runner = runner = Runner(node, settler, self._code.imported)
         self._audit = audit = Audit(node, runner, settler)
         self._slots = slots = Slots(node, runner, settler, SlotClaimer(node, runner, audit))
         settler.on_released = slots.released
@@ -73,7 +60,6 @@ class RunningNode:
         self._timer = Timer(node, slots.fire)
         self._heartbeat = Heartbeat(node, runner.supervisor, uri)
         self._courier = Courier(node)
-        self._reloader = Reloader(node, loaded.fingerprint, self._reloaded)
 
     def reload(self) -> None:
         self._reloader.force()
@@ -89,8 +75,9 @@ class RunningNode:
         try:
             for warning in node.config.warnings:
                 node.log.warn("config_warning", str(warning))
-            self._runner.warm()
+            self._renew_workers()
             node.routines.repeat(self._reloader.check, 0.5, node.signals.reload)
+            node.routines.repeat(self._code.check, 1)
             node.routines.spawn(self._connect())
             await self._stop_requested.wait()
             await self._finish_runs()
@@ -163,8 +150,12 @@ class RunningNode:
             node.hears_doorbell = False
             node.hear(News.ANY)
 
+    def _renew_workers(self) -> None:
+        self._code.forget()
+        self._runner.warm(str(self._reloader.folder))
+
     def _reloaded(self) -> None:
-        self._runner.warm()
+        self._renew_workers()
         self.state.signals.definitions.wake()
         self.state.signals.timer.wake()
 

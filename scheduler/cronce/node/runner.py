@@ -1,7 +1,7 @@
 """Runs what this node has claimed, and keeps the history of running runs up to date."""
 
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from cronce.node.state import NodeState
 from cronce.runners.facts import Facts
 from cronce.runners.link import Outcome, SupervisorLink
 from cronce.runners.recipes import Recipes
+from cronce.runners.sources import Stamps
 from cronce.store.claims import Claim
 from cronce.store.connection import Doc, chunks
 from cronce.text import iso, utc
@@ -31,9 +32,9 @@ class Call(NamedTuple):
 
 
 class Runner:
-    def __init__(self, node: NodeState, settler: Settler) -> None:
+    def __init__(self, node: NodeState, settler: Settler, imported: Callable[[Stamps], None]) -> None:
         self._node, self._settler = node, settler
-        self.supervisor = SupervisorLink(self._on_output)
+        self.supervisor = SupervisorLink(self._on_output, imported)
         self.signal = Signal()
         self.calls: dict[str, Call] = {}
         """By the run id of each claim."""
@@ -43,12 +44,12 @@ class Runner:
         self._outputs: dict[str, Doc] = {}
         self._stops: dict[str, tuple[str, str]] = {}
 
-    def warm(self) -> None:
-        """After each load of the configuration."""
+    def warm(self, folder: str) -> None:
+        """After each load of the configuration, and each edit of the code."""
         node = self._node
-        self._recipes = Recipes(node.config.python)
+        self._recipes = Recipes(node.config.python, folder)
         jobs = [job for job in node.config.jobs.values() if node.can_run(job) and not job.keys.command]
-        self.supervisor.warm(self._recipes.work(job) for job in jobs)
+        self.supervisor.warm(folder, (self._recipes.work(job) for job in jobs))
 
     def start(self, calls: Sequence[Call]) -> None:
         """Each call must have a place set aside in `node.running`. Their claims are of one lease."""

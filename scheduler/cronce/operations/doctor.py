@@ -1,5 +1,6 @@
 """Checks whether this machine is fit to be a node."""
 
+import json
 import os
 import time
 from collections import defaultdict
@@ -106,12 +107,13 @@ async def _jobs(config: Config) -> AsyncIterator[Finding]:
             alike[digest(probe)].append((job, probe))
     async with trial() as here:
         for same in alike.values():
-            if problem := await _problem(here, same[0][1]):
+            if found := await _problem(here, same[0][1]):
+                result, problem = found
                 for job, _ in same:
                     faulty.add(job.name)
                     # A job with tags may never be meant for this machine.
                     yield Finding(
-                        f"job {job.name}", "warning" if job.keys.run_on else "failed", redact(problem)
+                        f"job {job.name}", "warning" if job.keys.run_on else result, redact(problem)
                     )
     if fine := len(jobs) - len(faulty):
         yield Finding("jobs", "ok", f"{counted(fine, 'job')} can start here")
@@ -124,19 +126,24 @@ def _probes(recipes: Recipes, job: Job) -> Iterator[Recipe]:
         probe |= {"timeout": _IMPORT_TIMEOUT, "kill_grace": 1}
         if "call" in recipe:
             arguments = {"target": recipe["call"], "arguments": dict.fromkeys(recipe.get("args", ()))}
-            yield probe | {"call": "cronce.runners.probes:check_function", "args": arguments}
+            arguments["lists_items"] = "capture" in recipe
+            yield probe | {"call": "cronce.runners.probes:check_function", "args": arguments, "capture": True}
         elif isinstance(recipe["command"], str):
             yield probe | {"command": "exit 0"}
         else:
             yield probe | {"command": "exit 0", "shell": "/bin/sh", "program": recipe["command"][0]}
 
 
-async def _problem(here: Trial, probe: Recipe) -> str | None:
+async def _problem(here: Trial, probe: Recipe) -> tuple[str, str] | None:
+    """`failed` or `warning`, and why."""
     try:
         setting = resolve(probe, dict(os.environ))
     except LaunchError as error:
-        return str(error)
+        return "failed", str(error)
     program = probe.get("program", "${")
     if "${" not in program and (missing := check_program(program, setting.env.get("PATH"), setting.cwd)):
-        return missing
-    return (await here.run(probe, {"job": "doctor", "slot": iso(utc(int(time.time())))})).reason
+        return "failed", missing
+    outcome = await here.run(probe, {"job": "doctor", "slot": iso(utc(int(time.time())))})
+    if outcome.reason:
+        return "failed", outcome.reason
+    return next((("warning", doubt) for doubt in json.loads(outcome.result or "[]")), None)

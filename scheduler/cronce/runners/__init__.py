@@ -2,8 +2,8 @@
 
     node process        link.py, recipes.py
       supervisor        supervisor.py, in a session of its own; enforces the lease's deadline
-        commands        commands.py, one process group each
-        Python workers  pool.py and workers.py on this side, worker.py and async_worker.py on theirs
+        commands        commands.py, a session each (session.py)
+        Python workers  pool.py, sole.py and shared.py on this side; worker.py and async_worker.py on theirs
 
 The supervisor and the workers import only what they need, since every node pays for their memory.
 """

@@ -1,6 +1,8 @@
 """A worker process that `async def` calls share."""
 
 import asyncio
+import contextvars
+import decimal
 import inspect
 import io
 import json
@@ -9,44 +11,67 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import Any, TextIO
 
 from cronce.runners import calls
 from cronce.runners.facts import Facts
+from cronce.runners.host import Host
+from cronce.runners.leftovers import Stopping, Survey, task_factory
+from cronce.runners.started import CALL, Call
 
 _CHUNK = 1 << 16
-_current_run: ContextVar[str | None] = ContextVar("run", default=None)
+_POLL = 0.05
 
 
 def serve(sock: socket.socket, options: dict[str, Any]) -> None:
-    worker = _Worker(sock, options)
+    link = _Link(sock)
     # Before any import, so that logging handlers pick up these streams.
-    sys.stdout = sys.stderr = _RunOutput(worker, sys.stderr)
+    sys.stdout = sys.stderr = _RunOutput(link, sys.stderr)
+    sys.path[:0] = options["path"]
+    host = Host(options["setup"])
     for target in options["preload"]:
         with suppress(BaseException):
-            calls.set_up(options["setup"])
-            calls.find(target)
-    asyncio.run(worker.serve())
+            host.find(target)
+    host.complete(_Worker(link, host, options["tickets"], options["keeps_apart"]).serve())
+    host.close_loop()
+
+
+class _Link:
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = sock
+        self._sending = threading.RLock()
+
+    def send(self, messages: list[Any]) -> None:
+        """Blocks while the supervisor is behind, which keeps a flood of output out of memory."""
+        with self._sending, suppress(BrokenPipeError):
+            self.socket.sendall(json.dumps(messages).encode() + b"\n")
 
 
 class _Worker:
-    def __init__(self, sock: socket.socket, options: dict[str, Any]) -> None:
-        self._socket, self._setup, self._tickets = sock, options["setup"], options["tickets"]
-        os.set_inheritable(self._tickets, False)
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+    def __init__(self, link: _Link, host: Host, tickets: int, keeps_apart: bool) -> None:
+        """With `keeps_apart`, no call starts in the state that another one has left the process in."""
+        self._link, self._host, self._tickets, self._keeps_apart = link, host, tickets, keeps_apart
+        os.set_inheritable(tickets, False)
+        self._context = contextvars.copy_context()
+        self._calls: dict[str, tuple[Call, asyncio.Task[None]]] = {}
+        self._under_way = 0
+        self._stopping: dict[Call, Stopping] = {}
+        self._lingering: dict[Call, calls.Ending] = {}
+        """Calls whose function has ended, while something that it started may go on."""
+        self._announced: set[Call] = set()
         self._endings: list[Any] = []
-        self._sending = threading.RLock()
+        self._takes_calls = True
 
     async def serve(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, sock = asyncio.get_running_loop(), self._link.socket
+        loop.set_task_factory(task_factory)
         closed, incoming = loop.create_future(), bytearray()
 
         def read() -> None:
             nonlocal incoming
-            data = self._socket.recv(1 << 18)
+            data = sock.recv(1 << 18)
             if not data:
-                loop.remove_reader(self._socket)
+                loop.remove_reader(sock)
                 closed.set_result(None)
             incoming += data
             if b"\n" not in data:
@@ -55,43 +80,95 @@ class _Worker:
             for line in lines:
                 for kind, *arguments in json.loads(line):
                     if kind == "call":
-                        self._tasks[arguments[2]["run_id"]] = loop.create_task(self._call(*arguments))
-                    elif task := self._tasks.get(arguments[0]):
-                        loop.call_soon(task.cancel)  # After its first step, which takes its ticket.
+                        call = Call(arguments[2]["run_id"])
+                        self._calls[call.run_id] = call, asyncio.Task(self._call(call, *arguments), loop=loop)
+                    else:
+                        loop.call_soon(self._cancel, *arguments)  # After the step that takes its ticket.
 
-        loop.add_reader(self._socket, read)
-        self.send([["ready"]])
+        loop.add_reader(sock, read)
+        self._link.send([*self._host.sources.news(), ["ready"]])
         await closed
 
-    def send(self, messages: list[Any]) -> None:
-        """Blocks while the supervisor is behind, which keeps a flood of output out of memory."""
-        with self._sending:
-            self._socket.sendall(json.dumps(messages).encode() + b"\n")
-
-    async def _call(self, target: str, arguments: dict[str, Any], facts: Facts, capture: bool) -> None:
-        run_id = facts["run_id"]
-        try:
-            os.read(self._tickets, 1)
-        except BlockingIOError:
-            return  # The supervisor took it back, and gave it to another worker.
-        _current_run.set(run_id)
+    async def _call(
+        self, call: Call, target: str, arguments: dict[str, Any], facts: Facts, capture: bool
+    ) -> None:
+        if not self._take_ticket():
+            del self._calls[call.run_id]
+            return
+        self._under_way += 1
+        CALL.set(call)
         failure = code = result = None
         try:
-            calls.set_up(self._setup)
-            value = calls.find(target).invoke(arguments, facts)
+            function = self._host.find(target)
+            decimal.setcontext(decimal.getcontext().copy())
+            value = function.invoke(arguments, facts)
             if inspect.isawaitable(value):
                 value = await value
-            result = calls.listing(value) if capture else None
+            result = function.result(value, capture)
         except BaseException as error:
             failure, code = calls.ending(error)
-        del self._tasks[run_id]
-        if not self._endings:
-            asyncio.get_running_loop().call_soon(self._report)
-        self._endings.append(["ended", run_id, failure, code, result])
+        if call.stopped or (call.used_a_pool and call.work):
+            if not self._lingering:
+                asyncio.get_running_loop().call_soon(self._outlast, context=self._context)
+            self._lingering[call] = failure, code, result
+        else:
+            self._end(call, (failure, code, result))
 
-    def _report(self) -> None:
+    def _take_ticket(self) -> bool:
+        """If not, the supervisor gives the call to another worker."""
+        if self._takes_calls and self._host.ambient.plainly_changed():
+            self._tidy()
+        try:
+            return self._takes_calls and bool(os.read(self._tickets, 1))
+        except BlockingIOError:
+            return False
+
+    def _tidy(self) -> None:
+        """Nothing is put back under a call's feet: it may be the one that made the change."""
+        ambient = self._host.ambient
+        if (self._keeps_apart and ambient.changed()) if self._under_way else not ambient.put_back():
+            self._takes_calls = False
+            self._report(["changed"])
+
+    def _cancel(self, run_id: str, grace: float) -> None:
+        call, task = self._calls.get(run_id, (None, None))
+        if call and task and not call.stopped:
+            call.stopped, self._stopping[call] = True, Stopping(call, grace)
+            task.cancel()
+
+    def _outlast(self) -> None:
+        """A call ends when its work in thread pools has, and a stopped one when all that it started has."""
+        survey = None
+        for call, ending in list(self._lingering.items()):
+            if call.stopped:
+                survey = survey or Survey([call for call, _ in self._calls.values()])
+            if not (self._stopping[call].press(survey) if survey and call.stopped else call.work):
+                del self._lingering[call]
+                self._announced.discard(call)
+                self._end(call, ending)
+            elif call not in self._announced:
+                self._announced.add(call)
+                self._link.send([["lingering", call.run_id, ending]])
+        if self._lingering:
+            asyncio.get_running_loop().call_later(_POLL, self._outlast)
+
+    def _end(self, call: Call, ending: calls.Ending) -> None:
+        call.over = True
+        self._under_way -= 1
+        del self._calls[call.run_id]
+        self._stopping.pop(call, None)
+        if not self._endings:
+            asyncio.get_running_loop().call_soon(self._report_and_tidy, context=self._context)
+        self._endings.append(["ended", call.run_id, ending])
+
+    def _report_and_tidy(self) -> None:
+        self._report()
+        if self._takes_calls:
+            self._tidy()
+
+    def _report(self, *last: list[Any]) -> None:
         endings, self._endings = self._endings, []
-        self.send([["memory", calls.peak_memory()], *endings])
+        self._link.send([["memory", calls.peak_memory()], *self._host.sources.news(), *endings, *last])
 
 
 class _RunOutput(io.TextIOBase):
@@ -99,15 +176,15 @@ class _RunOutput(io.TextIOBase):
 
     encoding = "utf-8"
 
-    def __init__(self, worker: _Worker, process_wide: TextIO) -> None:
-        self._worker, self._process_wide = worker, process_wide
+    def __init__(self, link: _Link, process_wide: TextIO) -> None:
+        self._link, self._process_wide = link, process_wide
         self.buffer = process_wide.buffer
 
     def write(self, text: str) -> int:
-        if (run_id := _current_run.get()) is None:
+        if (call := CALL.get()) is None:
             return self._process_wide.write(text)
         for start in range(0, len(text), _CHUNK):
-            self._worker.send([["output", run_id, text[start : start + _CHUNK]]])
+            self._link.send([["output", call.run_id, text[start : start + _CHUNK]]])
         return len(text)
 
     def fileno(self) -> int:

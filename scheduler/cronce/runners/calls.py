@@ -3,18 +3,24 @@
 import importlib
 import inspect
 import json
+import re
 import resource
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, reduce
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from functools import reduce
 from typing import Any, NamedTuple
 
 from cronce.payloads import MAX_ITEMS, MAX_LIST_SIZE
 from cronce.runners.facts import Facts, as_context
 
+Ending = tuple[str | None, int | None, str | None]
+"""The failure, if it is one, the exit code and the result."""
+
 
 class Function(NamedTuple):
+    target: str
     call: Callable[..., Any]
     wants_context: bool
 
@@ -23,28 +29,54 @@ class Function(NamedTuple):
             return self.call(**arguments, ctx=as_context(facts))
         return self.call(**arguments)
 
+    def result(self, value: object, lists_items: bool) -> str | None:
+        if lists_items:
+            return _listing(value)
+        if value is not None:
+            self.check_that_it_ran(value)
+        return None
+
+    def check_that_it_ran(self, value: Any) -> None:
+        """By what it returned, since a decorator may have run a generator to its end."""
+        if isinstance(value, AbstractContextManager | AbstractAsyncContextManager):
+            value = getattr(value, "gen", None)
+        unstarted = (
+            inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CREATED
+        ) or inspect.isasyncgen(value)
+        # A function may well do its work and then return some other generator.
+        if unstarted and (
+            yields(inspect.unwrap(self.call)) or value.__name__ == re.split("[:.]", self.target)[-1]
+        ):
+            raise JobFailed(never_runs(self.target))
+
 
 class JobFailed(Exception):
     """A failure that needs no traceback."""
 
 
-@cache
+def yields(function: object) -> bool:
+    return any(
+        inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each)
+        for each in (function, type(function).__call__)
+    )
+
+
+def never_runs(target: str) -> str:
+    return (
+        f"{target} is a generator (it has `yield`), so calling it runs none of its body; "
+        "remove the `yield`, or call a function that loops over it"
+    )
+
+
 def find(target: str) -> Function:
     module, _, name = target.partition(":")
     function: Any = reduce(getattr, name.split("."), importlib.import_module(module))
     if not callable(function):
         raise JobFailed(f"{target} is not a function")
     try:
-        return Function(function, "ctx" in inspect.signature(function).parameters)
+        return Function(target, function, "ctx" in inspect.signature(function).parameters)
     except ValueError:  # Some built-in functions have no signature.
-        return Function(function, False)
-
-
-@cache
-def set_up(target: str | None) -> None:
-    """Once for each process, unless it fails."""
-    if target:
-        find(target).call()
+        return Function(target, function, False)
 
 
 def ending(error: BaseException) -> tuple[str | None, int | None]:
@@ -57,13 +89,13 @@ def ending(error: BaseException) -> tuple[str | None, int | None]:
     if isinstance(error, JobFailed):
         return str(error), None
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") in (__package__, "importlib"):
+    while frames and frames.tb_frame.f_globals.get("__package__") in (__package__, "importlib", "asyncio"):
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
     return "".join(traceback.format_exception_only(error)).strip(), None
 
 
-def listing(value: object) -> str:
+def _listing(value: object) -> str:
     """A `for_each` function's result, as JSON."""
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         raise JobFailed(f"the for_each function returned {type(value).__name__}; return a list of items")

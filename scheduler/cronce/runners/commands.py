@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import shlex
+import shutil
 import tempfile
 from contextlib import ExitStack
 from typing import IO
@@ -9,8 +11,8 @@ from typing import IO
 from cronce.config.variables import fill, unset_message
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 from cronce.runners.facts import as_variables
-from cronce.runners.process import Group
 from cronce.runners.run import Run
+from cronce.runners.sessions import Sessions
 from cronce.runners.setting import LaunchError, resolve
 from cronce.runners.system import describe_exit
 
@@ -18,12 +20,12 @@ _LISTING = Limits(size=64 * MIB, lines=5_000_000)
 _LIST_LESS = "print up to 1,000,000 ids, and let each item fetch its data"
 
 
-def start_command(run: Run, inherited: dict[str, str]) -> None:
+def start_command(run: Run, sessions: Sessions, inherited: dict[str, str]) -> None:
     setting = resolve(run.recipe, inherited)
     setting.env.update(as_variables(run.facts))
     command = run.recipe["command"]
     if isinstance(command, str):
-        argv = [run.recipe["shell"], "-c", command]
+        argv = [*_shell_words(run.recipe["shell"]), "-c", command]
     else:
         argv = [fill(part, setting.env, _refuse_unset) for part in command]
     captured = tempfile.TemporaryFile() if run.recipe.get("capture") else None  # noqa: SIM115
@@ -45,9 +47,19 @@ def start_command(run: Run, inherited: dict[str, str]) -> None:
             stdin.write(text.encode())
             stdin.seek(0)
         run.begin()
-        run.interrupt = Group(argv, setting, run.write, ended, stdin=stdin, stdout=captured).stop
+        run.interrupt = sessions.open(argv, setting, run.write, ended, stdin=stdin, stdout=captured).stop
     if captured:
         _watch_size(run, captured)
+
+
+def _shell_words(shell: str) -> list[str]:
+    """The program and its options, unless the whole is the path of a program."""
+    if len(shell.split()) < 2 or shutil.which(shell):
+        return [shell]
+    try:
+        return shlex.split(shell)
+    except ValueError:
+        raise LaunchError(f"`shell` {shell!r} ends inside a quotation; close it") from None
 
 
 def _refuse_unset(name: str) -> None:

@@ -1,17 +1,23 @@
 """The node's end of the supervisor. It starts one, and another if that dies."""
 
 import asyncio
+import os
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from cronce.runners.channel import Channel
 from cronce.runners.facts import Facts
 from cronce.runners.setting import Recipe
-from cronce.runners.system import kill_session, python_module
+from cronce.runners.sources import Stamps
+from cronce.runners.strays import Strays
+from cronce.runners.system import LAUNCH_VARIABLE, python_module
+
+_SUPERVISOR_DIED = "its supervisor process died"
 
 
 @dataclass(slots=True)
@@ -29,8 +35,13 @@ class Outcome:
 
 
 class SupervisorLink:
-    def __init__(self, on_output: Callable[[str, dict[str, Any]], None]) -> None:
-        self._on_output = on_output
+    def __init__(
+        self,
+        on_output: Callable[[str, dict[str, Any]], None],
+        on_imported: Callable[[Stamps], None] = lambda stamps: None,
+    ) -> None:
+        """`on_imported` is told of the jobs' source files, as warm workers read them."""
+        self._on_output, self._on_imported = on_output, on_imported
         self._loop = asyncio.get_running_loop()
         self._running: dict[str, tuple[asyncio.Future[Outcome], Recipe, float]] = {}
         self._standing: dict[str, tuple[Any, ...]] = {}
@@ -65,9 +76,11 @@ class SupervisorLink:
         """A command for the supervisor to run, with JSON as its input, should this process die."""
         self._tell("will", {"argv": argv, "input": value} if argv else None)
 
-    def warm(self, recipes: Iterable[Recipe]) -> None:
-        distinct = {(recipe["pool"], recipe["call"]): recipe for recipe in recipes if "call" in recipe}
-        self._tell("warm", list(distinct.values()))
+    def warm(self, folder: str, recipes: Iterable[Recipe]) -> None:
+        """From now on, run jobs in this folder, and calls in new workers."""
+        warm = (recipe for recipe in recipes if "call" in recipe and "fresh" not in recipe)
+        distinct = {(recipe["pool"], recipe["call"]): recipe for recipe in warm}
+        self._tell("warm", folder, list(distinct.values()))
 
     async def close(self) -> None:
         self._closing = True
@@ -75,10 +88,10 @@ class SupervisorLink:
             self._backstop.cancel()
         self._channel.flush()
         self._channel.close()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             await asyncio.to_thread(self._process.wait, 10)
-        except subprocess.TimeoutExpired:
-            self._kill()
+        if self._process.returncode != 0:
+            await self._kill()
 
     def _tell(self, kind: str, *arguments: Any) -> None:
         self._standing[kind] = arguments
@@ -86,9 +99,11 @@ class SupervisorLink:
 
     def _spawn(self) -> None:
         ours, theirs = socket.socketpair()
+        self._strays = Strays()
         with theirs:
             self._process = subprocess.Popen(
                 python_module("cronce.runners.supervisor", theirs.fileno()),
+                env=os.environ | {LAUNCH_VARIABLE: self._strays.mark},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
@@ -97,11 +112,18 @@ class SupervisorLink:
         for kind, arguments in self._standing.items():
             self._channel.send(kind, *arguments)
 
-    def _receive(self, kind: str, run_id: str, content: dict[str, Any]) -> None:
-        if kind == "output":
-            self._on_output(run_id, content)
-        elif (running := self._running.pop(run_id, None)) and not running[0].done():
-            running[0].set_result(Outcome(**content))
+    def _receive(self, kind: str, *arguments: Any) -> None:
+        getattr(self, f"_on_{kind}")(*arguments)
+
+    def _on_ended(self, run_id: str, outcome: dict[str, Any]) -> None:
+        if (running := self._running.pop(run_id, None)) and not running[0].done():
+            running[0].set_result(Outcome(**outcome))
+
+    def _on_opened(self, session: int, number: int, since_boot: float) -> None:
+        self._strays.opened(session, number, since_boot)
+
+    def _on_closed(self, session: int) -> None:
+        self._strays.closed(session)
 
     def _enforce(self) -> None:
         while self._channel.read():
@@ -110,15 +132,20 @@ class SupervisorLink:
             self._channel.close()
             self._replace()
 
-    def _kill(self) -> None:
-        kill_session(self._process.pid)
+    def _kill(self) -> asyncio.Future[None]:
+        """Done when all that the supervisor started is dead too."""
+        self._process.kill()
         self._process.wait()
+        return self._loop.run_in_executor(None, self._strays.end_all)
 
     def _replace(self) -> None:
-        self._kill()
         running, self._running = self._running, {}
-        for future, _, started in running.values():
-            if not future.done():
-                future.set_result(Outcome("lost", started, time.monotonic(), "its supervisor process died"))
+
+        def give_up_on_runs(_: object) -> None:
+            for future, _, started in running.values():
+                if not future.done():
+                    future.set_result(Outcome("lost", started, time.monotonic(), _SUPERVISOR_DIED))
+
+        self._kill().add_done_callback(give_up_on_runs)
         if not self._closing:
             self._spawn()

@@ -1,22 +1,31 @@
 """Warm Python workers for the jobs that have the same user, folder and environment."""
 
 import asyncio
+import os
 import time
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
 
+from cronce.runners.renewals import Renewals
 from cronce.runners.run import Run
-from cronce.runners.setting import LaunchError, Setting
-from cronce.runners.workers import SharedWorker, SoleWorker, Worker
+from cronce.runners.setting import LaunchError
+from cronce.runners.shared import SharedWorker
+from cronce.runners.sole import SoleWorker
+from cronce.runners.sources import Stamps
+from cronce.runners.workers import Launcher, Worker
 
 _IDLE_LIMIT = 120.0
 _SLOW_IMPORT = 2.0
 _MOST_SUSPECTS = 16
+# A shared worker that is replaced stays until its calls have ended, which can take hours.
+_MOST_LEAVING = 8
 
 
 class Pool:
-    def __init__(self, setting: Setting, python: dict[str, Any]) -> None:
-        self._setting, self._python = setting, python
+    def __init__(self, launcher: Launcher, imported: Callable[[Stamps], None]) -> None:
+        self._launcher, self._imported = launcher, imported
+        self._folder = self._folder_now()
+        self._renewals: dict[str, Renewals] = defaultdict(Renewals)
         self._is_async: dict[str, bool] = {}
         self._unsorted: dict[str, list[Run]] = {}
         """Calls that wait to learn whether their function is a coroutine. Only a worker may import it."""
@@ -25,12 +34,29 @@ class Pool:
         self._idle: list[SoleWorker] = []
         self._shared: dict[str | None, SharedWorker] = {}
         self._suspects: set[str] = set()
-        """Functions that were running when a shared worker stuck or died. Each now has its own."""
-        self._retired = False
+        """Functions that were running when a shared worker stuck, died or was changed. Each has its own."""
+        self._leaving: list[SharedWorker] = []
+        self._too_many_suspects = self._retired = False
+
+    def folder_has_moved(self) -> bool:
+        """`cwd` names another folder now than the one that the workers are in."""
+        return self._folder is not None and self._folder != self._folder_now()
+
+    def imported(self, stamps: Stamps) -> None:
+        if not self._retired:
+            self._imported(stamps)
+
+    def replaces(self, worker: Worker, failed: Run) -> bool:
+        if "stateless" in failed.recipe or (isinstance(worker, SharedWorker) and not self._room_to_leave()):
+            return False
+        now, renewals = time.monotonic(), self._renewals[failed.recipe["call"]]
+        return renewals.after_failure(now, now - worker.born, worker.first_run == failed.id)
 
     def start(self, run: Run) -> None:
         target = run.recipe["call"]
-        if target in self._is_async:
+        if "fresh" in run.recipe:
+            self._dispatch(run, False)
+        elif target in self._is_async:
             self._dispatch(run, self._is_async[target])
         else:
             self.warm([target])
@@ -74,7 +100,7 @@ class Pool:
             asyncio.get_running_loop().call_later(_SLOW_IMPORT, move_on)
 
     def trim(self) -> None:
-        """End the workers that have long been idle, but for one of each kind in use."""
+        """End the workers that have long been idle, but keep one of each kind in use."""
         limit = time.monotonic() - _IDLE_LIMIT
         if all(self._is_async.values()):
             spare: list[Worker] = list(self._idle)
@@ -84,6 +110,8 @@ class Pool:
         for worker in spare:
             worker.retire()
         self._idle = [worker for worker in self._idle if not worker.retired]
+        if (common := self._shared.get(None)) and common.retired and common.first_run:
+            self._start_shared()  # Or the next burst would wait for it.
 
     def retire(self) -> None:
         self._retired = True
@@ -95,23 +123,49 @@ class Pool:
         if run.verdict:
             return run.end(None)
         try:
-            target = run.recipe["call"]
-            worker = (
-                self._shared_worker(target if target in self._suspects else None)
-                if is_async
-                else self._sole_worker()
-            )
+            worker = self._shared_worker_for(run) if is_async else self._sole_worker_for(run)
         except (LaunchError, OSError) as error:
             return run.end(str(error))
         worker.call(run)
         if self._retired:
             worker.retire()
 
+    def _sole_worker_for(self, run: Run) -> SoleWorker:
+        if "fresh" in run.recipe:
+            return SoleWorker(self._launcher, self, self._on_idle)
+        self._idle = [worker for worker in self._idle if not worker.retired]
+        if self._idle and _is_retry(run) and self._renewals[run.recipe["call"]].for_retry(time.monotonic()):
+            # The failure may have been on another node, whose workers have the same past as ours.
+            self._idle.pop().retire()
+            return SoleWorker(self._launcher, self, self._on_idle)
+        return self._sole_worker()
+
+    def _shared_worker_for(self, run: Run) -> SharedWorker:
+        target = run.recipe["call"]
+        suspect = target if target in self._suspects else None
+        worker = self._shared_worker(suspect)
+        used = _is_retry(run) and worker.ready and worker.first_run
+        if used and self._room_to_leave() and self._renewals[target].take(time.monotonic()):
+            worker.retire()
+            return self._shared_worker(suspect)
+        return worker
+
+    def _room_to_leave(self) -> bool:
+        self._leaving = [worker for worker in self._leaving if worker.runs]
+        return len(self._leaving) < _MOST_LEAVING
+
+    def _folder_now(self) -> str | None:
+        try:
+            stat = os.stat(cwd) if (cwd := self._launcher.setting.cwd) else None
+        except OSError:
+            return "missing"
+        return stat and f"{stat.st_dev} {stat.st_ino}"
+
     def _sole_worker(self) -> SoleWorker:
         while self._idle:
             if not (worker := self._idle.pop()).retired:
                 return worker
-        return SoleWorker(self._setting, self._python, self._on_idle)
+        return SoleWorker(self._launcher, self, self._on_idle)
 
     def _on_idle(self, worker: SoleWorker) -> None:
         if self._retired:
@@ -129,13 +183,22 @@ class Pool:
         worker = self._shared.get(suspect)
         if worker is None or worker.retired:
             preload = [suspect] if suspect else [name for name, shares in self._is_async.items() if shares]
-            worker = SharedWorker(self._setting, self._python | {"preload": preload}, self._on_trouble)
-            self._shared[suspect] = worker
+            if worker and self._room_to_leave():
+                self._leaving.append(worker)
+            # Where no function can be moved away, that would only start one worker after another.
+            options = {"preload": preload, "keeps_apart": not suspect and not self._too_many_suspects}
+            worker = self._shared[suspect] = SharedWorker(self._launcher, self, options, self._on_trouble)
         return worker
 
     def _on_trouble(self, started: list[Run], unstarted: list[Run]) -> None:
         suspects = self._suspects | {run.recipe["call"] for run in started}
         if len(suspects) <= _MOST_SUSPECTS:
             self._suspects = suspects
+        else:
+            self._too_many_suspects = True
         for run in unstarted:
             self._dispatch(run, True)
+
+
+def _is_retry(run: Run) -> bool:
+    return run.facts.get("attempt", 1) > 1 and "stateless" not in run.recipe

@@ -8,8 +8,11 @@ from typing import Any
 from cronce.runners import calls
 
 
-def check_function(target: str, arguments: dict[str, Any]) -> None:
+def check_function(target: str, arguments: dict[str, Any], lists_items: bool) -> list[str]:
+    """Raises if it cannot run. Returns any doubts."""
     function = calls.find(target)
+    if not lists_items and calls.yields(function.call):
+        raise calls.JobFailed(calls.never_runs(target))
     try:
         inspect.signature(function.call).bind(
             **arguments, **({"ctx": None} if function.wants_context else {})
@@ -17,7 +20,10 @@ def check_function(target: str, arguments: dict[str, Any]) -> None:
     except TypeError as error:
         raise calls.JobFailed(f"{target} does not fit its `args`: {error}") from None
     except ValueError:  # Some built-in functions have no signature.
-        return
+        pass
+    if not lists_items and calls.yields(inspect.unwrap(function.call)):
+        return [f"unless its decorator runs it, {calls.never_runs(target)}"]
+    return []
 
 
 def check_program(program: str, path: str | None, cwd: str | None) -> str | None:

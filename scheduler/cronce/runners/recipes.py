@@ -7,11 +7,14 @@ from cronce.config.job import Job, digest
 from cronce.config.models import PythonSettings
 from cronce.runners.setting import Recipe
 
+_REQUEST = "cronce.runners.http:request"
+
 
 class Recipes:
-    def __init__(self, python: PythonSettings) -> None:
+    def __init__(self, python: PythonSettings, folder: str = ".") -> None:
+        """Relative paths start from the folder."""
         self._python = {
-            "path": [os.path.abspath(os.path.expanduser(p)) for p in python.path],
+            "path": [os.path.abspath(os.path.join(folder, os.path.expanduser(p))) for p in python.path],
             "setup": python.setup,
         }
         self._built: dict[Job, Recipe] = {}
@@ -20,7 +23,7 @@ class Recipes:
         if job not in self._built:
             keys = job.keys
             if keys.http:
-                recipe = self._call(job, "cronce.runners.http:request", dict(keys.http))
+                recipe = self._call(job, _REQUEST, dict(keys.http))
             elif keys.call:
                 recipe = self._call(job, keys.call, keys.args)
             else:
@@ -44,10 +47,14 @@ class Recipes:
 
     def _call(self, job: Job, target: str, arguments: dict[str, Any] | None) -> Recipe:
         setting = _setting(job)
-        python = self._python if not job.keys.http else {"path": [], "setup": None}
+        python = self._python if target != _REQUEST else {"path": [], "setup": None}
         recipe = (
             setting | _limits(job) | {"call": target, "python": python, "pool": digest([setting, python])}
         )
+        if target == _REQUEST:
+            recipe["stateless"] = True  # A failure is never its worker's fault.
+        elif job.keys.worker == "fresh":
+            recipe["fresh"] = True
         return recipe | {"args": arguments} if arguments else recipe
 
 

@@ -39,12 +39,19 @@ def resolve(recipe: Recipe, inherited: dict[str, str]) -> Setting:
     env.update(read_env_files(recipe))
     env.update(recipe.get("env", {}))
     if cwd := recipe.get("cwd"):
-        if cwd == "~" or cwd.startswith("~/"):
-            cwd = (env.get("HOME") or os.path.expanduser("~")) + cwd[1:]
-        if not os.path.isdir(cwd):
-            raise LaunchError(f"the folder {cwd!r} (`cwd`) does not exist on this node")
+        cwd = _find_folder(cwd, env.get("HOME") or os.path.expanduser("~"))
         env["PWD"] = os.path.abspath(cwd)
     return Setting(env, cwd, account)
+
+
+def _find_folder(cwd: str, home: str) -> str:
+    if cwd in ("~", "~/") and not os.path.isdir(home):
+        return "/"  # Accounts such as `nobody` have no home, and cron runs their jobs all the same.
+    if cwd == "~" or cwd.startswith("~/"):
+        cwd = home + cwd[1:]
+    if not os.path.isdir(cwd):
+        raise LaunchError(f"the folder {cwd!r} (`cwd`) does not exist on this node")
+    return cwd
 
 
 def read_env_files(recipe: Recipe) -> dict[str, str]:

@@ -14,16 +14,18 @@ import sys
 import time
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from cronce.runners import process
 from cronce.runners.channel import Channel
 from cronce.runners.commands import start_command
 from cronce.runners.facts import VARIABLES, Facts
 from cronce.runners.pool import Pool
 from cronce.runners.run import Run
+from cronce.runners.sessions import Sessions
 from cronce.runners.setting import LaunchError, Recipe, read_env_files, resolve
 from cronce.runners.system import adopt_orphans
+from cronce.runners.workers import Launcher
 
 _OUTPUT_EVERY = 0.5
 _SPAWN_SLICE = 0.02
@@ -38,6 +40,7 @@ class Supervisor:
         self._node = Channel(
             sock, lambda kind, *rest: getattr(self, f"_on_{kind}")(*rest), self._node_gone.set
         )
+        self._sessions = Sessions(self._node.send)
         hidden = (*VARIABLES, "CRONCE_HTTP_TOKEN")
         self._inherited = {name: value for name, value in os.environ.items() if name not in hidden}
         self._runs: dict[str, Run] = {}
@@ -49,7 +52,7 @@ class Supervisor:
         self._will: dict[str, Any] | None = None
 
     async def serve(self) -> None:
-        self._loop.add_signal_handler(signal.SIGCHLD, process.reap)
+        self._loop.add_signal_handler(signal.SIGCHLD, self._sessions.reap)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             # A service manager may signal every process. Shutting down is the node's to lead.
             self._loop.add_signal_handler(number, lambda: None)
@@ -59,12 +62,14 @@ class Supervisor:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._node_gone.wait(), _OUTPUT_EVERY)
             self._report_output()
+            if self._runs:
+                self._sessions.count(0)  # New process groups need lifelines.
             for _, pool in self._pools.values():
                 pool.trim()
         for run in list(self._runs.values()):
             run.stop("lost", "its node died", at_once=True)
-        self._on_warm([])
-        await process.kill_all()
+        self._retire_pools()
+        await self._sessions.kill_all()
         if self._will:
             # Only now: ending the lease lets other nodes start these jobs.
             subprocess.run(self._will["argv"], input=json.dumps(self._will["input"]).encode(), check=False)
@@ -98,7 +103,7 @@ class Supervisor:
             else:
                 try:
                     self._pool(recipe).start(run)
-                except LaunchError as error:
+                except (LaunchError, OSError) as error:
                     run.end(str(error))
 
     def _spawn_commands(self) -> None:
@@ -110,7 +115,7 @@ class Supervisor:
                 run.stop("lost", f"not started: {_LEASE_LOST}")
             if not run.verdict:
                 try:
-                    start_command(run, self._inherited)
+                    start_command(run, self._sessions, self._inherited)
                 except (LaunchError, OSError) as error:
                     run.end(str(error))
         if self._commands:
@@ -120,23 +125,29 @@ class Supervisor:
         if run := self._runs.get(run_id):
             run.stop(state, reason, at_once=at_once)
 
-    def _on_warm(self, recipes: list[Recipe]) -> None:
-        """A new configuration: fresh workers, which import the code anew."""
-        while self._pools:
-            self._pools.popitem()[1][1].retire()
+    def _on_warm(self, folder: str, recipes: list[Recipe]) -> None:
+        """A new configuration or new code: new workers, which import it anew."""
+        with suppress(OSError):  # We may have been started in a folder that we could not enter.
+            os.chdir(folder)
+        self._retire_pools()
         for recipe in recipes:
             if recipe["pool"] in self._pools or len(self._pools) < _MOST_WARM_POOLS:
-                with suppress(LaunchError):
+                with suppress(LaunchError, OSError):
                     self._pool(recipe).warm([recipe["call"]])
         for _, pool in self._pools.values():
             pool.inspect_next()
 
+    def _retire_pools(self) -> None:
+        while self._pools:
+            self._pools.popitem()[1][1].retire()
+
     def _pool(self, recipe: Recipe) -> Pool:
         variables = read_env_files(recipe)
         known = self._pools.get(recipe["pool"])
-        if known and known[0] == variables:
+        if known and known[0] == variables and not known[1].folder_has_moved():
             return known[1]
-        pool = Pool(resolve(recipe, self._inherited), recipe["python"])
+        setting, imported = resolve(recipe, self._inherited), partial(self._node.send, "imported")
+        pool = Pool(Launcher(self._sessions, setting, recipe["python"]), imported)
         self._pools[recipe["pool"]] = variables, pool
         if known:
             known[1].retire()

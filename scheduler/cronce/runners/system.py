@@ -4,8 +4,13 @@ import fcntl
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 
+LAUNCH_VARIABLE = "_CRONCE_LAUNCH"
+"""Marks the processes of one supervisor. See strays.py."""
+GIVE_UP_AFTER = 5.0
+"""SIGKILL does not end a process that is stuck in the kernel, or one that became another user."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -31,37 +36,58 @@ def lifeline(group: int) -> tuple[int, ...]:
     if sys.platform != "linux":
         return ()
     ends = os.pipe()
-    for end in ends:
-        fcntl.fcntl(end, fcntl.F_SETOWN, -group)
-        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    with suppress(ProcessLookupError):
+        for end in ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+            fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
     return ends
 
 
-def kill_session(session: int) -> None:
-    """For groups without a lifeline: one being started, one that left its job's, any outside Linux."""
-    import subprocess
+def signal_group(group: int, number: int) -> bool:
+    """False once the group is empty."""
+    try:
+        os.killpg(group, number)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
 
-    listing = os.listdir("/proc") if sys.platform == "linux" else subprocess.getoutput("ps -axo pid=").split()
-    for pid in map(int, filter(str.isdigit, listing)):
-        with suppress(OSError):
-            if os.getsid(pid) == session:
-                os.kill(pid, signal.SIGKILL)
+
+def since_boot() -> float:
+    """On the clock by which Linux dates processes."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 def act_as_init() -> None:
     """As PID 1, fork: the child returns, and the parent passes signals on and reaps orphans."""
     if os.getpid() != 1 or (child := os.fork()) == 0:
         return
+
+    def pass_on(number: int, _frame: object) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(child, number)
+
     # Not SIGINT from a terminal, which reaches the child by itself and would count twice.
     signals = [signal.SIGTERM, signal.SIGHUP] + ([] if os.isatty(0) else [signal.SIGINT])
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for number in signals:
-        signal.signal(number, lambda number, _frame: os.kill(child, number))
+        signal.signal(number, pass_on)
     while (ended := os.wait())[0] != child:
         pass
-    code = os.waitstatus_to_exitcode(ended[1])
+    if code := os.waitstatus_to_exitcode(ended[1]):
+        _outlast_the_supervisor()
     os._exit(code if code >= 0 else 128 - code)
+
+
+def _outlast_the_supervisor() -> None:
+    """Our exit kills the whole container, and a dead node's supervisor has yet to end its lease."""
+    give_up = time.monotonic() + 2 * GIVE_UP_AFTER
+    with suppress(ChildProcessError):
+        while time.monotonic() < give_up:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                time.sleep(0.02)
 
 
 def describe_exit(code: int) -> str:

@@ -1,5 +1,6 @@
 """A Python worker process. It runs one call at a time, unless it is started as a shared one."""
 
+import contextvars
 import faulthandler
 import inspect
 import json
@@ -7,78 +8,117 @@ import os
 import signal
 import socket
 import sys
+import threading
+import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from cronce.runners import calls
-from cronce.runners.facts import VARIABLES, Facts, as_variables
+from cronce.runners.facts import Facts, as_variables
+from cronce.runners.host import Host
+from cronce.runners.started import CALL, Call, call_of
 from cronce.runners.system import adopt_orphans
+
+# Threads that a call leaves get this long before the worker makes way for another.
+_WAIT_FOR_THREADS = 0.3
 
 
 def main() -> None:
     options = json.load(sys.stdin)
     sock = socket.socket(fileno=options["socket"])
     sock.set_inheritable(False)
-    sys.path[:0] = options["path"]
     faulthandler.enable()
     if "tickets" in options:
         from cronce.runners.async_worker import serve
 
         return serve(sock, options)
+    sys.path[:0] = options["path"]
     adopt_orphans()
-    pid = os.getpid()
-    for line in sock.makefile("rb"):
-        for kind, *arguments in json.loads(line):
-            reply = (_inspect if kind == "inspect" else partial(_call, sock))(options["setup"], *arguments)
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(ValueError, OSError, AttributeError):
-                    stream.flush()
-            if os.getpid() != pid:
-                os._exit(0)  # The job forked, and its child came back here.
-            sock.sendall(json.dumps([reply]).encode() + b"\n")
+    _Worker(sock, Host(options["setup"])).serve()
 
 
-def _inspect(setup: str | None, targets: list[str]) -> list[Any]:
-    """Which targets are coroutines. One that cannot be imported is left for its run to report."""
-    found = {}
-    for target in targets:
-        with suppress(BaseException):
-            calls.set_up(setup)
-            found[target] = inspect.iscoroutinefunction(calls.find(target).call)
-    return ["inspected", found]
+class _Worker:
+    def __init__(self, sock: socket.socket, host: Host) -> None:
+        self._socket, self._host, self._pid = sock, host, os.getpid()
+
+    def serve(self) -> None:
+        for line in self._socket.makefile("rb"):
+            for kind, *arguments in json.loads(line):
+                self._send(self._inspect(*arguments) if kind == "inspect" else self._call(*arguments))
+        self._host.close_loop()
+
+    def _send(self, message: list[Any]) -> None:
+        self._socket.sendall(json.dumps([*self._host.sources.news(), message]).encode() + b"\n")
+
+    def _inspect(self, targets: list[str]) -> list[Any]:
+        """Which targets are coroutines. One that cannot be imported is left for its run to report."""
+        found = {}
+        for target in targets:
+            with suppress(BaseException):
+                found[target] = inspect.iscoroutinefunction(self._host.find(target).call)
+        self._return_from_job()
+        return ["inspected", found]
+
+    def _call(self, target: str, arguments: dict[str, Any], facts: Facts, capture: bool) -> list[Any]:
+        call = Call(facts["run_id"])
+        failure = code = result = None
+
+        def stop(number: int, _frame: object) -> None:
+            call.stopped = True
+            sys.exit(128 + number)  # As an exception, so that the job's `finally` blocks run.
+
+        def invoke(function: calls.Function) -> str | None:
+            CALL.set(call)
+            if inspect.isawaitable(value := function.invoke(arguments, facts)):
+                value = self._complete(call, value)
+            return function.result(value, capture)
+
+        os.environ.update(as_variables(facts))
+        signal.signal(signal.SIGTERM, stop)
+        try:
+            function = self._host.find(target)
+            self._send(["began"])
+            result = contextvars.copy_context().run(invoke, function)
+        except BaseException as error:
+            failure, code = calls.ending(error)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self._return_from_job()
+        reusable = _threads_end_soon(call) and self._host.ambient.put_back()
+        call.over = True
+        _forget_closed_loop()
+        return ["ended", call.run_id, [failure, code, result], calls.peak_memory(), _has_children(), reusable]
+
+    def _complete(self, call: Call, awaitable: Any) -> Any:
+        try:
+            return self._host.complete(awaitable)
+        finally:
+            if call.stopped:
+                self._host.close_loop()
+
+    def _return_from_job(self) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(ValueError, OSError, AttributeError):
+                stream.flush()
+        if os.getpid() != self._pid:
+            os._exit(0)  # The job forked, and its child came back here.
 
 
-def _call(
-    sock: socket.socket,
-    setup: str | None,
-    target: str,
-    arguments: dict[str, Any],
-    facts: Facts,
-    capture: bool,
-) -> list[Any]:
-    for name in VARIABLES:
-        os.environ.pop(name, None)
-    os.environ.update(as_variables(facts))
-    folder = os.getcwd()
-    failure = code = result = None
-    # As an exception, so that the job's `finally` blocks run.
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    try:
-        calls.set_up(setup)
-        function = calls.find(target)
-        sock.sendall(b'[["began"]]\n')
-        value = function.invoke(arguments, facts)
-        if inspect.iscoroutine(value):
-            import asyncio
+def _threads_end_soon(call: Call) -> bool:
+    """Daemon threads do not count: they are how libraries keep connections and send reports."""
+    give_up = time.monotonic() + _WAIT_FOR_THREADS
+    while call.work or any(call_of(thread) is call and not thread.daemon for thread in threading.enumerate()):
+        if time.monotonic() > give_up:
+            return False
+        time.sleep(0.005)
+    return True
 
-            value = asyncio.run(value)
-        result = calls.listing(value) if capture else None
-    except BaseException as error:
-        failure, code = calls.ending(error)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    os.chdir(folder)
-    return ["ended", facts["run_id"], failure, code, result, calls.peak_memory(), _has_children()]
+
+def _forget_closed_loop() -> None:
+    """After one job's `asyncio.run`, the next one's `get_event_loop` would raise."""
+    policy = getattr(sys.modules.get("asyncio.events"), "_event_loop_policy", None)
+    local = getattr(policy, "_local", None)
+    if local and (local._loop is None or local._loop.is_closed()):
+        local._loop, local._set_called = None, False
 
 
 def _has_children() -> bool:

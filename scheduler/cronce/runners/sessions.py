@@ -1,0 +1,88 @@
+"""All the sessions that a supervisor has open. One census serves them all, however many end at once."""
+
+import asyncio
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import IO
+
+from cronce.runners import census
+from cronce.runners.session import Session
+from cronce.runners.setting import Setting
+from cronce.runners.system import GIVE_UP_AFTER, LAUNCH_VARIABLE, since_boot
+
+# By then a wrapper such as `timeout` has made its group, which needs a lifeline.
+_FIRST_CENSUS = 0.1
+# So that a machine with very many processes spends at most a quarter of the time counting them.
+_REST_FOR_EACH_SECOND = 3
+
+
+class Sessions:
+    def __init__(self, tell_node: Callable[..., None]) -> None:
+        self._tell_node = tell_node
+        self._loop = asyncio.get_running_loop()
+        self._open: dict[int, Session] = {}
+        self._mark, self._launches = os.environ[LAUNCH_VARIABLE], 0
+        self._census: asyncio.TimerHandle | None = None
+        self._rested_at = 0.0
+
+    def open(
+        self,
+        argv: Sequence[str],
+        setting: Setting,
+        output: Callable[[str], None],
+        ended: Callable[[int], None],
+        *,
+        stdin: IO[bytes] | None = None,
+        stdout: IO[bytes] | None = None,
+        keep: Sequence[int] = (),
+    ) -> Session:
+        def closed(code: int) -> None:
+            del self._open[session.id]
+            self._tell_node("closed", session.id)
+            ended(code)
+
+        self._launches += 1
+        # Unbuffered, or Python's output would come late, and be lost when it is killed.
+        env = {"PYTHONUNBUFFERED": "1", **setting.env, LAUNCH_VARIABLE: f"{self._mark}.{self._launches}"}
+        setting = setting._replace(env=env)
+        session = Session(argv, setting, output, closed, self.count, stdin=stdin, stdout=stdout, keep=keep)
+        self._open[session.id] = session
+        self._tell_node("opened", session.id, self._launches, since_boot())
+        self.count(_FIRST_CENSUS)
+        return session
+
+    def reap(self) -> None:
+        """On SIGCHLD. Also collects the orphans that we adopted."""
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if session := self._open.get(ended[0]):
+                    session.leader_exited(os.waitstatus_to_exitcode(ended[1]))
+                self.count(0)
+
+    def count(self, within: float) -> None:
+        """Have a census taken."""
+        when = max(self._loop.time() + within, self._rested_at)
+        if self._census is None or self._census.when() > when:
+            if self._census:
+                self._census.cancel()
+            self._census = self._loop.call_at(when, self._take_census)
+
+    async def kill_all(self) -> None:
+        give_up = time.monotonic() + GIVE_UP_AFTER
+        while self._open and time.monotonic() < give_up:
+            for session in self._open.values():
+                session.stop(0)
+            await asyncio.sleep(0.01)
+
+    def _take_census(self) -> None:
+        """It cannot miss a whole session: the topmost member is our child, and we reap none meanwhile."""
+        self._census, began = None, time.thread_time()
+        groups: dict[int, set[int]] = defaultdict(set)
+        for member in census.members(self._open):
+            groups[member.session].add(member.group)
+        self._rested_at = self._loop.time() + (time.thread_time() - began) * _REST_FOR_EACH_SECOND
+        for session in list(self._open.values()):
+            session.counted(groups[session.id])
