@@ -10,6 +10,7 @@ from cronce.config.models import ClusterSettings, JobKeys, PythonSettings
 from cronce.config.problems import Problem
 from cronce.schedule import turns
 from cronce.schedule.catchup import SlotRules
+from cronce.schedule.portable import portable
 from cronce.schedule.slots import Schedule
 
 # What any node needs to wind up a run, and the command line to explain one. None of it is secret.
@@ -46,6 +47,8 @@ class Job:
         delay = turns.jitter(name, keys.jitter)
         spec = {key: getattr(keys, key) for key in _PUBLISHED if key in keys.model_fields_set}
         spec["schedule"] = schedule.to_fields()
+        if schedule.written:
+            spec["written_as"] = list(schedule.written)
         if keys.for_each:
             spec["fans_out"] = True
         if keys.notify:
@@ -67,7 +70,7 @@ class Config:
 
 
 def schedule_of(keys: JobKeys) -> Schedule:
-    return Schedule(keys.schedule, keys.dialect, keys.every, keys.timezone, keys.skip_on)
+    return portable(Schedule(keys.schedule, keys.dialect, keys.every, keys.timezone, keys.skip_on))
 
 
 def digest(value: object) -> str:

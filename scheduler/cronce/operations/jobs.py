@@ -34,9 +34,9 @@ async def job(store: Store, name: str) -> Doc:
 def schedule_in_words(spec: Doc) -> str:
     if spec.get("enabled") is False:
         return "disabled"
-    return (
-        f"after {spec['after']}" if spec.get("after") else _describe(Schedule.from_fields(spec["schedule"]))
-    )
+    if spec.get("after"):
+        return f"after {spec['after']}"
+    return _describe(Schedule.from_spec(spec))
 
 
 async def _view(store: Store, lock: Doc) -> Doc:

@@ -1,14 +1,15 @@
 """Cron expressions in three dialects: Debian's (5 fields), Spring's (6) and Quartz's (6 or 7)."""
 
-import re
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 
+from cronce.schedule import doubts, foreign
 from cronce.schedule.days import DayRule, first_day, parse_days
-from cronce.schedule.fields import HOUR, MINUTE, SECOND, WEEKDAY_NAMES, ScheduleError
+from cronce.schedule.fields import HOUR, MINUTE, SECOND, ScheduleError
+from cronce.schedule.spelling import shorten_names
 from cronce.text import counted, did_you_mean
 
 ALIASES = {
@@ -22,6 +23,7 @@ ALIASES = {
 }
 _DIALECT_BY_LENGTH = {5: "unix", 6: "spring", 7: "quartz"}
 _LENGTHS = {"unix": (5,), "spring": (6,), "quartz": (6, 7)}
+DIALECTS = tuple(_LENGTHS)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -39,6 +41,23 @@ class Cron:
 
 @lru_cache(maxsize=16384)
 def parse_cron(expression: str, dialect: str | None = None) -> Cron:
+    try:
+        return _parse(expression, dialect)
+    except ScheduleError:
+        if fix := foreign.translation(expression, dialect, is_valid):
+            raise ScheduleError(fix) from None
+        raise
+
+
+def is_valid(expression: str) -> bool:
+    try:
+        _parse(expression, None)
+    except ScheduleError:
+        return False
+    return True
+
+
+def _parse(expression: str, dialect: str | None) -> Cron:
     fields = expression.upper().split()
     if len(fields) > 0 and fields[0].startswith("@"):
         fields, dialect = _alias(expression).split(), "unix"
@@ -52,25 +71,32 @@ def parse_cron(expression: str, dialect: str | None = None) -> Cron:
     if len(fields) not in _LENGTHS[dialect]:
         wanted = " or ".join(map(str, _LENGTHS[dialect]))
         raise ScheduleError(f"it has {len(fields)} fields, but the {dialect} dialect takes {wanted}")
+    fields = shorten_names(fields)
     if dialect == "unix":
         fields.insert(0, "0")
     second, minute, hour, day, month, weekday, year = [*fields, "*"][:7]
 
     times = _times(second, minute, hour, dialect == "quartz")
     days = parse_days(day, month, weekday, year, dialect)
+    meant = doubts.nth_weekday_meant(days)
+    if dialect != "unix" and not {day, weekday} & {"*", "?"}:
+        instead = " ".join([*fields[:3], "?", month, meant or "", *fields[6:]])
+        raise ScheduleError(
+            f"both day fields are restricted ({day!r} and {weekday!r}), which Spring and Quartz read "
+            "differently; put ? in one of them, or give a list of two schedules"
+            + (f'. For that weekday in one week of the month, write "{instead}"' if meant else "")
+        )
     if first_day(days, date(1970, 1, 1)) is None:
         raise ScheduleError("it never fires, because no such date exists; for a month's last day, use L")
 
-    warnings = [
-        f"a step restarts every {period}, so {text!r} fires once per {period}; for an interval, use `every`"
-        for text, size, period in ((second, 60, "minute"), (minute, 60, "hour"), (hour, 24, "day"))
-        if (step := re.fullmatch(r"\*/([0-9]+)", text)) and int(step[1]) > size
-    ]
-    if guessed and dialect == "spring" and day == "?" and re.search(r"(^|[,-])[0-9]", weekday):
-        numbers = sorted(days.weekdays | {number for number, _ in days.nth_weekdays})
+    warnings = list(doubts.about_steps(second, minute, hour))
+    if guessed and dialect == "spring" and day == "?":
+        warnings += doubts.about_quartz_weekday(weekday, days)
+    if meant:
         warnings.append(
-            f"the weekday {weekday!r} is read as {', '.join(WEEKDAY_NAMES[n] for n in numbers)}, as Spring "
-            "does; Quartz counts from 1 = Sunday. Use names such as MON, or set `dialect`"
+            f"as in cron, a day matches if either field does, so it fires on the days {day} and also on "
+            f"the weekday {weekday} of every week; for that weekday in one week of the month, "
+            f'write "{minute} {hour} * {month} {meant}"'
         )
     wild = ("*",) if dialect == "unix" else ("*", "0/")
     return Cron(
@@ -87,8 +113,6 @@ def _alias(expression: str) -> str:
     word = expression.strip().lower()
     if word == "@reboot":
         raise ScheduleError("@reboot is not a time that nodes can share; start it from systemd instead")
-    if word.startswith("@every"):
-        raise ScheduleError("for an interval, use the `every` key, as in `every: 5m`")
     if word not in ALIASES:
         raise ScheduleError(f"the aliases are {', '.join(ALIASES)}.{did_you_mean(word, ALIASES)}")
     return ALIASES[word]

@@ -11,6 +11,7 @@ from cronce.schedule.fields import DAY, MONTH, WEEKDAY, YEAR, ScheduleError
 # The 29th of February meets every weekday within 40 years.
 _SEARCH_YEARS = 41
 _LAST = -1
+NEAR_LAST = re.compile(r"L-([12]?[0-9]|30)W")
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class DayRule:
     before_last: frozenset[int]
     """`L` is 0, `L-3` is 3."""
     nearest_workday: frozenset[int]
-    """`15W` is 15, `LW` is -1."""
+    """`15W` is 15, `LW` is -1, `L-3W` is -4."""
     weekdays: frozenset[int]
     """0 is Sunday."""
     nth_weekdays: frozenset[tuple[int, int]]
@@ -49,8 +50,8 @@ class DayRule:
 
 def _workday_near(month: date, target: int, length: int) -> int | None:
     """The Monday to Friday closest to the target, without leaving the month."""
-    target = length if target == _LAST else target
-    if target > length:
+    target = length + 1 + target if target < 0 else target
+    if not 1 <= target <= length:
         return None
     weekday = month.replace(day=target).isoweekday()
     if weekday == 6:
@@ -90,17 +91,23 @@ def first_day(rule: DayRule, start: date) -> date | None:
 @lru_cache(maxsize=4096)
 def parse_days(day: str, month: str, weekday: str, year: str, dialect: str) -> DayRule:
     day, weekday = ("*" if text == "?" else text for text in (day, weekday))
-    if dialect != "unix" and "*" not in (day, weekday):
-        raise ScheduleError(
-            f"both day fields are restricted ({day!r} and {weekday!r}), which Spring and Quartz read "
-            "differently; put ? in one of them, or give a list of two schedules"
-        )
     wraps = dialect == "quartz"
     days: set[int] = set()
     before_last, nearest_workday = set(), set()
     for part in day.split(","):
         if last := re.fullmatch(r"L(?:-([12]?[0-9]|30))?", part):
             before_last.add(int(last[1] or 0))
+        elif near := NEAR_LAST.fullmatch(part):
+            if weekday != "*":
+                raise ScheduleError(
+                    f"{part!r} does not go with the weekday {weekday!r}; "
+                    "put ? for the weekday, or give a list of two schedules"
+                )
+            nearest_workday.add(_LAST - int(near[1]))
+        elif part.startswith("L") and part != "LW":
+            raise ScheduleError(
+                f"the day of the month is {part!r}; write L, LW, L-3 or L-3W, going back at most 30 days"
+            )
         elif part.endswith("W"):
             nearest_workday.add(_LAST if part == "LW" else DAY.number(part[:-1]))
         else:

@@ -47,17 +47,32 @@ class Field:
         values = list(range(first, last + 1))
         if first > last:
             if not wraps:
-                raise ScheduleError(
-                    f"the {self.name} range {span!r} runs backwards; "
-                    f"write {first}-{self.high},{self.low}-{last}"
-                )
+                fix = self._unwrapped(first, last, int(step or 1), by_name=span[0].isalpha())
+                raise ScheduleError(f"the {self.name} range {part!r} runs backwards; {fix}")
             values = [*range(first, self.high + 1), *range(self.low, last + 1)]
         return values[:: int(step or 1)]
+
+    def _unwrapped(self, first: int, last: int, step: int, by_name: bool) -> str:
+        """How to write a range that runs over the field's end."""
+        if self is YEAR:
+            return "put the earlier year first"
+        # Sunday is both 0 and 7, and must count once.
+        high = self.low + len(self.names) - 1 if self.names else self.high
+        runs = [run for run in (range(first, high + 1), range(self.low, last + 1)) if run]
+        if step > 1:
+            runs = [range(value, value + 1) for value in [value for run in runs for value in run][::step]]
+        ends = [sorted({run[0], run[-1]}) for run in runs]
+        words = [[self.names[n - self.low] if by_name else str(n) for n in pair] for pair in ends]
+        return f"write {','.join(map('-'.join, words))}"
 
 
 WEEKDAY_NAMES = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 _WEEKDAYS = tuple(name[:3].upper() for name in WEEKDAY_NAMES)
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+MONTH_NAMES = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+_MONTHS = tuple(name[:3].upper() for name in MONTH_NAMES)
 
 SECOND = Field("second", 0, 59)
 MINUTE = Field("minute", 0, 59)

@@ -4,7 +4,7 @@ import math
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -37,6 +37,13 @@ class Schedule:
     every: int | None = None
     timezone: str = "UTC"
     skip_on: tuple[str, ...] = ()
+    written: tuple[str, ...] = field(default=(), compare=False)
+    """For display: the expressions as typed, where `cron` has to say them in a roundabout way."""
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any]) -> "Schedule":
+        """From a job's published keys. `written` is beside the rest, which release 1 reads strictly."""
+        return cls.from_fields({**spec["schedule"], "written": spec.get("written_as", ())})
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Schedule":
@@ -44,7 +51,7 @@ class Schedule:
         return cls(**values)
 
     def to_fields(self) -> dict[str, Any]:
-        values = ((key, getattr(self, key)) for key in self.__dataclass_fields__)
+        values = ((key, getattr(self, key)) for key in self.__dataclass_fields__ if key != "written")
         return {key: list(v) if isinstance(v, tuple) else v for key, v in values if v}
 
     def next_after(self, instant: float) -> int | None:

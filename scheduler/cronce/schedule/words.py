@@ -4,16 +4,17 @@ import re
 from functools import lru_cache
 
 from cronce.schedule.cron import parse_cron
+from cronce.schedule.days import NEAR_LAST
 from cronce.schedule.fields import WEEKDAY
 from cronce.schedule.slots import Schedule
-from cronce.text import duration
+from cronce.text import counted, duration
 
 
 def describe(schedule: Schedule) -> str:
     if schedule.every:
         words = f"every {duration(schedule.every)}"
     elif schedule.cron:
-        words = "; ".join(_cron(text, schedule.dialect) for text in schedule.cron)
+        words = "; ".join(_cron(text, schedule.dialect) for text in schedule.written or schedule.cron)
     else:
         return "on demand"
     if schedule.timezone != "UTC":
@@ -44,6 +45,10 @@ def _cron(expression: str, dialect: str | None) -> str:
         return words[:1].lower() + words[1:]
 
     try:
+        if near := NEAR_LAST.fullmatch(day):
+            return said("15W", weekday).replace(
+                "day 15", f"to {counted(int(near[1]), 'day')} before the last day"
+            )
         return f"{said(day, '*')}; and {said('*', weekday)}" if cron.days.either else said(day, weekday)
     except Exception:  # It knows fewer forms than we do, and the expression is a fair description.
         return expression

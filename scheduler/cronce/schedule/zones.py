@@ -20,6 +20,20 @@ def load_zone(name: str) -> ZoneInfo:
         return ZoneInfo.from_file(file, key=name)
 
 
+def zone_name(typed: str) -> str:
+    """The name in the letter case that tzdata has, if it is there."""
+    return _by_lower_case().get(typed.lower(), typed)
+
+
+def is_zone(typed: str) -> bool:
+    return typed.lower() in _by_lower_case()
+
+
+@cache
+def _by_lower_case() -> dict[str, str]:
+    return {name.lower(): name for name in _zone_names()}
+
+
 @cache
 def _zone_names() -> list[str]:
     return resources.files("tzdata").joinpath("zones").read_text().split()
