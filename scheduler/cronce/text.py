@@ -17,6 +17,10 @@ _QUERY_SECRET = re.compile(r"([?&,]\w*(?:password|token|secret|key)\w*[=:])[^&\s
 def parse_duration(text: str) -> float:
     """Seconds in `30s`, `1h30m` or a bare number."""
     text = text.strip()
+    # Elsewhere a capital M is a month. After a larger unit or before seconds, it cannot be.
+    if re.match(rf"{_NUMBER} ?M(?! ?[0-9. ]*[Ss])(?![A-Za-z])", text):
+        raise ValueError("M in a duration could be minutes or months; write m for minutes, or days as in 30d")
+    text = text.lower()
     if re.fullmatch(_NUMBER, text):
         seconds = float(text)
     elif re.fullmatch(f"(?:{_DURATION_PART})+", text):

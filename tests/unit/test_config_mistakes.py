@@ -91,6 +91,7 @@ def test_a_mistake_in_a_job_names_its_place_value_and_fix(refusal, line, words):
         (JOB + "\tretries: 1\n", 4, "spaces, not tabs"),
         ("jobs:\n  a:\n    command:\xa0run\n", 2, "no-break spaces"),
         (JOB + "    retries:\xa01\n    timeout: 5s\n", 4, "no-break spaces"),
+        (f"```yaml\n{JOB}```\n", 1, "Markdown"),
         (JOB + "---\n" + JOB, 5, "second YAML document"),
         (JOB + "cluster: {lease: 1s}\n", 4, "at least 3s"),
         (JOB + "mongo_uri: ${DATABASE}\n", 4, "${DATABASE} is not set"),

@@ -119,7 +119,8 @@ def history(
     """Show runs, and skipped and missed slots, newest first."""
     from cronce.operations import runs
 
-    found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=state or ()))
+    states = [_state(typed) for typed in state or ()]
+    found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=states))
     if as_json:
         print_json(found)
     elif found:
@@ -226,9 +227,7 @@ def tasks(
     """List tasks that are set aside, running or waiting."""
     from cronce.operations.tasks import listing
 
-    found = on_cluster(
-        uri, config, lambda store: listing(store, job, state and state.replace("-", "_"), limit)
-    )
+    found = on_cluster(uri, config, lambda store: listing(store, job, state and _state(state), limit))
     if as_json:
         return print_json(found)
     if not found:
@@ -253,3 +252,7 @@ def tasks(
     )
     if len(found) == limit:
         output.note(f"That is the first {counted(limit, 'task')}; --limit shows more.")
+
+
+def _state(typed: str) -> str:
+    return typed.lower().replace("-", "_").replace(" ", "_")

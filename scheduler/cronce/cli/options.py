@@ -59,10 +59,10 @@ def seconds(text: str, option: str) -> float:
 
 def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
     """A time without an offset is in the zone given."""
-    if text == "now":
+    if text.lower() == "now":
         return datetime.now(UTC)
     try:
-        parsed = datetime.fromisoformat(text)
+        parsed = datetime.fromisoformat(text.upper())
     except ValueError:
         parsed = None
     if parsed is None or not 1970 <= parsed.year < 2400:

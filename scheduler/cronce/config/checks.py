@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cronce.schedule.cron import parse_cron
+from cronce.schedule.cron import DIALECTS, parse_cron
 from cronce.schedule.fields import ScheduleError
 from cronce.text import did_you_mean
 
@@ -60,14 +60,18 @@ def key_mistakes(keys: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tu
 
 def schedule_findings(schedule: Any, dialect: Any) -> Iterator[tuple[bool, str]]:
     """Pairs of whether it is a mistake (or only a warning) and the message."""
-    dialect = str(dialect) if dialect in ("unix", "spring", "quartz") else None
+    dialect = dialect.lower() if isinstance(dialect, str) and dialect.lower() in DIALECTS else None
     for expression in schedule if isinstance(schedule, list) else [schedule]:
         if isinstance(expression, str):
             try:
                 for warning in parse_cron(str(expression), dialect).warnings:
                     yield False, f"schedule {expression!r}: {warning}"
             except ScheduleError as error:
-                split = isinstance(schedule, list) and len(expression.split()) < 5 and expression[:1] != "@"
+                split = (
+                    isinstance(schedule, list)
+                    and len(expression.split()) < 5
+                    and str(error).startswith("it has")
+                )
                 hint = ". Inside [ ], quote an expression that holds a comma" if split else ""
                 yield True, f"schedule {expression[:80]!r}: {error}{hint}"
 

@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from cronce.config import values as v
 from cronce.payloads import MAX_ITEMS
 
+Event = Annotated[Literal["failure", "recovery", "success", "late"], v.AnyCase]
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
@@ -61,11 +63,7 @@ class ForEach(Section):
 
 class Notify(Section):
     to: Annotated[tuple[v.AlertUrl, ...], v.Listed, Field(min_length=1)]
-    events: Annotated[tuple[Literal["failure", "recovery", "success", "late"], ...], v.Listed] = (
-        "failure",
-        "recovery",
-        "late",
-    )
+    events: Annotated[tuple[Event, ...], v.Listed] = ("failure", "recovery", "late")
 
 
 class JobKeys(Section):
@@ -74,7 +72,7 @@ class JobKeys(Section):
 
     schedule: Annotated[tuple[str, ...], v.Listed] = ()
     every: v.WholeSeconds | None = None
-    dialect: Literal["unix", "spring", "quartz"] | None = None
+    dialect: Annotated[Literal["unix", "spring", "quartz"], v.AnyCase] | None = None
     timezone: v.Zone = "UTC"
     jitter: v.Duration = 0.0
     skip_on: Annotated[tuple[v.Skip, ...], v.Listed] = ()
@@ -82,7 +80,7 @@ class JobKeys(Section):
     command: v.Command | None = None
     call: v.Target | None = None
     args: dict[str, v.Json] | None = None
-    worker: Literal["warm", "fresh"] = "warm"
+    worker: Annotated[Literal["warm", "fresh"], v.AnyCase] = "warm"
     http: Annotated[Http, BeforeValidator(lambda h: {"url": h} if isinstance(h, str) else h)] | None = None
     env: v.Environment | None = None
     env_file: Annotated[tuple[v.Argument, ...], v.Listed] = ()
@@ -97,11 +95,11 @@ class JobKeys(Section):
     retries: Annotated[int, Field(ge=0, le=10_000)] = 0
     retry_delay: v.Duration = 10.0
     retry_backoff: Annotated[float, Field(ge=1, le=100)] = 2.0
-    overlap: Literal["skip", "wait", "replace"] = "skip"
-    catchup: Literal["latest", "all", "none"] = "latest"
+    overlap: Annotated[Literal["skip", "wait", "replace"], v.AnyCase] = "skip"
+    catchup: Annotated[Literal["latest", "all", "none"], v.AnyCase] = "latest"
     catchup_window: v.Duration = 3600.0
-    on_lost: Literal["record", "rerun"] | None = None
-    on_disconnect: Literal["stop", "continue"] = "stop"
+    on_lost: Annotated[Literal["record", "rerun"], v.AnyCase] | None = None
+    on_disconnect: Annotated[Literal["stop", "continue"], v.AnyCase] = "stop"
     run_on: Annotated[tuple[str, ...], v.Listed] = ()
 
     lock: Annotated[str, Field(min_length=1, max_length=200)] | None = None
@@ -109,7 +107,7 @@ class JobKeys(Section):
     max_parallel: Annotated[int, Field(ge=1, le=10_000)] | None = None
     batch: Annotated[int, Field(ge=1, le=1000)] = 1
     after: str | None = None
-    when: Literal["success", "failure", "always"] = "success"
+    when: Annotated[Literal["success", "failure", "always"], v.AnyCase] = "success"
     same_node: bool = False
 
     notify: Notify | None = None

@@ -11,8 +11,8 @@ NO_BREAK_SPACES = "there are no-break spaces, as in text from a web page; retype
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _HEADING = re.compile(r"( *)([^\s#][^:]*):(?:\s|$)")
 _BARE_SCHEDULE = re.compile(
-    r"(?P<lead>^ *- +|\b(?:schedule|cron): +(?:\[ *)?|(?<=[\"'a-z*]), +)"
-    r"(?P<value>@(?:every [0-9a-z]+|[a-z]+)(?= *(?:[,\]}#\r]|$))"
+    r"(?P<lead>^ *- +|\b(?:schedule|cron): +(?:\[ *)?|(?<=[\"'A-Za-z*]), +)"
+    r"(?P<value>@(?i:every [0-9a-z]+|[a-z]+)(?= *(?:[,\]}#\r]|$))"
     r"|\*(?:/[0-9]+)?(?:,[0-9]+)*(?: +[\w*?/-][\w*?/#-]*(?:,[\w*?/#-]+)*){1,6})"
 )
 _SCHEDULE_KEY = re.compile(r"\b(?:schedule|cron):")
@@ -66,9 +66,11 @@ def syntax_problem(error: yaml.YAMLError, text: str, name: str) -> Problem:
         fix = "indent with spaces, not tabs"
     elif "\xa0" in "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1]):
         fix = NO_BREAK_SPACES
+    elif line_text.lstrip().startswith("```"):
+        fix = "remove the ``` lines, which are Markdown's"
     elif "escape" in (error.problem or ""):
         fix = "use single quotes around text with backslashes"
-    elif re.match(r"[*0-9]\S*(\s+\S+){5}|@[a-z]+\s+\S", line_text):
+    elif re.match(r"[*0-9]\S*(\s+\S+){5}|@[A-Za-z]+\s+\S", line_text):
         fix = "to convert a crontab, use `cronce import`"
     else:
         fix = "check the indentation, and quote values that hold ': ' or start with one of * @ % { [ `"

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from cronce.config.tree import Bare, is_null
 from cronce.schedule.skips import HOLIDAYS, parse_skip
-from cronce.schedule.zones import load_zone
+from cronce.schedule.zones import load_zone, zone_name
 from cronce.text import parse_duration
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -35,8 +35,12 @@ def _whole_seconds(value: Any) -> int:
     return int(seconds)
 
 
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 def _guard(value: Any) -> float | None:
-    return None if value == "auto" else _duration(value)
+    return None if _lower(value) == "auto" else _duration(value)
 
 
 def _listed(value: Any) -> Any:
@@ -88,7 +92,7 @@ def _environment(value: Any) -> Any:
 
 
 def _zone(name: str) -> str:
-    load_zone(name)
+    load_zone(name := zone_name(name))
     return name
 
 
@@ -97,6 +101,8 @@ def _skip(value: Any) -> str:
         value = f"{HOLIDAYS}{value['holidays']}"
     elif isinstance(value, dict) and set(value) == {"from", "to"}:
         value = f"{value['from']}..{value['to']}"
+    elif isinstance(value, str) and value.lower().startswith(HOLIDAYS):
+        value = HOLIDAYS + value[len(HOLIDAYS) :]
     parse_skip(str(value))
     return str(value)
 
@@ -122,6 +128,7 @@ def _alert_url(url: str) -> str:
 
 
 Listed = BeforeValidator(_listed)
+AnyCase = BeforeValidator(_lower)
 NoNul = AfterValidator(_argument)
 Duration = Annotated[float, BeforeValidator(_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
