@@ -74,7 +74,7 @@ def test_the_yaml_reads_like_the_crontab(convert):
         ),
         (
             "legacy-crlf.crontab",
-            "refresh odd-mondays winter-weekend rollup rollup-2 tar root job digest last-line",
+            "refresh odd-mondays winter-weekend rollup rollup-2 tar root reindex digest last-line",
             [17, 20, 22, 24],
             {1: "carriage return", 3: "TZ", 4: "jitter", 5: "expands", 7: "#", 13: "repeats line 12", 15: "%"}
             | {17: "never fires", 19: "--system", 21: "template", 23: "backslash", 25: "no line break"},

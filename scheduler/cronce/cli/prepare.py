@@ -53,7 +53,7 @@ def import_(
     with options.opened(crontab) as stream:
         imported = import_crontab(stream, crontab, system=system, timezone=timezone)
     sys.stdout.buffer.write(imported.yaml.encode())
-    for warning in imported.warnings:
+    for warning in (*imported.warnings, *imported.general_warnings):
         output.note(f"warning: {warning}")
 
 
@@ -126,13 +126,14 @@ def next_(
 
 
 def _cron_schedule(expression: str, dialect: str | None, timezone: str) -> "Schedule":
-    from cronce.schedule.cron import parse_cron
+    from cronce.schedule.cron import DIALECTS, parse_cron
     from cronce.schedule.fields import ScheduleError
     from cronce.schedule.slots import Schedule
-    from cronce.schedule.zones import load_zone
+    from cronce.schedule.zones import load_zone, zone_name
 
-    if dialect not in (None, "unix", "spring", "quartz"):
+    if dialect is not None and dialect.lower() not in DIALECTS:
         raise UsageError(f"--dialect {dialect!r}: use unix, spring or quartz")
+    dialect, timezone = dialect and dialect.lower(), zone_name(timezone)
     place = f"--timezone {timezone!r}"
     try:
         load_zone(timezone)
@@ -155,9 +156,7 @@ def _job_schedule(name: str, config: Path | None, uri: str | None) -> "Schedule"
                 raise
     from cronce.operations.lookup import job_named
 
-    return Schedule.from_fields(
-        options.on_cluster(uri, config, lambda store: job_named(store, name))["spec"]["schedule"]
-    )
+    return Schedule.from_spec(options.on_cluster(uri, config, lambda store: job_named(store, name))["spec"])
 
 
 def try_(

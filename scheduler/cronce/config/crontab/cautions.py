@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cronce.config.crontab.lines import NAME_IN_FIELD, Assignment, Entry
+from cronce.config.crontab.lines import FIELDS, NAME_IN_FIELD, Assignment, Entry
 from cronce.config.crontab.secrets import holds_secret, is_secret_variable
 from cronce.schedule.cron import parse_cron
 from cronce.text import duration
@@ -27,7 +27,16 @@ _IN_COMMAND = {
     r"\\$": "cron does not join a line that ends in a backslash with the next, so the command ends here; "
     "add the rest to `command`",
     r"\{\{.{0,200}\}\}": "{{ }} looks like a template that was never filled in; check `command`",
+    r"/proc/1/fd/[12]\b": "output sent to /proc/1/fd goes to the container's log, and not to `cronce logs`; "
+    "remove the redirection",
 }
+ABOUT_EVERY_CRONTAB = (
+    "cron also gave its jobs the variables in /etc/environment and /etc/default/locale, which a node does "
+    "not read; if jobs need them, name those files in `env_file`",
+    'jobs start in the home folder (`cwd: "~"`), as under cron. That is wrong for a container\'s crontab '
+    "if a runner such as supercronic started them in the image's WORKDIR; then remove `cwd`",
+)
+_NEVER_RAN = "and then ignores the whole crontab, so these jobs may never have run"
 _USER_COLUMN = re.compile(r"(root|www-data|nobody|apache|nginx|ubuntu|ec2-user)[ \t]+[^-\s]")
 
 
@@ -36,6 +45,7 @@ def about_entry(entry: Entry) -> Iterator[str]:
     yield from cron.warnings
     if entry.schedule[0] != "@" and re.search(r"[LW#?]", NAME_IN_FIELD.sub("", entry.schedule)):
         yield "cron does not know L, W, # or ?, but here they count; check the times with `cronce next`"
+    yield from _rejected_by_debian(entry.schedule)
     yield from (message for pattern, message in _IN_COMMAND.items() if re.search(pattern, entry.command))
     gap = min((later - earlier for earlier, later in pairwise(cron.times)), default=_OFTEN + 1)
     if gap <= _OFTEN and not re.search(_LOCKS, entry.command):
@@ -56,6 +66,19 @@ def about_entry(entry: Entry) -> Iterator[str]:
         yield f"the option {entry.options} is dropped; output goes to history, and `notify` reports failures"
     if holds_secret(entry.written):
         yield "the command seems to hold a secret; use a variable there, and set it in an `env_file`"
+
+
+def _rejected_by_debian(schedule: str) -> Iterator[str]:
+    if schedule.startswith("@"):
+        if not schedule.islower():
+            yield f"Debian's cron rejects the capitals in {schedule}, {_NEVER_RAN}; here they do not matter"
+        return
+    for field, text in zip(FIELDS, schedule.split(), strict=True):
+        if step := re.search(r"(?:^|,)((\w+)(/[0-9]+))", text):
+            meaning = f"{step[2]}-{field.high}{step[3]}"
+            yield f"Debian's cron rejects the {field.name} {step[1]}, {_NEVER_RAN}; here it means {meaning}"
+    if name := next((name for name in NAME_IN_FIELD.findall(schedule) if len(name) > 3), None):
+        yield f"Debian's cron rejects the long name {name!r}, {_NEVER_RAN}; here it means {name[:3].upper()}"
 
 
 def about_assignment(assignment: Assignment) -> Iterator[str]:

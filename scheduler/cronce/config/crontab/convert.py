@@ -17,7 +17,7 @@ from cronce.config.tree import check_size
 from cronce.errors import UsageError
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 from cronce.schedule.fields import ScheduleError
-from cronce.schedule.zones import load_zone
+from cronce.schedule.zones import load_zone, zone_name
 
 _LIMITS = Limits(size=4 * MIB, lines=50_000)
 _SPOOL = re.compile(r"/var/(?:spool/cron(?:/crontabs|/tabs)?|cron/tabs)/(\w[\w.-]*)")
@@ -28,6 +28,8 @@ _LONGEST_RANDOM_DELAY = 24 * 60
 class Imported:
     yaml: str
     warnings: list[Problem]
+    general_warnings: tuple[str, ...]
+    """About what no line shows."""
 
 
 def import_crontab(
@@ -36,7 +38,7 @@ def import_crontab(
     """`name` is the path as given, or "-". Raises `UsageError` for a bad zone or an oversized file."""
     if timezone is not None:
         try:
-            load_zone(timezone)
+            load_zone(timezone := zone_name(timezone))
         except ScheduleError as error:
             raise UsageError(f"--timezone {timezone!r}: {error}") from None
     shown = "standard input" if name == "-" else name
@@ -83,7 +85,8 @@ class _Converter:
                 )
         if not self._first_lines:
             self._warnings.append(Problem(Place(self._name, 1), "no job was found; is this the right file?"))
-        return Imported(self._document.finish(), self._warnings)
+        general = cautions.ABOUT_EVERY_CRONTAB if self._first_lines else ()
+        return Imported(self._document.finish(), self._warnings, general)
 
     def _warn(self, message: str, job: str | None = None) -> None:
         self._warnings.append(Problem(Place(self._name, self._line), message, job))

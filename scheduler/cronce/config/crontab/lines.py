@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from cronce.schedule.cron import parse_cron
 from cronce.schedule.fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, ScheduleError
+from cronce.schedule.spelling import MONTH_WORD, WEEKDAY_WORD
 
-_FIELDS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY["unix"])
+FIELDS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY["unix"])
 _WEEKDAYS = "|".join(WEEKDAY["unix"].names)
-NAME_IN_FIELD = re.compile("|".join((*MONTH.names, _WEEKDAYS)), re.IGNORECASE)
+NAME_IN_FIELD = re.compile(f"{MONTH_WORD.pattern}|{WEEKDAY_WORD.pattern}", re.IGNORECASE)
 _SIXTH_FIELD = re.compile(rf"(?:[*?0-9]|{_WEEKDAYS})(?:[*?0-9,/#L-]|{_WEEKDAYS})*")
 _ASSIGNMENT = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s="'][^\s=]*)[ \t]*=(.*)""")
 _BLANKS = re.compile(r"[ \t]+")
@@ -102,7 +103,7 @@ def _take_schedule(text: str) -> tuple[str, str]:
     if re.match(r"@[A-Za-z_]{1,12}(?:[ \t]|$)", text):
         return _first_word(text)
     fields: list[str] = []
-    for field in _FIELDS:
+    for field in FIELDS:
         word, text = _first_word(text)
         if not word or not re.fullmatch(r"[0-9*?,/#~LWH-]*", NAME_IN_FIELD.sub("", word)):
             if not fields:
