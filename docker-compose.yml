@@ -25,6 +25,9 @@ services:
     image: mongo:8.0
     # A replica set of one, because change streams need a replica set.
     command: [mongod, --replSet, cronce, --bind_ip_all, --quiet]
+    environment:
+      # The image sets this to 0, with which MongoDB 8 does not start on Linux 6.19 and later.
+      GLIBC_TUNABLES: glibc.pthread.rseq=1
     healthcheck:
       # The first check also forms the replica set.
       test:

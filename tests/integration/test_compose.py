@@ -3,10 +3,12 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from cronce.local.mongod import Mongod, find_mongod
 from tests.support import wait_for
 from tests.support.cluster import ROOT
 from tests.support.prepare import fetch_compose
@@ -48,6 +50,22 @@ def test_the_uri_names_the_replica_set_that_the_health_check_forms(services):
     assert command[command.index("--replSet") + 1] == name
     assert f'_id: "{name}"' in check
     assert f'host: "{uri.netloc}"' in check
+
+
+def test_mongodb_is_told_what_it_needs_to_start_on_a_new_kernel(services):
+    assert services["mongo"]["environment"]["GLIBC_TUNABLES"] == "glibc.pthread.rseq=1"
+
+
+def test_a_local_mongodb_starts_under_the_official_image_s_tunable_and_keeps_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.pthread.rseq=0:glibc.malloc.arena_max=2")
+    server = Mongod(find_mongod(), tmp_path, ["--wiredTigerCacheSizeGB", 0.25])
+    server.start()
+    try:
+        # The loader of some glibcs cuts the variable at each colon, in place.
+        environment = Path(f"/proc/{server.child.pid}/environ").read_bytes().replace(b"\0", b":")
+    finally:
+        server.child.kill()
+    assert b"GLIBC_TUNABLES=glibc.malloc.arena_max=2:glibc.pthread.rseq=1:" in environment
 
 
 def test_the_image_does_not_run_as_root():

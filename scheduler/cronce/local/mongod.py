@@ -1,11 +1,12 @@
 """Finding `mongod`, and running it on loopback."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ Install MongoDB {OLDEST_MAJOR}.0 or later, so that `mongod` is on PATH:
   conda   conda install -c conda-forge mongodb
 Or use a MongoDB that you already have: cronce start --mongo-uri URI"""
 _EXIT_PORT_TAKEN = 48
+_RSEQ = "glibc.pthread.rseq"
 # Long enough to replay the journal after a crash.
 _START_SECONDS = 120
 
@@ -52,6 +54,13 @@ def _major_version(program: str) -> int:
         if match := re.search(rb"db version v(\d+)", said):
             return int(match[1])
     return 0
+
+
+def with_glibc_rseq(environment: Mapping[str, str]) -> dict[str, str]:
+    """On Linux 6.19 and later, MongoDB 8 fails if glibc leaves restartable sequences to its allocator."""
+    tunables = environment.get("GLIBC_TUNABLES", "").split(":")
+    others = [one for one in tunables if one and not one.startswith(f"{_RSEQ}=")]
+    return {**environment, "GLIBC_TUNABLES": ":".join([*others, f"{_RSEQ}=1"])}
 
 
 class Mongod:
@@ -94,16 +103,21 @@ class Mongod:
         because = f": {complaint.strip()[:500]}" if complaint else ""
         return f"mongod ended ({describe_exit(status)}){because}. Its log is {self.log}"
 
-    def _launch(self, child_options: dict[str, Any]) -> int | None:
+    def _own_options(self) -> list[object]:
         data = self.folder / "data"
-        data.mkdir(parents=True, exist_ok=True)
-        argv = [
-            *(self.program, "--dbpath", data, "--bind_ip", LOOPBACK, "--port", self.port, "--nounixsocket"),
+        data.mkdir(exist_ok=True)
+        return [
+            *("--dbpath", data),
             # A member would otherwise wait 15 s at SIGTERM for clients to move to other members.
             *("--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"),
             *("--setParameter", "diagnosticDataCollectionEnabled=false"),
-            *self.options,
         ]
+
+    def _launch(self, child_options: dict[str, Any]) -> int | None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        argv = [self.program, "--bind_ip", LOOPBACK, "--port", self.port, "--nounixsocket"]
+        argv += [*self._own_options(), *self.options]
+        child_options = child_options | {"env": with_glibc_rseq(child_options.get("env", os.environ))}
         with self.log.open("wb") as log:
             self.child = Child(argv, stdout=log, stderr=subprocess.STDOUT, **child_options)
         deadline = time.monotonic() + _START_SECONDS
