@@ -14,20 +14,21 @@ class Overview:
 
     async def latest_of_each(self, jobs: Sequence[str], limit: int) -> list[Doc]:
         """Each job's newest records, newest first, in one round trip."""
-        if not jobs:
-            return []
-        pipelines: list[list[Doc]] = [
-            [
-                {"$match": {"job": job, "is_item": False}},
-                {"$sort": {"recorded_at": -1}},
-                {"$limit": limit},
-                {"$project": _BRIEF},
-            ]
-            for job in jobs
+        newest = [
+            {"$match": {"is_item": False}},
+            {"$sort": {"recorded_at": -1}},
+            {"$limit": limit},
+            {"$project": _BRIEF},
         ]
-        first, *others = pipelines
-        stages: list[Doc] = [*first, *({"$unionWith": {"coll": "runs", "pipeline": one}} for one in others)]
-        return await (await self._runs.aggregate(stages, batchSize=len(jobs) * limit + 1)).to_list()
+        # A join, not a stage for each job: Atlas's free tier allows 50 stages.
+        join = {"from": self._runs.name, "localField": "_id", "foreignField": "job", "pipeline": newest}
+        stages: list[Doc] = [
+            {"$match": {"_id": {"$in": jobs}}},
+            {"$project": {"_id": True}},
+            {"$lookup": join | {"as": "records"}},
+        ]
+        locks = await self._locks.aggregate(stages, batchSize=len(jobs) + 1)
+        return [record for lock in await locks.to_list() for record in lock["records"]]
 
     async def newest(self, job: str | None, limit: int) -> list[Doc]:
         match: Doc = {"is_item": {"$in": [False, True]}} | ({} if job is None else {"job": job})
