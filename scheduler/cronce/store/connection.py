@@ -1,7 +1,6 @@
 """Opening MongoDB with the settings that the protocol relies on, and its errors in plain words."""
 
 import re
-import warnings
 from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.read_concern import ReadConcern
 
 from cronce.errors import UsageError
+from cronce.store.uri import MALFORMED, check_uri
 from cronce.text import redact
 
 Doc = dict[str, Any]
@@ -22,35 +22,41 @@ StoreError = errors.PyMongoError
 
 DUPLICATE_KEY = 11000
 CHUNK = 2000
-_UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
-_URI_FORM = (
-    "write mongodb://user:password@host:27017/database, and percent-encode any of @ : / ? % in the password"
-)
+UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
+_REFUSALS = (errors.PyMongoError, ValueError, TypeError)
 
 T = TypeVar("T")
 
 
 def open_database(uri: str, timeout: float) -> Database:
-    # The driver's own messages quote parts of a malformed URI, which can be the password.
-    if "@" in uri.partition("://")[2].partition("/")[2].partition("?")[0]:
-        raise UsageError(f"the MongoDB URI is not valid; {_URI_FORM}")
+    check_uri(uri)
     try:
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            client: AsyncMongoClient[Doc] = AsyncMongoClient(
-                uri, tz_aware=True, timeoutMS=int(timeout * 1000), connectTimeoutMS=5000, appname="cronce"
-            )
-        return client.get_default_database(
-            "cronce",
-            read_preference=ReadPreference.PRIMARY,
-            read_concern=ReadConcern("majority"),
-            write_concern=WriteConcern("majority", j=True),
-        )
+        return _open(uri, timeout)
     except OSError as error:
         raise UsageError(f"a file named in the MongoDB URI cannot be used: {error}") from None
-    except UserWarning:
-        raise UsageError("an option after ? in the MongoDB URI is unknown or has a wrong value") from None
-    except (errors.PyMongoError, ValueError, TypeError):
-        raise UsageError(f"the MongoDB URI is not valid; {_URI_FORM}") from None
+    except _REFUSALS:
+        pass  # The driver's own messages quote parts of a malformed URI, which can be the password.
+    try:
+        _open(uri.partition("?")[0], timeout)
+    except _REFUSALS:
+        raise UsageError(MALFORMED) from None
+    raise UsageError(
+        "the options after ? in the MongoDB URI do not go with each other, or with its hosts or its login; "
+        "leave them out one by one to find which"
+    )
+
+
+def _open(uri: str, timeout: float) -> Database:
+    """It connects at the first operation."""
+    client: AsyncMongoClient[Doc] = AsyncMongoClient(
+        uri, tz_aware=True, timeoutMS=int(timeout * 1000), connectTimeoutMS=5000, appname="cronce"
+    )
+    return client.get_default_database(
+        "cronce",
+        read_preference=ReadPreference.PRIMARY,
+        read_concern=ReadConcern("majority"),
+        write_concern=WriteConcern("majority", j=True),
+    )
 
 
 def explain(error: StoreError) -> str:
@@ -58,7 +64,7 @@ def explain(error: StoreError) -> str:
     code = getattr(error, "code", None)
     if code == _AUTHENTICATION_FAILED:
         return "MongoDB refused the login; check the URI's user, password and authSource"
-    if code == _UNAUTHORIZED:
+    if code == UNAUTHORIZED:
         return "MongoDB refused access; put a user with the readWrite role for this database in the URI"
     text = re.split(r" \(configured timeouts|, Timeout: |, full error: |\n", str(error))[0][:300]
     if isinstance(error, errors.ConnectionFailure):

@@ -10,9 +10,9 @@ from enum import IntFlag
 from pymongo import WriteConcern
 from pymongo.errors import OperationFailure
 
-from cronce.store.connection import Database, StoreError
+from cronce.store.connection import UNAUTHORIZED, Database, StoreError
 
-_NEEDS_REPLICA_SET, _UNAUTHORIZED = 40573, 13
+_NEEDS_REPLICA_SET = 40573
 
 
 class News(IntFlag):
@@ -46,5 +46,5 @@ class Doorbell:
                         if ring := await rings.try_next():
                             rang(News(ring["documentKey"]["_id"]) if "documentKey" in ring else News.ANY)
         except OperationFailure as error:
-            if error.code not in (_NEEDS_REPLICA_SET, _UNAUTHORIZED):
+            if error.code not in (_NEEDS_REPLICA_SET, UNAUTHORIZED):
                 raise
