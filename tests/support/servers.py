@@ -1,5 +1,6 @@
 """Real MongoDB servers in each arrangement that Cronce supports. Each function is a context manager."""
 
+import os
 import secrets
 import shutil
 import signal
@@ -59,6 +60,13 @@ class Member(Mongod):
         self.start(may_move=False)
 
 
+class Router(Member):
+    """One `mongos` process."""
+
+    def _own_options(self) -> list[object]:
+        return []
+
+
 class Server:
     """What a URI names: one member or several. Its faults strike every member."""
 
@@ -115,10 +123,10 @@ class Server:
         )
 
     def wait_until_healthy(self, timeout: float = 90) -> None:
-        """Until one member is primary and all the others follow it."""
+        """Until one member is primary and all the others with data follow it."""
 
         def healthy() -> bool:
-            hellos = [self._hello(member) for member in self.members]
+            hellos = [hello for hello in map(self._hello, self.members) if not hello.get("arbiterOnly")]
             roles = sorted((h.get("isWritablePrimary", False), h.get("secondary", False)) for h in hellos)
             return roles == [(False, True)] * (len(roles) - 1) + [(True, False)]
 
@@ -185,8 +193,26 @@ def standalone():
 
 
 @contextmanager
-def secured() -> Iterator[Server]:
-    """A one-member replica set that requires TLS and a login."""
+def sharded(version: str | None = None, router_environment: dict[str, str] | None = None) -> Iterator[Server]:
+    """A router, before a config server and one shard."""
+    with (
+        _running(1, ["--configsvr", "--replSet", "config"], version) as config,
+        _running(1, ["--shardsvr", *_AS_MEMBER], version) as shard,
+    ):
+        (keeper,), (holder,) = config.members, shard.members
+        form_replica_set("config", [keeper.address])
+        form_replica_set(REPLICA_SET, [holder.address])
+        options = ["--configdb", f"config/{keeper.address}"]
+        router = Router(keeper.program.with_name("mongos"), keeper.folder / "router", options)
+        with _closed_afterwards(Server([router])) as server:
+            router.start(env=os.environ | (router_environment or {}))
+            server.client.admin.command("addShard", f"{REPLICA_SET}/{holder.address}")
+            yield server
+
+
+@contextmanager
+def secured(arbiter: bool = False) -> Iterator[Server]:
+    """A replica set that requires TLS and a login: one member, or a primary, a secondary and an arbiter."""
     with tempfile.TemporaryDirectory(prefix="cronce-tls-") as folder:
         authority_file, certificate, key = (Path(folder, name) for name in ("ca.pem", "server.pem", "key"))
         authority = trustme.CA()
@@ -199,14 +225,32 @@ def secured() -> Iterator[Server]:
             *("--tlsCertificateKeyFile", certificate, "--tlsCAFile", authority_file),
             "--tlsAllowConnectionsWithoutCertificates",
         ]
-        with _running(1, options) as server:
+        with _running(3 if arbiter else 1, options) as server:
             server.options = {"tls": "true", "tlsCAFile": str(authority_file)}
             form_replica_set(REPLICA_SET, [server.members[0].address], **server.options)
-            with MongoClient(server.uri()) as first_visitor:
+            with server._connect(server.members[0], seconds=30) as first_visitor:
                 first_visitor.admin.command("createUser", "admin", pwd=PASSWORD, roles=["root"])
             server.login = _login("admin")
             server.options["authSource"] = "admin"
+            if arbiter:
+                _add_secondary_and_arbiter(server)
             yield server
+
+
+def _add_secondary_and_arbiter(server: Server) -> None:
+    admin = server.client.admin
+
+    def add(number: int, **role: bool) -> None:
+        config = admin.command("replSetGetConfig")["config"]
+        config["members"].append({"_id": number, "host": server.members[number].address, **role})
+        admin.command("replSetReconfig", config | {"version": config["version"] + 1})
+        wait_for(lambda: admin.command("replSetGetStatus")["votingMembersCount"] > number, 60)
+
+    # MongoDB takes no arbiter that would change the default concern unasked.
+    admin.command("setDefaultRWConcern", defaultWriteConcern={"w": 1})
+    add(1)
+    add(2, arbiterOnly=True)
+    server.wait_until_healthy()
 
 
 @contextmanager
@@ -218,8 +262,17 @@ def _running(
     options = [*options, "--wiredTigerCacheSizeGB", cache_gb, "--setParameter", "enableTestCommands=1"]
     server = Server([Member(program, folder / str(n), options) for n in range(count)])
     try:
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(Member.start, server.members))
+        with _closed_afterwards(server):
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(Member.start, server.members))
+            yield server
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _closed_afterwards(server: Server) -> Iterator[Server]:
+    try:
         yield server
     finally:
         if "client" in vars(server):
@@ -227,7 +280,6 @@ def _running(
             with pymongo.timeout(0.5):
                 server.client.close()
         server.kill()
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _all_vote(server: Server) -> bool:

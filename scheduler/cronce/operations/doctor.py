@@ -6,29 +6,20 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from cronce.config.files import require_config
 from cronce.config.job import Config, Job, digest
 from cronce.config.load import load_config
 from cronce.errors import CronceError
-from cronce.operations.connection import Connection, find_uri
+from cronce.operations.finding import Finding
+from cronce.operations.server_checks import examine_server
 from cronce.runners.probes import check_program
 from cronce.runners.recipes import Recipes
 from cronce.runners.setting import LaunchError, Recipe, resolve
 from cronce.runners.trial import Trial, trial
-from cronce.store.database import Store
 from cronce.text import counted, iso, redact, utc
 
-OLDEST_MONGODB = (5, 0)
 _IMPORT_TIMEOUT = 60
-
-
-class Finding(NamedTuple):
-    check: str
-    result: str
-    """`ok`, `warning` or `failed`."""
-    detail: str
 
 
 async def examine(path: Path | None, uri: str | None) -> list[Finding]:
@@ -39,50 +30,9 @@ async def examine(path: Path | None, uri: str | None) -> list[Finding]:
         findings += [Finding("configuration", "warning", str(warning)) for warning in config.warnings]
     except CronceError as error:
         findings.append(Finding("configuration", "failed", str(error)))
-    zones: set[str] = set()
-    try:
-        connection = Connection(find_uri(uri, path))
-        try:
-            findings += await connection.call(_server)
-            findings.append(await connection.call(_clock))
-            zones = await connection.call(_zone_versions)
-            await connection.call(Store.try_writing)
-            findings.append(Finding("permissions", "ok", "this user can write, and create indexes"))
-        finally:
-            await connection.close()
-    except CronceError as error:
-        reached = any(found.check == "mongodb" for found in findings)
-        findings.append(Finding("permissions" if reached else "mongodb", "failed", str(error)))
-    findings.append(_zones(zones))
+    of_server, zones = await examine_server(path, uri)
+    findings += [*of_server, _zones(zones)]
     return findings + ([found async for found in _jobs(config)] if config else [])
-
-
-async def _server(store: Store) -> list[Finding]:
-    server = await store.describe_server()
-    version = ".".join(map(str, server["version"]))
-    if server["version"] < OLDEST_MONGODB:
-        return [Finding("mongodb", "failed", f"version {version} is too old; Cronce needs 5.0 or later")]
-    if server["sharded"]:
-        shape = "a sharded cluster, which is untested; leave Cronce's collections unsharded"
-    elif server["members"]:
-        shape = f"a replica set of {counted(server['members'], 'member')}"
-    else:
-        shape = "standalone, so nodes poll for tasks and nothing runs while it is down"
-    return [Finding("mongodb", "ok" if server["members"] else "warning", f"version {version}, {shape}")]
-
-
-async def _clock(store: Store) -> Finding:
-    before = time.time()
-    theirs = (await store.now()).timestamp()
-    ahead = (before + time.time()) / 2 - theirs
-    detail = f"{abs(ahead):.3f}s {'ahead of' if ahead > 0 else 'behind'} MongoDB's"
-    if abs(ahead) < 1:
-        return Finding("clock", "ok", detail)
-    return Finding("clock", "warning", f"{detail}; slots follow MongoDB's, but jobs see this one. Check NTP")
-
-
-async def _zone_versions(store: Store) -> set[str]:
-    return {lease["tzdata"] for lease in await store.leases.all() if not lease["expired"]}
 
 
 def _zones(on_nodes: set[str]) -> Finding:

@@ -1,14 +1,14 @@
 """One connection, and the collections behind it."""
 
-import secrets
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from datetime import UTC, datetime
+from datetime import datetime
+from typing import TYPE_CHECKING
 
 import pymongo
 
-from cronce.store import schema, upgrade
+from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
-from cronce.store.connection import Doc, Session, open_database
+from cronce.store.connection import Session, open_database
 from cronce.store.doorbell import Doorbell
 from cronce.store.groups import Groups
 from cronce.store.items import Items
@@ -19,6 +19,9 @@ from cronce.store.overview import Overview
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
 from cronce.store.verdicts import Verdicts
+
+if TYPE_CHECKING:
+    from cronce.store.probe import Probed
 
 
 class Store:
@@ -47,27 +50,16 @@ class Store:
         """Before storing what a node that reads less would mishandle. `feature` names it for the user."""
         await upgrade.require_version(self._db, version, feature)
 
-    async def try_writing(self) -> None:
-        """Raises unless this user may do what a node does. It leaves nothing behind."""
-        scratch = self._db[f"doctor_{secrets.token_hex(4)}"]
-        await scratch.create_index("probe")
-        try:
-            await scratch.find_one_and_update({}, {"$set": {"probe": 1}}, upsert=True)
-            await scratch.delete_many({})
-        finally:
-            await scratch.drop()
+    async def probe(self) -> "Probed":
+        from cronce.store.probe import probe
+
+        return await probe(self._db)
 
     async def now(self) -> datetime:
-        moment: datetime = (await self._db.command("hello"))["localTime"]
-        return moment.replace(tzinfo=UTC)
+        return await server.now(self._db)
 
-    async def describe_server(self) -> Doc:
-        hello, build = await self._db.command("hello"), await self._db.command("buildInfo")
-        return {
-            "version": tuple(build["versionArray"][:3]),
-            "members": len(hello.get("hosts", ())),
-            "sharded": hello.get("msg") == "isdbgrid",
-        }
+    async def describe_server(self) -> server.Server:
+        return await server.describe(self._db)
 
     def in_order(self) -> AbstractAsyncContextManager[Session]:
         """A session whose reads never go back in time, even across an election."""
