@@ -76,8 +76,8 @@ class Stopping:
 
 def _contexts_of_timers() -> list[Context]:
     loop: Any = asyncio.get_running_loop()
-    timers = [*loop._scheduled, *(due for due in tuple(loop._ready) if isinstance(due, asyncio.TimerHandle))]
-    return [timer._context for timer in timers if not timer.cancelled()]
+    due: list[Any] = [handle for handle in tuple(loop._ready) if isinstance(handle, asyncio.TimerHandle)]
+    return [timer._context for timer in (*loop._scheduled, *due) if not timer.cancelled()]
 
 
 def _contexts_in_threads() -> list[Context]:
