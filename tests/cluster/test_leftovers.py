@@ -7,8 +7,9 @@ import time
 import psutil
 import pytest
 
-from tests.support.cluster import CRONCE, ROOT
+from tests.support.cluster import CRONCE
 from tests.support.processes import is_alive, kill_all
+from tests.support.supervised import CODE
 from tests.support.waiting import wait_for
 
 WRAPPED = "timeout 600 sh work.sh; true"
@@ -19,7 +20,7 @@ def write_wrapped(cluster, lease=45, more=None, **keys):
     (cluster.folder / "work.sh").write_text(work)
     (cluster.folder / "beats").touch()
     jobs = {"export": {"every": "1s", "command": WRAPPED, **keys}} | (more or {})
-    python = {"path": str(ROOT / "tests/data/code")}
+    python = {"path": CODE}
     cluster.write_config({"cluster": {"lease": lease}, "python": python, "jobs": jobs})
 
 

@@ -51,6 +51,7 @@ def test_a_node_follows_the_link_that_it_was_started_in(cluster, told_by):
     first, current = deploy(cluster, "one"), cluster.folder / "current"
     enter = ["sh", "-c", 'cd current && exec "$@"', "sh"] if told_by == "PWD" else ["env", "-C", "current"]
     config = current / "cronce.yaml" if told_by == "--config" else None
+    cluster.env["PYTHONPATH"] = "."  # With this, Python cannot start in a folder that has been deleted.
     node = cluster.start("a", "--log-format", "json", command=[*enter, *CRONCE], config=config)
     assert outputs(cluster) == {"one one\n"}
 
@@ -93,3 +94,15 @@ def test_edited_code_replaces_the_warm_workers_and_the_node_says_so(cluster):
     assert event["file"] == str(folder / "words.py")
     assert outputs(cluster, ["plain", "shared"]) == {"edited one\n"}
     assert len(node.events("code_changed")) == 1
+
+
+def test_an_edit_during_a_slow_import_is_noticed(cluster):
+    slow = "import os, time\nopen('importing', 'w')\nwhile not os.path.exists('gate'): time.sleep(0.02)\n"
+    (cluster.folder / "slow.py").write_text(slow + "def work(): print('old')")
+    cluster.write({"job": {"call": "slow:work"}})
+    node = cluster.start("a", "--log-format", "json")
+    wait_for((cluster.folder / "importing").exists)
+    (cluster.folder / "slow.py").write_text("def work(): print('new')")
+    (cluster.folder / "gate").touch()
+    wait_for(lambda: node.events("code_changed"))
+    assert outputs(cluster, ["job"]) == {"new\n"}

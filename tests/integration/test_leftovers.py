@@ -17,10 +17,11 @@ COMMANDS = {
     "no-environment": f"env -i PATH=$PATH CRONCE_JOB=$CRONCE_JOB timeout 600 sh -c '{LOOP}' >&- 2>&-; true",
 }
 PLAIN = ["own_group", "thread"]
-CAN_BE_ENDED = ["to_thread", "own_pool", "task", "shield", "child", "stubborn_grandchild"]
-END_WITH_THE_WORKER = ["anyio_thread", "daemon_thread", "timer", "orphan", "process_pool"]
+CAN_BE_ENDED = ["to_thread", "own_pool", "task", "shield", "child", "stubborn_grandchild", "process", "timer"]
+END_WITH_THE_WORKER = ["anyio_thread", "daemon_thread", "orphan", "process_pool"]
 LEAVE_WORK = ["returns_before_its_thread", "returns_before_its_pool", "gives_up_on_its_thread"]
-FUNCTIONS = [*PLAIN, *CAN_BE_ENDED, *END_WITH_THE_WORKER, *LEAVE_WORK, "fails_before_its_task", "neighbour"]
+OTHERS = ["fails_before_its_task", "uses_a_library", "decorated_leaves_a_task", "decorated_nap", "neighbour"]
+FUNCTIONS = [*PLAIN, *CAN_BE_ENDED, *END_WITH_THE_WORKER, *LEAVE_WORK, *OTHERS]
 JOBS = {name: {"command": line} for name, line in COMMANDS.items()}
 JOBS |= {name: {"call": f"escapes:{name}"} for name in FUNCTIONS}
 
@@ -87,7 +88,8 @@ def test_a_stopped_coroutine_s_work_ends_while_the_call_beside_it_goes_on(here, 
 
 @pytest.mark.parametrize("name", END_WITH_THE_WORKER)
 def test_work_that_only_ends_with_its_worker_holds_its_run_until_the_neighbour_is_done(here, tmp_path, name):
-    here.run("anyio_thread", payload='"warm up"')
+    for pool in ("anyio_thread", "process_pool"):
+        here.run(pool, payload='"warm up"')
     runs = start_beating(here, tmp_path, ["neighbour", name])
     neighbour = runs.pop("neighbour")
     here.cancel(runs[name])
@@ -96,6 +98,25 @@ def test_work_that_only_ends_with_its_worker_holds_its_run_until_the_neighbour_i
     (tmp_path / "gate").touch()
     assert still_beating(tmp_path, runs) == []
     assert (neighbour.wait().state, runs[name].wait().state) == ("succeeded", "cancelled")
+
+
+def test_what_calls_share_holds_no_run_up_and_ends_with_the_worker(here, tmp_path):
+    here.run("process_pool", payload='"warm up"')
+    runs = start_beating(here, tmp_path, ["neighbour", "uses_a_library"])
+    neighbour = runs.pop("neighbour")
+    here.cancel(runs["uses_a_library"])
+    assert still_beating(tmp_path, runs) == []
+    assert still_beating(tmp_path, {"pool": runs["uses_a_library"]}) == ["pool"]
+    (tmp_path / "gate").touch()
+    assert neighbour.wait().state == "succeeded"
+    wait_for(lambda: still_beating(tmp_path, {"pool": neighbour}) == [])
+
+
+def test_a_decorated_coroutine_s_task_does_not_wake_up_in_another_job_s_run(here, tmp_path):
+    here.printed("decorated_leaves_a_task")
+    beats = (tmp_path / "decorated_leaves_a_task").read_text()
+    here.printed("decorated_nap")
+    assert (tmp_path / "decorated_leaves_a_task").read_text() == beats
 
 
 @pytest.mark.parametrize(("seconds", "killed"), [(0.5, False), (600, True)])

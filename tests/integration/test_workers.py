@@ -46,12 +46,22 @@ class TestState:
 
     @BOTH_KINDS
     def test_what_an_import_changes_lasts_since_it_will_not_run_again(self, supervised, tmp_path, kind):
-        (tmp_path / "settings.py").write_text("import os\nos.environ['FROM_DOTENV'] = 'kept'\n")
+        settings = "import os, spoilers\nos.environ['FROM_DOTENV'] = 'kept'\nspoilers.tenant.set('kept')\n"
+        (tmp_path / "settings.py").write_text(settings)
         with supervised(f"import_late{kind}", f"report{kind}") as here:
             here.printed(f"report{kind}")
             here.printed(f"import_late{kind}")
-            variables = json.loads(here.printed(f"report{kind}"))["env"]
-        assert (variables["FROM_DOTENV"], variables["TARGET"]) == ("kept", "live")
+            state = json.loads(here.printed(f"report{kind}"))
+        assert (state["env"]["FROM_DOTENV"], state["tenant"]) == ("kept", "kept")
+        assert state["env"]["TARGET"] == "live"
+
+    @BOTH_KINDS
+    def test_a_failure_names_the_variables_that_were_undone(self, supervised, kind):
+        with supervised(f"set_up_once{kind}") as here:
+            here.printed(f"set_up_once{kind}")
+            output = printed(here.run(f"set_up_once{kind}"))
+        assert "an earlier call set API_KEY, which was undone" in output
+        assert "hunter2" not in output
 
     @BOTH_KINDS
     def test_a_setup_function_may_be_a_coroutine_and_its_changes_last(self, supervised, kind):
@@ -68,6 +78,12 @@ class TestState:
             (tmp_path / "gate").touch()
             assert switch.wait().state == "succeeded"
 
+    def test_a_later_coroutine_does_not_see_a_rarer_change_either(self, supervised):
+        with supervised("hurry_and_stay", "report_async") as here:
+            hurry = here.start("hurry_and_stay")
+            wait_for(lambda: here.outputs.get(hurry.id))
+            assert json.loads(here.printed("report_async"))["python"][-1] is None
+
     def test_one_job_s_asyncio_run_leaves_the_next_an_event_loop(self, supervised):
         with supervised("with_its_own_loop", "with_the_current_loop") as here:
             for job in ["with_the_current_loop", "with_its_own_loop"] * 2:
@@ -83,7 +99,8 @@ class TestCleanWorkers:
     @BOTH_KINDS
     def test_a_retry_gets_a_new_worker_though_the_failure_was_elsewhere(self, supervised, kind):
         with supervised(f"query{kind}") as here:
-            assert [here.run(f"query{kind}", attempt=n).state for n in (1, 2, 2)] == ["succeeded"] * 3
+            # More retries than the ration for failures holds.
+            assert {here.run(f"query{kind}", attempt=n).state for n in (1, *[2] * 7)} == {"succeeded"}
 
     @BOTH_KINDS
     def test_a_failing_queue_starts_few_processes(self, supervised, kind):

@@ -15,6 +15,8 @@ from cronce.runners.link import Outcome, SupervisorLink
 from cronce.runners.recipes import Recipes
 from tests.support.cluster import ROOT
 
+CODE = [str(ROOT / "tests/data/code"), str(ROOT / "tests/data/code/dist-packages")]
+
 
 class Started:
     def __init__(self, run_id: str, outcome: Future) -> None:
@@ -31,7 +33,7 @@ class Started:
 class Supervised:
     def __init__(self, folder: Path, jobs: dict, setup: str | None = None) -> None:
         """Jobs run in the folder, and are imported from it and from tests/data/code."""
-        python = {"path": [str(folder), str(ROOT / "tests/data/code")]} | ({"setup": setup} if setup else {})
+        python = {"path": [str(folder), *CODE]} | ({"setup": setup} if setup else {})
         document = {"python": python, "defaults": {"cwd": str(folder)}, "jobs": jobs}
         (folder / "cronce.yaml").write_text(yaml.safe_dump(document))
         self._config = load_config(folder / "cronce.yaml")

@@ -48,7 +48,6 @@ class Reloader:
             for warning in node.config.warnings:
                 node.log.warn("config_warning", str(warning))
             self._reloaded()
-            node.log.say(
-                "reloaded", f"reloaded {counted(len(node.config.jobs), 'job')}", jobs=len(node.config.jobs)
-            )
+            jobs = len(node.config.jobs)
+            node.log.say("reloaded", f"reloaded {counted(jobs, 'job')} in {seen.folder}", jobs=jobs)
         node.signals.heartbeat.wake()

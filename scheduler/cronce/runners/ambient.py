@@ -25,6 +25,10 @@ _LIMITS = sorted({getattr(resource, name) for name in dir(resource) if name.star
 # SIGTERM is the worker's own.
 _SIGNALS = sorted(set(signal.Signals) - {signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM})
 _DECIMAL = ("prec", "rounding", "Emin", "Emax", "clamp", "traps")
+_MISSING = (
+    "cronce: an earlier call set {}, which was undone when it ended. If this call needed that, "
+    "set it at import or in `python.setup`, or use `worker: fresh`"
+)
 
 
 class _Aspect(NamedTuple):
@@ -138,6 +142,7 @@ _ASPECTS = {
 class Ambient:
     def __init__(self) -> None:
         self._normal = _snapshot()
+        self._removed: set[bytes] = set()
 
     @contextmanager
     def lasting(self) -> Iterator[None]:
@@ -165,6 +170,9 @@ class Ambient:
     def put_back(self) -> bool:
         """False if something could not be, so that the process is of no more use."""
         random.seed()
+        if self._normal["variables"] != _VARIABLES:
+            added = _VARIABLES.keys() - self._normal["variables"].keys()
+            self._removed |= {name for name in added if not name.startswith(b"CRONCE_")}
         whole = True
         for name, aspect in _ASPECTS.items():
             if _read(aspect) != (normal := self._normal[name]):
@@ -172,6 +180,12 @@ class Ambient:
                     aspect.write(normal)
                 whole &= _read(aspect) == normal
         return whole
+
+    def explain_missing_variables(self) -> None:
+        """After a failure, whose cause may be a set-up that believes itself done."""
+        if names := sorted(map(os.fsdecode, self._removed - _VARIABLES.keys())):
+            with suppress(Exception):
+                print(_MISSING.format(", ".join(names[:10])), file=sys.stderr)
 
 
 def _read(aspect: _Aspect) -> Any:

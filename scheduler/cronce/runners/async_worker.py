@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import decimal
 import inspect
 import io
 import json
@@ -16,7 +15,7 @@ from typing import Any, TextIO
 from cronce.runners import calls
 from cronce.runners.facts import Facts
 from cronce.runners.host import Host
-from cronce.runners.leftovers import Stopping, Survey, task_factory
+from cronce.runners.leftovers import Stopping, Survey, keep_track_of_multiprocessing
 from cronce.runners.started import CALL, Call
 
 _CHUNK = 1 << 16
@@ -28,6 +27,7 @@ def serve(sock: socket.socket, options: dict[str, Any]) -> None:
     # Before any import, so that logging handlers pick up these streams.
     sys.stdout = sys.stderr = _RunOutput(link, sys.stderr)
     sys.path[:0] = options["path"]
+    keep_track_of_multiprocessing()
     host = Host(options["setup"])
     for target in options["preload"]:
         with suppress(BaseException):
@@ -61,10 +61,10 @@ class _Worker:
         self._announced: set[Call] = set()
         self._endings: list[Any] = []
         self._takes_calls = True
+        self._new_batch = False
 
     async def serve(self) -> None:
         loop, sock = asyncio.get_running_loop(), self._link.socket
-        loop.set_task_factory(task_factory)
         closed, incoming = loop.create_future(), bytearray()
 
         def read() -> None:
@@ -77,6 +77,7 @@ class _Worker:
             if b"\n" not in data:
                 return
             *lines, incoming = incoming.split(b"\n")
+            self._new_batch = True
             for line in lines:
                 for kind, *arguments in json.loads(line):
                     if kind == "call":
@@ -100,13 +101,15 @@ class _Worker:
         failure = code = result = None
         try:
             function = self._host.find(target)
-            decimal.setcontext(decimal.getcontext().copy())
+            self._host.prepare_context()
             value = function.invoke(arguments, facts)
             if inspect.isawaitable(value):
                 value = await value
             result = function.result(value, capture)
         except BaseException as error:
             failure, code = calls.ending(error)
+            if failure and not call.stopped:
+                self._host.ambient.explain_missing_variables()
         if call.stopped or (call.used_a_pool and call.work):
             if not self._lingering:
                 asyncio.get_running_loop().call_soon(self._outlast, context=self._context)
@@ -116,7 +119,8 @@ class _Worker:
 
     def _take_ticket(self) -> bool:
         """If not, the supervisor gives the call to another worker."""
-        if self._takes_calls and self._host.ambient.plainly_changed():
+        thorough, self._new_batch = self._new_batch and self._under_way, False
+        if self._takes_calls and (thorough or self._host.ambient.plainly_changed()):
             self._tidy()
         try:
             return self._takes_calls and bool(os.read(self._tickets, 1))
@@ -138,19 +142,28 @@ class _Worker:
 
     def _outlast(self) -> None:
         """A call ends when its work in thread pools has, and a stopped one when all that it started has."""
-        survey = None
-        for call, ending in list(self._lingering.items()):
-            if call.stopped:
-                survey = survey or Survey([call for call, _ in self._calls.values()])
-            if not (self._stopping[call].press(survey) if survey and call.stopped else call.work):
-                del self._lingering[call]
-                self._announced.discard(call)
-                self._end(call, ending)
-            elif call not in self._announced:
-                self._announced.add(call)
-                self._link.send([["lingering", call.run_id, ending]])
-        if self._lingering:
-            asyncio.get_running_loop().call_later(_POLL, self._outlast)
+        try:
+            survey = Survey([call for call, _ in self._calls.values()]) if self._stopping else None
+            for call, ending in list(self._lingering.items()):
+                if not self._goes_on(call, survey):
+                    del self._lingering[call]
+                    self._announced.discard(call)
+                    self._end(call, ending)
+                elif call not in self._announced:
+                    self._announced.add(call)
+                    self._link.send([["lingering", call.run_id, ending]])
+        finally:
+            if self._lingering:
+                asyncio.get_running_loop().call_later(_POLL, self._outlast)
+
+    def _goes_on(self, call: Call, survey: Survey | None) -> bool:
+        if not (survey and (stopping := self._stopping.get(call))):
+            return bool(call.work)
+        if stopping.press(survey):
+            return True
+        if stopping.leaves_a_library_at_work(survey):
+            self._link.send([["spent"]])
+        return False
 
     def _end(self, call: Call, ending: calls.Ending) -> None:
         call.over = True

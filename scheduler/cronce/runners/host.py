@@ -1,5 +1,7 @@
 """Inside a worker of either kind: making the process fit to host the jobs' code."""
 
+import contextvars
+import decimal
 import importlib
 import inspect
 import logging
@@ -28,6 +30,7 @@ class Host:
         self._setup = setup
         self._found: dict[str, calls.Function] = {}
         self._runner: asyncio.Runner | None = None
+        self._lasting_variables: dict[contextvars.ContextVar[Any], object] = {}
         _MACHINERY._find_and_load = self._load_for_good
 
     def find(self, target: str) -> calls.Function:
@@ -40,11 +43,19 @@ class Host:
                 self._found[target] = calls.find(target)
         return self._found[target]
 
+    def prepare_context(self) -> None:
+        """Each call has a context of its own, which lacks what imports have set in those of earlier calls."""
+        for variable, value in tuple(self._lasting_variables.items()):
+            variable.set(value)
+        decimal.setcontext(decimal.getcontext().copy())
+
     def complete(self, work: Awaitable[Any]) -> Any:
         """On the process's one event loop, to which pooled connections belong."""
         import asyncio
 
-        self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        if self._runner is None:
+            self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+            self._runner.get_loop().set_task_factory(started.task_factory)
         return self._runner.get_loop().run_until_complete(work)
 
     def close_loop(self) -> None:
@@ -74,12 +85,19 @@ class Host:
         token = started.CALL.set(None)
         _MACHINERY._find_and_load = _load_module  # The imports within need no watching of their own.
         try:
-            with self.ambient.lasting():
+            with self.ambient.lasting(), self._noting_variables():
                 yield
         finally:
             _MACHINERY._find_and_load = self._load_for_good
             started.CALL.reset(token)
-            self.sources.note_imports()
+
+    @contextmanager
+    def _noting_variables(self) -> Iterator[None]:
+        before = contextvars.copy_context()
+        yield
+        for variable, value in contextvars.copy_context().items():
+            if variable not in before or before[variable] is not value:
+                self._lasting_variables[variable] = value
 
 
 def _show_logs() -> None:

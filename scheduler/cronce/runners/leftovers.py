@@ -1,4 +1,4 @@
-"""Inside a shared worker: ending what a stopped call leaves behind, without harm to the calls beside it."""
+"""Inside a worker: ending what a stopped call leaves behind, without harm to the calls beside it."""
 
 import asyncio
 import os
@@ -7,20 +7,39 @@ import sys
 import threading
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 from contextvars import Context
+from multiprocessing.process import BaseProcess
 from typing import Any
 
-from cronce.runners import census
-from cronce.runners.started import CALL, Call, call_of, current_call
+from cronce.runners import census, sources, started
+from cronce.runners.started import CALL, Call, call_of, current_call, is_a_library_s
+
+# Linux dates processes in hundredths of a second.
+_TICK = 0.01
 
 
-def task_factory(loop: asyncio.AbstractEventLoop, work: Any, /, **options: Any) -> Any:
-    task = asyncio.Task(work, loop=loop, **options)
-    if call := current_call():
-        call.tasks.add(task)
-    return task
+def keep_track_of_multiprocessing() -> None:
+    """Only a shared worker needs to, and the import is slow."""
+    start, submit = BaseProcess.start, ProcessPoolExecutor.submit
+
+    def start_process(process: BaseProcess) -> None:
+        start(process)
+        started.note_process(process)
+
+    def submit_work(pool: ProcessPoolExecutor, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        with started.for_a_pool():
+            future = submit(pool, *arguments, **keywords)
+        if call := current_call():
+            call.work_elsewhere.add(future)
+            future.add_done_callback(call.work_elsewhere.discard)
+        return future
+
+    BaseProcess.start = start_process  # type: ignore[method-assign, assignment]
+    ProcessPoolExecutor.submit = submit_work  # type: ignore[method-assign, assignment]
 
 
 class Survey:
@@ -28,18 +47,28 @@ class Survey:
 
     def __init__(self, under_way: Sequence[Call]) -> None:
         # Threads before processes, or one could start a process and end between the two looks.
-        self.busy = {context.get(CALL) for context in (*_contexts_of_timers(), *_contexts_in_threads())}
-        self.busy |= {*map(call_of, threading.enumerate()), *(call for call in under_way if call.work)}
-        owners = {pid: call for call in under_way for pid in tuple(call.processes)}
+        threads = threading.enumerate()
+        self.busy = {context.get(CALL) for context in _contexts_in_threads()}
+        self.busy |= {call_of(thread) for thread in threads if not is_a_library_s(thread)}
+        self.busy |= {call for call in under_way if call.work or call.work_elsewhere}
+        self.with_threads = set(map(call_of, threads))
+        self.timers = _own_timers()
+        self.processes: dict[Call, list[int]] = defaultdict(list)
+        self.untraced_born = float("-inf")
+        """The latest birth of a process that could be any call's, such as an orphan."""
+        self._trace_processes({pid: call for call in under_way for pid in tuple(call.processes)})
+
+    def _trace_processes(self, owners: dict[int, Call]) -> None:
         statuses = {member.pid: census.status(member.pid) for member in census.members({os.getsid(0)})}
-        parents = {pid: it.parent for pid, it in statuses.items() if it and it.alive and pid != os.getpid()}
-        self.processes: dict[Call | None, list[int]] = {}
-        """Under None, those that could be any call's, such as orphans and a process pool's."""
-        for pid in parents:
+        living = {pid: it for pid, it in statuses.items() if it and it.alive and pid != os.getpid()}
+        for pid in living:
             ancestor = pid
-            while ancestor not in owners and ancestor in parents:
-                ancestor = parents[ancestor]
-            self.processes.setdefault(owners.get(ancestor), []).append(pid)
+            while ancestor not in owners and living[ancestor].parent in living:
+                ancestor = living[ancestor].parent
+            if ancestor in owners:
+                self.processes[owners[ancestor]].append(pid)
+            elif ancestor not in started.PROCESSES:
+                self.untraced_born = max(self.untraced_born, living[ancestor].born)
 
 
 class Stopping:
@@ -48,16 +77,21 @@ class Stopping:
         self._asked: set[object] = set()
 
     def press(self, survey: Survey) -> bool:
-        """Ask what is left to end. True if anything is. Threads and timers can only be waited for."""
+        """Ask what is left to end. True if anything is. Threads can only be waited for."""
         call = self._call
-        tasks = [task for task in call.tasks if not task.done()]
+        tasks = call.own_tasks()
         for task in tasks:
             if self._is_news(task):
                 task.cancel()
+        if not tasks:  # Whose clean-up may wait for a timer.
+            for timer in survey.timers[call]:
+                timer.cancel()
         for future, work in call.work.copy().items():
             if not future.cancel():
                 work.interrupt(asyncio.CancelledError)
-        processes = survey.processes.get(call, [])
+        for future in call.work_elsewhere.copy():
+            future.cancel()
+        processes = survey.processes[call]
         call.processes.update(processes)  # They stay the call's when their parent dies.
         for pid in processes:
             with suppress(OSError):
@@ -65,7 +99,11 @@ class Stopping:
                     os.kill(pid, signal.SIGKILL)
                 elif self._is_news(pid):
                     os.kill(pid, signal.SIGTERM)
-        return bool(tasks or processes or None in survey.processes or call in survey.busy)
+        return bool(tasks or processes or call in survey.busy or survey.untraced_born >= call.began - _TICK)
+
+    def leaves_a_library_at_work(self, survey: Survey) -> bool:
+        """Other calls may need that, as they do a pool's monitor, so it is left to end with the worker."""
+        return self._call in survey.with_threads or any(not task.done() for task in self._call.tasks)
 
     def _is_news(self, thing: object) -> bool:
         """Asking twice would cut its clean-up short."""
@@ -74,10 +112,14 @@ class Stopping:
         return not known
 
 
-def _contexts_of_timers() -> list[Context]:
-    loop: Any = asyncio.get_running_loop()
-    due: list[Any] = [handle for handle in tuple(loop._ready) if isinstance(handle, asyncio.TimerHandle)]
-    return [timer._context for timer in (*loop._scheduled, *due) if not timer.cancelled()]
+def _own_timers() -> dict[Call | None, list[asyncio.TimerHandle]]:
+    """Those that would call the jobs' code. A loop such as uvloop's shows none."""
+    loop, found = asyncio.get_running_loop(), defaultdict(list)
+    for timer in (*getattr(loop, "_scheduled", ()), *getattr(loop, "_ready", ())):
+        callback = getattr(timer._callback, "func", timer._callback)
+        if sources.is_own(getattr(callback, "__code__", None)):
+            found[timer._context.get(CALL)].append(timer)
+    return found
 
 
 def _contexts_in_threads() -> list[Context]:

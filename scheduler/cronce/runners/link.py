@@ -48,6 +48,7 @@ class SupervisorLink:
         """The latest of each message that a new supervisor must hear too."""
         self._backstop: asyncio.TimerHandle | None = None
         self._closing = False
+        self._folder = ""
         self._spawn()
 
     def start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> list[asyncio.Future[Outcome]]:
@@ -80,6 +81,7 @@ class SupervisorLink:
         """From now on, run jobs in this folder, and calls in new workers."""
         warm = (recipe for recipe in recipes if "call" in recipe and "fresh" not in recipe)
         distinct = {(recipe["pool"], recipe["call"]): recipe for recipe in warm}
+        self._folder = folder
         self._tell("warm", folder, list(distinct.values()))
 
     async def close(self) -> None:
@@ -104,6 +106,8 @@ class SupervisorLink:
             self._process = subprocess.Popen(
                 python_module("cronce.runners.supervisor", theirs.fileno()),
                 env=os.environ | {LAUNCH_VARIABLE: self._strays.mark},
+                # Our own may be a release that has been deleted, where Python can fail to start.
+                cwd=self._folder if os.access(self._folder, os.X_OK) else None,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

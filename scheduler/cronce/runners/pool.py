@@ -144,10 +144,12 @@ class Pool:
         target = run.recipe["call"]
         suspect = target if target in self._suspects else None
         worker = self._shared_worker(suspect)
-        used = _is_retry(run) and worker.ready and worker.first_run
-        if used and self._room_to_leave() and self._renewals[target].take(time.monotonic()):
-            worker.retire()
-            return self._shared_worker(suspect)
+        if _is_retry(run) and worker.ready and worker.first_run and self._room_to_leave():
+            renewals = self._renewals[target]
+            # One that is busy would cost many calls their pooled connections.
+            if (renewals.take if worker.runs else renewals.for_retry)(time.monotonic()):
+                worker.retire()
+                return self._shared_worker(suspect)
         return worker
 
     def _room_to_leave(self) -> bool:

@@ -145,6 +145,10 @@ class SharedWorker(Worker):
         self._give_up()
         self.retire()
 
+    def _on_spent(self) -> None:
+        """A stopped call, whose end comes next, leaves something that can only end with the worker."""
+        self.retired = True
+
     def _on_lingering(self, run_id: str, ending: list[Any]) -> None:
         self._endings[run_id] = ending
         if not (run := self.runs[run_id]).verdict:

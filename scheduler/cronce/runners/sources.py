@@ -1,14 +1,16 @@
-"""Which of the jobs' source files a worker has read, so that the node can tell when one is edited."""
+"""Which source files are the jobs' own, and how they looked when a worker read them."""
 
-import inspect
 import os
-import sys
+from importlib.machinery import SourceFileLoader
+from types import FrameType
+from typing import Any
 
 Stamps = dict[str, str]
 """By path, a value that changes when the file does."""
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_INSTALLED = ("/site-packages/", "/dist-packages/")
+_CRONCE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_own_files: set[str] = set()
 
 
 def stamp(path: str) -> str:
@@ -19,25 +21,45 @@ def stamp(path: str) -> str:
     return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
 
 
+def is_own(code: Any) -> bool:
+    return getattr(code, "co_filename", None) in _own_files
+
+
+def on_own_behalf(frame: FrameType | None) -> bool:
+    """Whether the jobs' code has asked for what happens in this frame, and not a library for its own ends."""
+    while frame and not is_own(frame.f_code) and _is_go_between(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame is not None and is_own(frame.f_code)
+
+
+def _is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path
+
+
+def _is_go_between(path: str) -> bool:
+    return path.startswith(_CRONCE) or (path.startswith(_STANDARD_LIBRARY) and not _is_installed(path))
+
+
 class Sources:
     """Libraries are left out: they are many, and half of an upgrade is worse than none."""
 
     def __init__(self) -> None:
-        self._seen = set(sys.modules)
         self._own_packages: set[str] = set()
         self._untold: Stamps = {}
+        path_stats = SourceFileLoader.path_stats
+
+        def note(loader: SourceFileLoader, path: str) -> Any:
+            # Asked just before the file is read, so an edit during a slow import is noticed too.
+            if path not in _own_files and self._is_the_job_s(loader.name.partition(".")[0], path):
+                _own_files.add(path)
+                self._untold[path] = stamp(path)
+            return path_stats(loader, path)
+
+        SourceFileLoader.path_stats = note  # type: ignore[method-assign, assignment]
 
     def include(self, target: str) -> None:
         """A job's own package counts wherever it is installed."""
         self._own_packages.add(target.partition(":")[0].partition(".")[0])
-
-    def note_imports(self) -> None:
-        for name in set(sys.modules) - self._seen:
-            self._seen.add(name)
-            # Plain `getattr` would load a lazy module.
-            path = inspect.getattr_static(sys.modules.get(name), "__file__", None)
-            if isinstance(path, str) and self._is_the_job_s(name.partition(".")[0], path):
-                self._untold[path] = stamp(path)
 
     def news(self) -> list[list[object]]:
         """Messages for the supervisor."""
@@ -45,8 +67,6 @@ class Sources:
         return [["imported", untold]] if untold else []
 
     def _is_the_job_s(self, package: str, path: str) -> bool:
-        if package == "cronce" or not os.path.isabs(path):
+        if _is_go_between(path) or not os.path.isabs(path):
             return False
-        if any(folder in path for folder in _INSTALLED):
-            return package in self._own_packages
-        return not path.startswith(_STANDARD_LIBRARY)
+        return package in self._own_packages or not _is_installed(path)

@@ -1,16 +1,21 @@
-"""Inside a worker: which call has started each thread, process and piece of work in a thread pool.
+"""Inside a worker: which call has started each task, thread, process and piece of work in a thread pool.
 
-Python keeps no such record, so the three ways to start them are wrapped.
+Python keeps no such record, so the ways to start them are wrapped.
 """
 
 import subprocess
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
+
+from cronce.runners import sources
+from cronce.runners.system import since_boot
 
 if TYPE_CHECKING:
     import asyncio
@@ -22,11 +27,16 @@ class Call:
     stopped = over = used_a_pool = False
 
     def __init__(self, run_id: str) -> None:
-        self.run_id = run_id
+        self.run_id, self.began = run_id, since_boot()
 
     @cached_property
     def work(self) -> dict[Future[Any], "Work"]:
         return {}
+
+    @cached_property
+    def work_elsewhere(self) -> set[Future[Any]]:
+        """In process pools."""
+        return set()
 
     @cached_property
     def tasks(self) -> "WeakSet[asyncio.Task[Any]]":
@@ -36,10 +46,21 @@ class Call:
     def processes(self) -> set[int]:
         return set()
 
+    def own_tasks(self) -> "list[asyncio.Task[Any]]":
+        return [task for task in self.tasks if not task.done() and not is_a_library_s(task)]
+
 
 CALL: ContextVar[Call | None] = ContextVar("call", default=None)
+PROCESSES: WeakValueDictionary[int, object] = WeakValueDictionary()
+"""Those whose start was seen, by their ids."""
 _call_of_thread: WeakKeyDictionary[threading.Thread, Call] = WeakKeyDictionary()
+_of_libraries: WeakSet[object] = WeakSet()
 _submitting = threading.local()
+
+
+def is_a_library_s(task_or_thread: object) -> bool:
+    """A library has started it for its own ends, such as keeping a connection, which other calls share."""
+    return task_or_thread in _of_libraries
 
 
 def call_of(thread: threading.Thread) -> Call | None:
@@ -86,23 +107,53 @@ def _raise_in(thread: int, error: type[BaseException] | None) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
 
 
+@contextmanager
+def for_a_pool() -> Iterator[None]:
+    """A thread or a process that starts within is the pool's, and outlives the work."""
+    _submitting.now = True
+    try:
+        yield
+    finally:
+        _submitting.now = False
+
+
+def _starter() -> Call | None:
+    return None if getattr(_submitting, "now", False) else current_call()
+
+
+def note_process(process: Any) -> None:
+    PROCESSES[process.pid] = process
+    if call := _starter():
+        call.processes.add(process.pid)
+
+
+def task_factory(loop: "asyncio.AbstractEventLoop", work: Any, /, **options: Any) -> Any:
+    from asyncio import Task
+
+    task = Task(work, loop=loop, **options)
+    if call := current_call():
+        call.tasks.add(task)
+        if not (sources.is_own(getattr(work, "cr_code", None)) or sources.on_own_behalf(sys._getframe())):
+            _of_libraries.add(task)
+    return task
+
+
 def keep_track() -> None:
     start, submit, spawn = threading.Thread.start, ThreadPoolExecutor.submit, subprocess.Popen.__init__
 
     def start_thread(thread: threading.Thread) -> None:
-        if not getattr(_submitting, "now", False) and (call := current_call()):
+        if call := _starter():
             _call_of_thread[thread] = call
+            if thread.daemon and not sources.on_own_behalf(sys._getframe()):
+                _of_libraries.add(thread)
         start(thread)
 
     def submit_work(pool: ThreadPoolExecutor, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not (call := current_call()):
             return submit(pool, function, *arguments, **keywords)
         work = Work(call, function)
-        _submitting.now = True  # A thread that starts now is the pool's, and outlives the work.
-        try:
+        with for_a_pool():
             future = submit(pool, work, *arguments, **keywords)
-        finally:
-            _submitting.now = False
         call.used_a_pool = True
         call.work[future] = work
         future.add_done_callback(call.work.pop)
@@ -111,8 +162,7 @@ def keep_track() -> None:
     @wraps(spawn)
     def spawn_process(process: "subprocess.Popen[Any]", *arguments: Any, **keywords: Any) -> None:
         spawn(process, *arguments, **keywords)
-        if call := current_call():
-            call.processes.add(process.pid)
+        note_process(process)
 
     threading.Thread.start = start_thread  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_work  # type: ignore[method-assign, assignment]

@@ -69,6 +69,7 @@ class _Worker:
 
         def invoke(function: calls.Function) -> str | None:
             CALL.set(call)
+            self._host.prepare_context()
             if inspect.isawaitable(value := function.invoke(arguments, facts)):
                 value = self._complete(call, value)
             return function.result(value, capture)
@@ -81,6 +82,8 @@ class _Worker:
             result = contextvars.copy_context().run(invoke, function)
         except BaseException as error:
             failure, code = calls.ending(error)
+            if failure and not call.stopped:
+                self._host.ambient.explain_missing_variables()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._return_from_job()
         reusable = _threads_end_soon(call) and self._host.ambient.put_back()
@@ -94,6 +97,8 @@ class _Worker:
         finally:
             if call.stopped:
                 self._host.close_loop()
+            elif tasks := call.own_tasks():  # They would wake up in the run of another job.
+                self._host.complete(_cancel(tasks))
 
     def _return_from_job(self) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -101,6 +106,14 @@ class _Worker:
                 stream.flush()
         if os.getpid() != self._pid:
             os._exit(0)  # The job forked, and its child came back here.
+
+
+async def _cancel(tasks: list[Any]) -> None:
+    import asyncio
+
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
 
 
 def _threads_end_soon(call: Call) -> bool:

@@ -9,8 +9,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import anyio.to_thread
+import pooling
 
 POOL = ThreadPoolExecutor()
+PROCESS_POOL = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
 SHELL_LOOP = "while :; do echo >> {}; sleep 0.02; done"
 
 
@@ -83,8 +85,18 @@ async def orphan(ctx):
 
 
 async def process_pool(ctx):
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-    await asyncio.get_running_loop().run_in_executor(pool, beat_on, ctx.job)
+    work = (time.time,) if ctx.payload == "warm up" else (beat_on, ctx.job)
+    await asyncio.get_running_loop().run_in_executor(PROCESS_POOL, *work)
+
+
+async def process(ctx):
+    multiprocessing.get_context("fork").Process(target=beat_on, args=[ctx.job]).start()
+    await asyncio.sleep(600)
+
+
+async def uses_a_library(ctx):
+    pooling.connect(lambda: beat("pool"))
+    await beat_on_async(ctx.job)
 
 
 def own_group(ctx):
@@ -120,6 +132,18 @@ async def fails_before_its_task(ctx):
 
 async def asleep_in_a_thread():
     await asyncio.to_thread(time.sleep, 6)
+
+
+def decorated_leaves_a_task(ctx):
+    async def leave():
+        task = asyncio.create_task(beat_on_async(ctx.job))
+        await asyncio.wait([task], timeout=0.05)
+
+    return leave()
+
+
+def decorated_nap():
+    return asyncio.sleep(0.2)
 
 
 async def neighbour():

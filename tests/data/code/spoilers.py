@@ -106,6 +106,17 @@ def import_late(ctx):
     import settings  # noqa: F401
 
 
+@functools.cache
+def load_settings():
+    os.environ["API_KEY"] = "hunter2"
+
+
+@twin
+def set_up_once(ctx):
+    load_settings()
+    assert "API_KEY" in os.environ
+
+
 @twin
 def query(ctx):
     if used:
@@ -144,6 +155,12 @@ async def switch_and_stay():
     while not os.path.exists("gate"):
         await asyncio.sleep(0.02)
     assert os.environ["TARGET"] == "sandbox"
+
+
+async def hurry_and_stay():
+    socket.setdefaulttimeout(0.01)
+    print("hurried")
+    await asyncio.sleep(600)
 
 
 def traced(function):
