@@ -3,15 +3,15 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from cronce.errors import UsageError
 from cronce.payloads import MAX_LIST_SIZE, MAX_MESSAGES, encode
-from cronce.reading import MIB, Limits, LongLine, TooLarge, Undecodable, read_text
+from cronce.reading import MIB, Limits, LongLine, Source, TooLarge, Undecodable, read_text
 from cronce.text import counted
 
 # With escapes and spaces, a line may be many times as long as the payload that it holds.
-_LIMITS = Limits(size=MAX_LIST_SIZE, lines=MAX_MESSAGES, line_length=4_000_000)
+_LIMITS = Limits(size=MAX_LIST_SIZE, lines=MAX_MESSAGES, line_size=4 * MIB)
 _MOST_SHOWN = 20
 _MOST_MISTAKES = 1000
 _LARGEST_DOCUMENT = 16 * MIB
@@ -35,9 +35,7 @@ def parse_json(text: str, where: str) -> Any:
     )
 
 
-def parse_lines(
-    source: bytes | IO[bytes], name: str, limit: int, most: int = MAX_MESSAGES
-) -> list[tuple[int, Any]]:
+def parse_lines(source: Source, name: str, limit: int, most: int = MAX_MESSAGES) -> list[tuple[int, Any]]:
     """Pairs of line number and value, or an error that names the bad lines.
 
     There may be `most` values, of `limit` bytes each.

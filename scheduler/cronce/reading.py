@@ -1,19 +1,20 @@
-"""From the bytes of a file or a pipe to text, within limits. Every reader of people's input starts here."""
+"""From a file or a pipe to text, within limits. Every reader of people's input starts here."""
 
-import codecs
 import io
 import json
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 MIB = 2**20
-_CHUNK = 64 * 1024
+
+Source = bytes | io.BufferedIOBase
 
 
 class Limits(NamedTuple):
+    """They are held against the bytes as those arrive, so that input which never ends is refused early."""
+
     size: int
     lines: int | None = None
-    line_length: int | None = None
-    """In characters, and longer than a chunk."""
+    line_size: int | None = None
 
 
 class TooLarge(ValueError):
@@ -25,55 +26,33 @@ class LongLine(TooLarge):
 
 
 class Undecodable(ValueError):
-    def __init__(self, line: int, byte: int, encoding: str) -> None:
-        super().__init__(f"the byte {byte:#x} is not {encoding}")
-        self.line, self.encoding = line, encoding
+    def __init__(self, error: UnicodeDecodeError) -> None:
+        self.encoding = error.encoding.upper()
+        self.line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        super().__init__(f"the byte {error.object[error.start]:#x} is not {self.encoding}")
 
 
-def read_text(source: bytes | IO[bytes], limits: Limits, errors: str = "strict") -> str:
-    """UTF-8, or what a byte order mark says. Reading stops at the first limit or bad byte."""
-    stream = io.BytesIO(source) if isinstance(source, bytes) else source
-    chunk = stream.read(_CHUNK)
-    # Three bytes hold the mark. Given more, it would also take a stray NUL for a sign of UTF-16.
-    encoding = json.detect_encoding(chunk[:3])
-    decoder, lines = codecs.getincrementaldecoder(encoding)(errors), _Lines(limits)
-    # Bytes are kept until the end, since text can take four times their memory.
-    data = bytearray()
+def read_text(source: Source, limits: Limits, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 with a byte order mark."""
+    data = _read_bytes(io.BytesIO(source) if isinstance(source, bytes) else source, limits)
     try:
-        while True:
-            data += chunk
-            if len(data) > limits.size:
-                raise TooLarge(f"is over {limits.size // MIB} MiB")
-            lines.add(decoder.decode(chunk))
-            if len(chunk) < _CHUNK:
-                break
-            chunk = stream.read(_CHUNK)
-        lines.add(decoder.decode(b"", final=True))
-        return data.decode(encoding, errors)
+        # Three bytes hold the mark. Given more, it would also take a stray NUL for a sign of UTF-16.
+        return data.decode(json.detect_encoding(data[:3]), errors)
     except UnicodeDecodeError as error:
-        lines.add(error.object[: error.start].decode(error.encoding, "replace"))
-        raise Undecodable(lines.ended + 1, error.object[error.start], error.encoding.upper()) from None
+        raise Undecodable(error) from None
 
 
-class _Lines:
-    """Counts and measures lines, whichever way they end."""
-
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._after_return = False
-        self._unended = 0
-        self.ended = 0
-
-    def add(self, text: str) -> None:
-        if self._after_return:
-            text = text.removeprefix("\n")
-        self._after_return = text.endswith("\r")
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        _, most, longest = self._limits
-        if longest and self._unended + len(text.partition("\n")[0]) > longest:
-            raise LongLine(f"has over {longest:,} characters in line {self.ended + 1}")
-        self.ended += text.count("\n")
-        self._unended = len(text.rpartition("\n")[2]) + (0 if "\n" in text else self._unended)
-        if most and self.ended + bool(self._unended) > most:
-            raise TooLarge(f"has over {most:,} lines")
+def _read_bytes(stream: io.BufferedIOBase, limits: Limits) -> bytearray:
+    data, feeds, returns, unended = bytearray(), 0, 0, 0
+    while chunk := stream.read1(MIB):
+        data += chunk
+        feeds, returns = feeds + chunk.count(b"\n"), returns + chunk.count(b"\r")
+        last_end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        unended = len(chunk) - last_end - 1 + (unended if last_end < 0 else 0)
+        if len(data) > limits.size:
+            raise TooLarge(f"is over {limits.size // MIB} MiB")
+        if limits.lines and max(feeds, returns) > limits.lines:
+            raise TooLarge(f"has over {limits.lines:,} lines")
+        if limits.line_size and unended > limits.line_size:
+            raise LongLine(f"has over {limits.line_size // MIB} MiB in line {max(feeds, returns) + 1}")
+    return data

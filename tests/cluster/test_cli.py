@@ -180,7 +180,8 @@ def test_nodes_and_next_need_only_mongodb(cluster):
     assert (first["name"], first["tags"], first["state"], second["name"]) == ("a", ["first"], "active", "b")
     assert abs(first["clock_offset"]) < 5
     assert not first["config_drift"]
-    assert cluster.cli("nodes").stdout.splitlines()[1].split()[:2] == ["a", "active"]
+    name, state, *_, version = cluster.cli("nodes").stdout.splitlines()[1].split()
+    assert (name, state, version) == ("a", "active", first["version"])
     assert cluster.json("next", "yearly", "--after", "2030-06-01", "-n", "1") == ["2031-01-01T00:00:00Z"]
 
 

@@ -1,14 +1,18 @@
 """Every reader refuses input that never ends, in bounded memory."""
 
 import itertools
+import os
 import shlex
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from cronce import Client
+from cronce.cli.options import opened
 from cronce.errors import UsageError
+from cronce.reading import Limits, read_text
 from tests.support.cluster import CRONCE, plain_environment
 
 JOBS = """
@@ -26,7 +30,7 @@ CAPS = "ulimit -f 4000000" + ("; ulimit -v 1000000" if sys.platform == "linux" e
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [
-        ("cronce enqueue job --file /dev/zero", 2, "/dev/zero has over 4,000,000 characters in line 1"),
+        ("cronce enqueue job --file /dev/zero", 2, "/dev/zero has over 4 MiB in line 1"),
         ("yes 1 | cronce enqueue job --each -", 2, "parts of up to 1,000,000 values"),
         ("yes '' | cronce enqueue job --file -", 2, "standard input has over 5,000,000 lines"),
         (f"yes '\"😀{'x' * 5000}\"' | cronce enqueue job --file -", 2, "standard input is over 256 MiB"),
@@ -59,3 +63,19 @@ def test_the_client_stops_reading_an_iterator_past_the_limit(method, most):
     with Client("mongodb://127.0.0.1:1") as client, pytest.raises(UsageError, match=f"limit of {most:,}"):
         getattr(client, method)("job", values)
     assert len(list(values)) == 9
+
+
+def test_a_pause_in_a_pipe_that_does_not_block_is_not_its_end():
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.write(writer, b"1\n")
+    threading.Timer(0.2, lambda: (os.write(writer, b"2\n"), os.close(writer))).start()
+    standard_input = os.dup(0)
+    os.dup2(reader, 0)
+    try:
+        with opened("-") as stream:
+            assert read_text(stream, Limits(100)) == "1\n2\n"
+    finally:
+        os.dup2(standard_input, 0)
+        os.close(standard_input)
+        os.close(reader)

@@ -27,6 +27,7 @@ def name_of(command):
         ("timeout 30 nice -n 10 curl --url https://example.com/sitemap.xml", "sitemap"),
         ("bash -o pipefail -ec 'pg_dump shop | gzip'", "pg-dump"),
         ("bash /opt/tidy.sh -c conf", "tidy"),
+        ("date >> log; echo start >> log && /opt/tidy.sh", "tidy"),
         ("su - app -c '/srv/tidy.sh'", "tidy"),
         ("runuser -u app -- tidy", "tidy"),
         ("ssh -i id app@host 'cd /srv && ./tidy.sh'", "tidy"),

@@ -22,22 +22,21 @@ def saved(text, encoding):
 
 @pytest.mark.parametrize("encoding", MARKS)
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_lines_are_counted_as_text_wherever_a_chunk_ends(encoding, end):
-    # In UTF-16, one byte of the first letter is that of a line feed.
-    text = f"上😀xx{end}" * 70_000
-    assert read_text(saved(text, encoding), Limits(2 * MIB, 70_000)) == text
-    with pytest.raises(TooLarge, match="has over 70,000 lines"):
-        read_text(saved(text + "x", encoding), Limits(2 * MIB, 70_000))
+def test_lines_are_counted_however_they_end(encoding, end):
+    text = f"é😀xx{end}" * 200_000
+    assert read_text(saved(text, encoding), Limits(4 * MIB, 200_000)) == text
+    with pytest.raises(TooLarge, match="has over 200,000 lines"):
+        read_text(saved(text + end, encoding), Limits(4 * MIB, 200_000))
 
 
 def test_limits_admit_their_bounds():
-    limits = Limits(MIB, line_length=200_000)
-    assert len(read_text(b"\n" * MIB, limits)) == MIB
+    assert len(read_text(b"\n" * MIB, Limits(MIB))) == MIB
     with pytest.raises(TooLarge, match="is over 1 MiB"):
-        read_text(b"\n" * (MIB + 1), limits)
-    assert read_text(b"a\n" + b"x" * 200_000 + b"\r\nb", limits).endswith("b")
-    with pytest.raises(TooLarge, match="200,000 characters in line 2"):
-        read_text(b"a\n" + b"x" * 200_001 + b"\r\nb", limits)
+        read_text(b"\n" * (MIB + 1), Limits(MIB))
+    limits = Limits(4 * MIB, line_size=MIB)
+    assert read_text(b"a\n" + b"x" * MIB, limits).startswith("a")
+    with pytest.raises(TooLarge, match="1 MiB in line 2"):
+        read_text(b"a\n" + b"x" * (MIB + 1), limits)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,9 @@ import re
 import pytest
 from apprise.plugins import N_MGR
 
+from cronce.config.alert_urls import check_urls, split_urls
 from cronce.node.incidents import incident_key, with_key
-from cronce.node.receivers import mark_for, split_urls, still_owed
+from cronce.node.receivers import mark_for, still_owed
 
 A, B = "json://a/x", "json://b/y"
 
@@ -15,10 +16,23 @@ A, B = "json://a/x", "json://b/y"
         *(f"{A}{between}{B}" for between in (",", ", ", " ", ";", "\t", "\n", "\r\n", ",\n", "\n\n  ")),
         f" {A}, {B},\n",
         f"{A}\n# json://retired\nthe pager:\n{B}",
+        f"{A}  # was json://retired\n# see https://wiki.example.com\n{B} #json://retired",
     ],
 )
 def test_urls_in_one_string_are_told_apart(text):
-    assert split_urls(text) == [A, B]
+    assert split_urls(check_urls(text)) == [A, B]
+
+
+def test_an_empty_variable_leaves_no_comma_in_the_url_before_it():
+    assert split_urls(f"{A},") == [A]
+
+
+@pytest.mark.parametrize(
+    "text", [f'["{A}", "{B}"]', f"[{A}, {B}]", f'"{A}"', f"{A}|{B}", f"# {A}", f"{A}, nonesuch://b", ""]
+)
+def test_what_would_be_misdelivered_is_refused(text):
+    with pytest.raises(ValueError, match="is not a"):
+        check_urls(text)
 
 
 @pytest.mark.parametrize(
@@ -26,11 +40,13 @@ def test_urls_in_one_string_are_told_apart(text):
     [
         "mailto://mail?from=Night Shift <a@example.com>&to=b@example.com, c@example.com",
         "ntfy://host/topic?tags=a,b&click=https://example.com/a,b",
+        "slack://T1/B2/token/#ops #alerts",
+        "json://relay/https://example.com/hook",
         "json://user:pass,word@host/?+key=ends,",
     ],
 )
 def test_one_url_stays_whole(url):
-    assert split_urls(url) == [url]
+    assert split_urls(check_urls(url)) == [url]
 
 
 def test_an_entrys_position_is_marked_only_with_the_last_of_its_urls():

@@ -188,9 +188,10 @@ def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpti
     if not found:
         return say("No node is alive.")
     print_table(
-        ("NODE", "STATE", "RUNNING", "JOBS", "TAGS", "CLOCK", "CONFIG", "HOST", "PID"),
+        ("NODE", "STATE", "RUNNING", "JOBS", "TAGS", "CLOCK", "CONFIG", "HOST", "PID", "VERSION"),
         map(_node_row, found),
-        spare=("PID", "HOST", "JOBS"),
+        # During an upgrade, the versions are what one has come to see.
+        spare=("PID", *["VERSION"] * (len({node["version"] for node in found}) == 1), "HOST", "JOBS"),
     )
     for node in found:
         if node["config_error"]:
@@ -213,6 +214,7 @@ def _node_row(node: Row) -> Sequence[Cell]:
         clock,
         config,
         *where,
+        node["version"],
     )
 
 

@@ -59,10 +59,11 @@ def start(
         ),
     ] = None,
     log_format: Annotated[
-        LogFormat, typer.Option(envvar="CRONCE_LOG_FORMAT", help="The form of log lines.")
+        LogFormat,
+        typer.Option(envvar="CRONCE_LOG_FORMAT", case_sensitive=False, help="The form of log lines."),
     ] = LogFormat.text,
     log_level: Annotated[
-        LogLevel, typer.Option(help="With debug, every run of a burst gets a line.")
+        LogLevel, typer.Option(case_sensitive=False, help="With debug, every run of a burst gets a line.")
     ] = LogLevel.info,
     config: ConfigOption = None,
     uri: UriOption = None,

@@ -1,10 +1,12 @@
 """Options that commands share, and reading the values that people type."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -73,10 +75,11 @@ def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
 
 
 @contextmanager
-def opened(name: str) -> Iterator[IO[bytes]]:
+def opened(name: str) -> Iterator[BufferedReader]:
     """`-` is standard input."""
     try:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+            os.set_blocking(file.fileno(), True)  # Or a pause in a pipe would look like its end.
             yield file
     except OSError as error:
         raise UsageError(

@@ -3,12 +3,12 @@
 import json
 import math
 import re
-from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator
 
+from cronce.config.alert_urls import check_urls
 from cronce.config.tree import Bare, is_null
 from cronce.schedule.skips import HOLIDAYS, parse_skip
 from cronce.schedule.zones import load_zone, zone_name
@@ -118,15 +118,6 @@ def _http_url(url: str) -> str:
     return url
 
 
-@lru_cache(maxsize=1024)
-def _alert_url(url: str) -> str:
-    import apprise
-
-    if not apprise.Apprise().add(url):
-        raise ValueError("is not an Apprise URL; write one such as json://host/path or mailto://...")
-    return url
-
-
 Listed = BeforeValidator(_listed)
 AnyCase = BeforeValidator(_lower)
 NoNul = AfterValidator(_argument)
@@ -142,4 +133,4 @@ Environment = Annotated[dict[str, Argument], BeforeValidator(_environment)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Skip = Annotated[str, BeforeValidator(_skip)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
-AlertUrl = Annotated[str, AfterValidator(_alert_url)]
+AlertUrl = Annotated[str, AfterValidator(check_urls)]

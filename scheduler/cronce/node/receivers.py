@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from cronce.config.alert_urls import split_urls
+
 
 class Receiver(NamedTuple):
     entry: int
@@ -12,20 +14,6 @@ class Receiver(NamedTuple):
     @property
     def mark(self) -> str:
         return f"{self.entry}.{self.part}"
-
-
-def split_urls(entry: str) -> list[str]:
-    """As Apprise splits them: at a comma, a semicolon or a space that another URL follows."""
-    from apprise.utils.parse import parse_urls
-
-    # Line by line, because Apprise drops a URL whose next line is not one.
-    lines = [line for line in entry.split("\n") if not line.lstrip().startswith("#")]
-    urls: list[str] = []
-    for line in lines:
-        urls += parse_urls(line, store_unparseable=False)  # type: ignore[no-untyped-call]
-    if len(urls) > 1:
-        return [url.rstrip(",; \t") for url in urls]
-    return urls or [entry]
 
 
 def still_owed(entries: Sequence[str], delivered: Collection[int | str]) -> set[Receiver]:

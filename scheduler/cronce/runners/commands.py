@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 from contextlib import ExitStack
-from typing import IO
+from io import BufferedRandom
 
 from cronce.config.variables import fill, unset_message
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
@@ -66,7 +66,7 @@ def _refuse_unset(name: str) -> None:
     raise LaunchError(unset_message(name))
 
 
-def _watch_size(run: Run, file: IO[bytes]) -> None:
+def _watch_size(run: Run, file: BufferedRandom) -> None:
     """A listing that never ends would fill the disk."""
     if file.closed:
         return
@@ -77,7 +77,7 @@ def _watch_size(run: Run, file: IO[bytes]) -> None:
         asyncio.get_running_loop().call_later(0.05, _watch_size, run, file)
 
 
-def _read_back(file: IO[bytes]) -> str:
+def _read_back(file: BufferedRandom) -> str:
     with file:
         file.seek(0)
         try:

@@ -43,7 +43,7 @@ def nth_weekday_meant(days: DayRule) -> str | None:
 
 def _weeks(dates: frozenset[int]) -> list[str]:
     """What follows a weekday's name for each week that the dates span; nothing if they are other dates."""
-    if not dates:
+    if not 0 < len(dates) < 31:
         return []
     touched = sorted({(date + 6) // 7 for date in dates})
     if dates == {date for date in range(1, 32) if (date + 6) // 7 in touched} and min(dates) != 22:

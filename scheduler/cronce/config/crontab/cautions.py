@@ -44,7 +44,10 @@ def about_entry(entry: Entry) -> Iterator[str]:
     cron = parse_cron(entry.schedule)
     yield from cron.warnings
     if entry.schedule[0] != "@" and re.search(r"[LW#?]", NAME_IN_FIELD.sub("", entry.schedule)):
-        yield "cron does not know L, W, # or ?, but here they count; check the times with `cronce next`"
+        yield (
+            "cron does not know L, W, # or ?, so this job may never have run; here they count, "
+            "so check the times with `cronce next`"
+        )
     yield from _rejected_by_debian(entry.schedule)
     yield from (message for pattern, message in _IN_COMMAND.items() if re.search(pattern, entry.command))
     gap = min((later - earlier for earlier, later in pairwise(cron.times)), default=_OFTEN + 1)

@@ -5,7 +5,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import IO
 
 from cronce.config.crontab import cautions
 from cronce.config.crontab.document import Document
@@ -15,7 +14,7 @@ from cronce.config.crontab.secrets import holds_secret
 from cronce.config.problems import InvalidConfig, Place, Problem
 from cronce.config.tree import check_size
 from cronce.errors import UsageError
-from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
+from cronce.reading import MIB, Limits, Source, TooLarge, Undecodable, read_text
 from cronce.schedule.fields import ScheduleError
 from cronce.schedule.zones import load_zone, zone_name
 
@@ -33,7 +32,7 @@ class Imported:
 
 
 def import_crontab(
-    source: bytes | IO[bytes], name: str, *, system: bool = False, timezone: str | None = None
+    source: Source, name: str, *, system: bool = False, timezone: str | None = None
 ) -> Imported:
     """`name` is the path as given, or "-". Raises `UsageError` for a bad zone or an oversized file."""
     if timezone is not None:

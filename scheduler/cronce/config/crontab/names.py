@@ -107,6 +107,8 @@ def _of_command(words: list[str], depth: int) -> _Subject:
         return _Subject(_with_detail(PurePosixPath(arguments[0]), []), _Worth.HINT)
     if _PREPARES.fullmatch(re.sub("^(?:/usr)?/bin/", "", words[0])):
         return _Subject(program, _Worth.PREPARATION)
+    if program in ("echo", "printf", "date", "logger"):
+        return _Subject(program, _Worth.HINT)
     if program in ("curl", "wget"):
         words_of_url = url_subject(program, arguments) or program
         return _Subject(words_of_url, _Worth.HINT if _REPORTS.search(" ".join(arguments)) else _Worth.WORK)
