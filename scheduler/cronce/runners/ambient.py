@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -71,7 +72,8 @@ def _folder() -> str | None:
 
 
 def _umask() -> int:
-    if sys.platform == "linux":  # Elsewhere reading it means changing it, under the feet of any thread.
+    # The quick way to read it changes it, under the feet of any other thread.
+    if sys.platform == "linux" and threading.active_count() > 1:
         with open("/proc/self/status", "rb") as file:
             if found := file.read().partition(b"\nUmask:")[2]:
                 return int(found[:5], 8)

@@ -92,6 +92,7 @@ class Supervisor:
 
     def _on_start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> None:
         allowed = lease == self._lease and time.monotonic() < self._deadline
+        pools: dict[str, Pool] = {}  # Finding one looks at files, which once will do for a burst.
         for recipe, facts in starts:
             run = self._runs[facts["run_id"]] = Run(recipe, facts, self._report)
             if not allowed:
@@ -102,7 +103,9 @@ class Supervisor:
                 self._commands.append(run)
             else:
                 try:
-                    self._pool(recipe).start(run)
+                    if recipe["pool"] not in pools:
+                        pools[recipe["pool"]] = self._pool(recipe)
+                    pools[recipe["pool"]].start(run)
                 except (LaunchError, OSError) as error:
                     run.end(str(error))
 
