@@ -54,7 +54,9 @@ class SupervisorLink:
     def start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> list[asyncio.Future[Outcome]]:
         if not starts:
             return []
-        self._channel.send("start", lease, starts)
+        recipes = {id(recipe): recipe for recipe, _ in starts}
+        numbered = [(id(recipe), facts) for recipe, facts in starts]
+        self._channel.send("start", lease, list(recipes.items()), numbered)
         self._channel.flush()
         now, futures = time.monotonic(), []
         for recipe, facts in starts:

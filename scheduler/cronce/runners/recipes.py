@@ -18,6 +18,8 @@ class Recipes:
             "setup": python.setup,
         }
         self._built: dict[Job, Recipe] = {}
+        self._alike: dict[str, Recipe] = {}
+        """Jobs that run the same thing share one object, which a burst then sends once."""
 
     def work(self, job: Job) -> Recipe:
         if job not in self._built:
@@ -30,7 +32,7 @@ class Recipes:
                 recipe = self._command(job, keys.command)
                 if keys.stdin:
                     recipe["stdin"] = keys.stdin
-            self._built[job] = recipe
+            self._built[job] = self._alike.setdefault(repr(recipe), recipe)
         return self._built[job]
 
     def listing(self, job: Job) -> Recipe | None:

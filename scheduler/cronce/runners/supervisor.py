@@ -4,6 +4,7 @@ It kills them at the lease's deadline even if the node process is frozen, and at
 """
 
 import asyncio
+import gc
 import json
 import os
 import resource
@@ -90,10 +91,14 @@ class Supervisor:
             if not run.recipe.get("survives"):
                 run.stop("lost", _LEASE_LOST, at_once=True)
 
-    def _on_start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> None:
+    def _on_start(
+        self, lease: str, recipes: list[tuple[int, Recipe]], starts: list[tuple[int, Facts]]
+    ) -> None:
         allowed = lease == self._lease and time.monotonic() < self._deadline
         pools: dict[str, Pool] = {}  # Finding one looks at files, which once will do for a burst.
-        for recipe, facts in starts:
+        by_number = dict(recipes)
+        for number, facts in starts:
+            recipe = by_number[number]
             run = self._runs[facts["run_id"]] = Run(recipe, facts, self._report)
             if not allowed:
                 run.stop("lost", f"not started: {_LEASE_LOST}")
@@ -174,6 +179,7 @@ async def _main() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # A run takes three descriptors.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
+    gc.freeze()  # A collection in the middle of a burst would make its jobs late, so keep them short.
     await Supervisor(sock).serve()
 
 
