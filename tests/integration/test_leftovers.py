@@ -18,6 +18,7 @@ COMMANDS = {
 }
 PLAIN = ["own_group", "thread"]
 CAN_BE_ENDED = ["to_thread", "own_pool", "task", "shield", "child", "stubborn_grandchild", "process", "timer"]
+CAN_BE_ENDED += ["slow_to_start"]
 END_WITH_THE_WORKER = ["anyio_thread", "daemon_thread", "orphan", "process_pool"]
 LEAVE_WORK = ["returns_before_its_thread", "returns_before_its_pool", "gives_up_on_its_thread"]
 OTHERS = ["fails_before_its_task", "uses_a_library", "decorated_leaves_a_task", "decorated_nap", "neighbour"]

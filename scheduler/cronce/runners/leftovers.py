@@ -27,8 +27,8 @@ def keep_track_of_multiprocessing() -> None:
     start, submit = BaseProcess.start, ProcessPoolExecutor.submit
 
     def start_process(process: BaseProcess) -> None:
-        start(process)
-        started.note_process(process)
+        with started.noting(process):
+            start(process)
 
     def submit_work(pool: ProcessPoolExecutor, /, *arguments: Any, **keywords: Any) -> Future[Any]:
         with started.for_a_pool():

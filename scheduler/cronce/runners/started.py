@@ -121,10 +121,16 @@ def _starter() -> Call | None:
     return None if getattr(_submitting, "now", False) else current_call()
 
 
-def note_process(process: Any) -> None:
-    PROCESSES[process.pid] = process
-    if call := _starter():
-        call.processes.add(process.pid)
+@contextmanager
+def noting(process: Any) -> Iterator[None]:
+    """Around its start, which a stop can interrupt when the process already exists."""
+    try:
+        yield
+    finally:
+        if pid := getattr(process, "pid", None):
+            PROCESSES[pid] = process
+            if call := _starter():
+                call.processes.add(pid)
 
 
 def task_factory(loop: "asyncio.AbstractEventLoop", work: Any, /, **options: Any) -> Any:
@@ -161,8 +167,8 @@ def keep_track() -> None:
 
     @wraps(spawn)
     def spawn_process(process: "subprocess.Popen[Any]", *arguments: Any, **keywords: Any) -> None:
-        spawn(process, *arguments, **keywords)
-        note_process(process)
+        with noting(process):
+            spawn(process, *arguments, **keywords)
 
     threading.Thread.start = start_thread  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_work  # type: ignore[method-assign, assignment]

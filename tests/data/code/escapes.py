@@ -59,6 +59,14 @@ async def stubborn_grandchild(ctx):
     await asyncio.to_thread(subprocess.run, line, shell=True)
 
 
+async def slow_to_start(ctx):
+    def dawdle():
+        beat(ctx.job)
+        time.sleep(0.5)
+
+    await asyncio.to_thread(subprocess.run, SHELL_LOOP.format(ctx.job), shell=True, preexec_fn=dawdle)
+
+
 async def anyio_thread(ctx):
     if ctx.payload == "warm up":  # Its thread is then not the next call's own.
         return await anyio.to_thread.run_sync(time.time)
