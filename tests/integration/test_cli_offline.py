@@ -204,7 +204,7 @@ CRON_TZ=Asia/Tokyo
     (folder / "cronce.yaml").write_text(imported.stdout)
     assert "5 jobs" in cronce("validate").stdout
 
-    assert [cronce("try", job).stdout for job in ("echo", "printenv", "cat", "date", "printf")] == [
+    assert [cronce("try", job).stdout for job in ("pwd", "printenv", "cat", "date", "printf")] == [
         f"[]\n{home}\n",
         "  hello $USER ${X} \n",
         "first\n100% second\n",
