@@ -21,7 +21,7 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 
-# The faults that take minutes, then random ones: make chaos SECONDS=1800 SEED=7
+# The slow tests, then random faults: make chaos SECONDS=1800 SEED=7
 chaos: test-programs
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m slow
 	$(BIN)/python -m tests.chaos --seconds $(SECONDS) --seed $(SEED) $(ARGS)

@@ -197,6 +197,7 @@ def test_dev_ends_and_says_why_when_mongodb_dies(project):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_the_wheel_runs_jobs_outside_the_checkout(project, tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)

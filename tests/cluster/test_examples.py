@@ -54,6 +54,7 @@ def test_the_examples_fire_take_turns_and_none_fails(cluster, client):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_a_hundred_thousand_postgresql_events_are_processed_once_though_a_node_is_killed(cluster, client):
     cluster.write_config((EXAMPLES / "events.yaml").read_text() + "cluster: {lease: 5s}\n")
     with postgres() as url, psycopg.connect(url, autocommit=True) as shop, psycopg.connect(url) as blocker:

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections import Counter
 
+import pytest
+
 from cronce.runners.link import SupervisorLink
 
 MORE_THAN_A_PIPE_HOLDS = 70_000
@@ -29,11 +31,13 @@ def states_of_a_crowd(target, arguments, *, lease_ends_after_start):
     return asyncio.run(run())
 
 
+@pytest.mark.slow
 def test_more_async_calls_at_once_than_a_pipe_holds_tickets_all_run():
     states = states_of_a_crowd("asyncio:sleep", {"delay": 0}, lease_ends_after_start=False)
     assert states == {"succeeded": MORE_THAN_A_PIPE_HOLDS}
 
 
+@pytest.mark.slow
 def test_the_deadline_stops_such_a_crowd_whether_or_not_it_has_started():
     states = states_of_a_crowd("asyncio:sleep", {"delay": 600}, lease_ends_after_start=True)
     assert states == {"lost": MORE_THAN_A_PIPE_HOLDS}
