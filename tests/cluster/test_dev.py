@@ -161,6 +161,25 @@ def occupied(port):
         server.shutdown()
 
 
+def test_mongod_moves_if_a_rival_that_has_also_bound_its_port_listens_first(tmp_path):
+    server = mongod.Mongod(mongod.find_mongod(), tmp_path)
+    contested = server.port
+    with socket.socket() as rival, ThreadPoolExecutor() as pool:
+        rival.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        rival.bind(("127.0.0.1", contested))
+        try:
+            started = pool.submit(server.start)
+            # It binds before it opens its storage, and listens after.
+            wait_for(
+                lambda: server.child and b"Opening WiredTiger" in server.log.read_bytes(), interval=0.005
+            )
+            rival.listen()
+            started.result()
+            assert server.port != contested
+        finally:
+            server.stop()
+
+
 def test_a_restart_keeps_the_data_after_a_kill_and_on_another_port(project):
     # A production URI in the file must not draw dev's nodes away from its own MongoDB.
     with socket.socket() as nowhere:

@@ -27,7 +27,8 @@ Install MongoDB {OLDEST_MAJOR}.0 or later, so that `mongod` is on PATH:
   Linux   https://www.mongodb.com/docs/manual/administration/install-on-linux/
   conda   conda install -c conda-forge mongodb
 Or use a MongoDB that you already have: cronce start --mongo-uri URI"""
-_EXIT_PORT_TAKEN = 48
+# Its exit status does not tell: it aborts if it could bind the port and another server listened first.
+_PORT_TAKEN = b"Address already in use"
 _RSEQ = "glibc.pthread.rseq"
 # Long enough to replay the journal after a crash.
 _START_SECONDS = 120
@@ -82,7 +83,7 @@ class Mongod:
         """Return once it listens. With `may_move`, take another port if someone was quicker to this one."""
         moves = 5 if may_move else 0
         while (status := self._launch(child_options)) is not None:
-            if status != _EXIT_PORT_TAKEN or not moves:
+            if not moves or _PORT_TAKEN not in self.log.read_bytes():
                 raise DatabaseError(f"MongoDB did not start. {self.explain_exit(status)}")
             self.port, moves = free_port(), moves - 1
 
