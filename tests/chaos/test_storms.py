@@ -9,6 +9,7 @@ from tests.support.cluster import Cluster
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_short_storm_breaks_no_promise():
     kinds = (*faults.HOST_FAULTS, faults.step_down_primary, edit_jobs)
     with (
