@@ -129,14 +129,14 @@ def _cron_schedule(expression: str, dialect: str | None, timezone: str) -> "Sche
     from cronce.schedule.cron import DIALECTS, parse_cron
     from cronce.schedule.fields import ScheduleError
     from cronce.schedule.slots import Schedule
-    from cronce.schedule.zones import load_zone, zone_name
+    from cronce.schedule.zones import zone_name
 
     if dialect is not None and dialect.lower() not in DIALECTS:
         raise UsageError(f"--dialect {dialect!r}: use unix, spring or quartz")
-    dialect, timezone = dialect and dialect.lower(), zone_name(timezone)
+    dialect = dialect and dialect.lower()
     place = f"--timezone {timezone!r}"
     try:
-        load_zone(timezone)
+        timezone = zone_name(timezone)
         place = f"--cron {expression!r}"
         for warning in parse_cron(expression, dialect).warnings:
             output.note(f"warning: {warning}")

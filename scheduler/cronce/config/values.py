@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator
 from cronce.config.alert_urls import check_urls
 from cronce.config.tree import Bare, is_null
 from cronce.schedule.skips import HOLIDAYS, parse_skip
-from cronce.schedule.zones import load_zone, zone_name
+from cronce.schedule.zones import zone_name
 from cronce.text import parse_duration
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -91,11 +91,6 @@ def _environment(value: Any) -> Any:
     return value
 
 
-def _zone(name: str) -> str:
-    load_zone(name := zone_name(name))
-    return name
-
-
 def _skip(value: Any) -> str:
     if isinstance(value, dict) and set(value) == {"holidays"}:
         value = f"{HOLIDAYS}{value['holidays']}"
@@ -130,7 +125,7 @@ Argument = Annotated[str, NoNul]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 Target = Annotated[str, AfterValidator(_target)]
 Environment = Annotated[dict[str, Argument], BeforeValidator(_environment)]
-Zone = Annotated[str, AfterValidator(_zone)]
+Zone = Annotated[str, AfterValidator(zone_name)]
 Skip = Annotated[str, BeforeValidator(_skip)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 AlertUrl = Annotated[str, AfterValidator(check_urls)]

@@ -21,8 +21,10 @@ def load_zone(name: str) -> ZoneInfo:
 
 
 def zone_name(typed: str) -> str:
-    """The name in the letter case that tzdata has, if it is there."""
-    return _by_lower_case().get(typed.lower(), typed)
+    """The name in the letter case that tzdata has. Raises if there is no such zone."""
+    name = _by_lower_case().get(typed.lower(), typed)
+    load_zone(name)
+    return name
 
 
 def is_zone(typed: str) -> bool:

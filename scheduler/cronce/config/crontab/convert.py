@@ -37,7 +37,7 @@ def import_crontab(
     """`name` is the path as given, or "-". Raises `UsageError` for a bad zone or an oversized file."""
     if timezone is not None:
         try:
-            load_zone(timezone := zone_name(timezone))
+            timezone = zone_name(timezone)
         except ScheduleError as error:
             raise UsageError(f"--timezone {timezone!r}: {error}") from None
     shown = "standard input" if name == "-" else name
