@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cronce.schedule.cron import DIALECTS, parse_cron
-from cronce.schedule.fields import ScheduleError
+from cronce.schedule.fields import ScheduleError, WrongFieldCount
 from cronce.text import did_you_mean
 
 ACTIONS = ("command", "call", "http")
@@ -70,7 +70,7 @@ def schedule_findings(schedule: Any, dialect: Any) -> Iterator[tuple[bool, str]]
                 split = (
                     isinstance(schedule, list)
                     and len(expression.split()) < 5
-                    and str(error).startswith("it has")
+                    and isinstance(error, WrongFieldCount)
                 )
                 hint = ". Inside [ ], quote an expression that holds a comma" if split else ""
                 yield True, f"schedule {expression[:80]!r}: {error}{hint}"

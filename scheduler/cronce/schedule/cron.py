@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from cronce.schedule import doubts, foreign
 from cronce.schedule.days import DayRule, first_day, parse_days
-from cronce.schedule.fields import HOUR, MINUTE, SECOND, ScheduleError
+from cronce.schedule.fields import HOUR, MINUTE, SECOND, ScheduleError, WrongFieldCount
 from cronce.schedule.spelling import shorten_names
 from cronce.text import counted, did_you_mean
 
@@ -62,7 +62,7 @@ def _parse(expression: str, dialect: str | None) -> Cron:
     if len(fields) > 0 and fields[0].startswith("@"):
         fields, dialect = _alias(expression).split(), "unix"
     if len(fields) not in _DIALECT_BY_LENGTH:
-        raise ScheduleError(
+        raise WrongFieldCount(
             f"it has {counted(len(fields), 'field')}; write five (minute hour day month weekday), "
             "six (seconds first) or seven (year last)"
         )

@@ -7,6 +7,10 @@ class ScheduleError(ValueError):
     """A schedule that cannot be used. The message names the part and the fix."""
 
 
+class WrongFieldCount(ScheduleError):
+    """No dialect has so many fields, or so few."""
+
+
 @dataclass(frozen=True)
 class Field:
     name: str
