@@ -7,6 +7,7 @@ from cronce.schedule.spelling import WEEKDAY_WORD
 from cronce.schedule.zones import is_zone
 
 _LONGEST = 200
+_USE_EVERY = "for an interval, use the `every` key, as in `every: {}`"
 _ZONE_BEFORE = re.compile(r"(?:CRON_)?TZ ?= ?(?P<zone>[^ ;]+);? ?(?P<rest>.*)", re.IGNORECASE)
 _ZONE_AFTER = re.compile(r"(?P<rest>.+) (?:(?:CRON_)?TZ=)?(?P<zone>\S+)", re.IGNORECASE)
 _CRON = re.compile(r"cron ?\((.*)\)", re.IGNORECASE)
@@ -28,11 +29,11 @@ def translation(expression: str, dialect: str | None, is_valid: Callable[[str], 
         rest = f', and keep only "{found["rest"]}" here' if found["rest"] else ""
         return f"the zone does not go in the expression; set `timezone` to {zone}{rest}"
     if found := _INTERVAL.fullmatch(text):
-        return f"for an interval, use the `every` key, as in `every: {found[1]}{found[2][0].lower()}`"
+        return _USE_EVERY.format(found[1] + found[2][0].lower())
     if found := re.fullmatch(r"@every ((?:[0-9]+[hms])+)", text):
-        return f"for an interval, use the `every` key, as in `every: {found[1]}`"
+        return _USE_EVERY.format(found[1])
     if re.match(r"rate ?\(|@?every\b", text, re.IGNORECASE):
-        return "for an interval, use the `every` key, as in `every: 5m`"
+        return _USE_EVERY.format("5m")
     if text.isalpha() and is_valid(f"@{text}"):
         return f'an alias starts with @; write "@{text.lower()}"'
     undo = ", without `dialect`" if dialect in ("unix", "spring") else ""

@@ -11,7 +11,8 @@ class Wrapper(NamedTuple):
     """How many words of its own come before the program: a lock file, a user, a host, a container."""
 
 
-SHELLS = r"(?:ba|da|a|z|k)?sh|su|runuser|flock"
+_SHELL = r"(?:ba|da|a|z|k)?sh"
+SHELLS = rf"{_SHELL}|su|runuser|flock"
 INTERPRETERS = r"(?:python|pypy|php|ruby|perl|node|nodejs|lua)[0-9.]*(?:-cli|-cgi)?|Rscript"
 
 _CONTAINER_OPTIONS = (
@@ -39,7 +40,7 @@ _WRAPPERS = (
         r"(?:poetry|uv|pipenv|pdm|hatch|pipx|conda|mamba|micromamba|deno|bun|go) run",
         "-[np]|--(?:name|prefix|project|directory|with|python|env-file)",
     ),
-    Wrapper(r"(?:ba|da|a|z|k)?sh", "-[a-z]*o"),
+    Wrapper(_SHELL, "-[a-z]*o"),
     Wrapper(rf"{INTERPRETERS}|tsx|ts-node|dotnet|pwsh", "-[dWXIrc]|--require"),
     Wrapper(r"java", "-cp|-classpath|--class-path"),
 )
