@@ -3,15 +3,14 @@
 import json
 import subprocess
 import sys
-import threading
 import tomllib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tests.support.cluster import ROOT
+from tests.support.gateways import QuietHandler, serving
 from tests.support.waiting import wait_for
 from tests.web.serving import Site
 
@@ -42,20 +41,17 @@ def lowest_versions() -> dict[str, str | None]:
     }
 
 
-class Receiver(BaseHTTPRequestHandler):
+class Receiver(QuietHandler):
     def do_POST(self):
-        self.server.bodies[self.path] = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.send_response(200)
-        self.end_headers()
+        self.server.bodies[self.path] = json.loads(self.body())
+        self.answer(200)
 
 
 @pytest.fixture
 def receiver():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+    with serving(Receiver) as server:
         server.bodies = {}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -91,7 +87,7 @@ def test_each_library_does_its_part(cluster, programs, receiver, tmp_path):
         assert "Warning" not in done.stderr and "Traceback" not in done.stderr
         return done.stdout + done.stderr
 
-    address = f"127.0.0.1:{receiver.server_port}"
+    address = f"127.0.0.1:{receiver.port}"
     (cluster.folder / "chores.py").write_text(CHORES)
     (cluster.folder / "chores.env").write_text("FROM_FILE='a value'\n")
     on_workdays = {"schedule": "0 9 * * 1-5", "timezone": "Europe/Berlin", "skip_on": {"holidays": "DE-BY"}}
