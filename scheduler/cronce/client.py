@@ -9,15 +9,16 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from cronce import rows
 from cronce.errors import UsageError
 from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
 from cronce.operations.connection import Connection, find_uri
 from cronce.payloads import MAX_ITEMS, MAX_MESSAGES
+from cronce.rows import Row
 from cronce.store.database import Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Row = dict[str, Any]
 
 
 class _Link:
@@ -121,27 +122,27 @@ class Client:
 
     def wait(self, task_id: str, timeout: float | None = None) -> Row:
         """Block until the task has ended, and return its last run."""
-        return self._call(tasks.wait, task_id, timeout)
+        return rows.run_in_full(self._call(tasks.wait, task_id, timeout))
 
     def status(self) -> list[Row]:
-        return list(self._call(jobs.status)["jobs"])
+        return [rows.job(job) for job in self._call(jobs.status).jobs]
 
     def history(self, job: str | None = None, limit: int = 20) -> list[Row]:
-        return self._call(runs.history, job, limit)
+        return [rows.run(run) for run in self._call(runs.history, job, limit)]
 
     def logs(self, job_or_run_id: str) -> str:
         """The output of a run, or of a job's latest."""
-        return str(self._call(runs.logs, job_or_run_id)["output"])
+        return self._call(runs.logs, job_or_run_id).output
 
     def why(self, job: str) -> str:
         return self._call(why.why, job)
 
     def nodes(self) -> list[Row]:
-        return self._call(nodes.nodes)
+        return [rows.node(node) for node in self._call(nodes.nodes)]
 
     def tasks(self, job: str | None = None, *, state: str | None = None, limit: int = 50) -> list[Row]:
         """Those that are `set_aside`, `running` or `waiting`."""
-        return self._call(tasks.listing, job, state, limit)
+        return [rows.task(task) for task in self._call(tasks.listing, job, state, limit)]
 
     def pause(self, job: str | None = None, *, all: bool = False) -> None:
         self._call(control.set_paused, _one_or_all(job, all), True, control.whoami())

@@ -10,6 +10,7 @@ import psutil
 from pymongo.errors import PyMongoError
 
 from tests.support.cluster import Cluster, NodeProcess
+from tests.support.points import Point
 from tests.support.processes import kill_all
 from tests.support.proxy import Proxy
 from tests.support.servers import Server
@@ -17,8 +18,7 @@ from tests.support.servers import Server
 LEASE = 5
 Pauses = Iterator[float]
 
-_CLAIMS = (b"job_locks", b"locked_at", b"$inc")
-_WRITES = (b"writeConcern",)
+_CLAIMS = (Point.CLAIM, Point.CLAIM_BATCH, Point.RESERVE, Point.CLAIM_FOR_TASK, Point.CLAIM_WAITING)
 
 
 @dataclass(eq=False)
@@ -114,12 +114,12 @@ def black_hole(host: Host, dice: random.Random) -> Pauses:
 
 
 def delay_claims(host: Host, dice: random.Random) -> Pauses:
-    host.proxy.delay_requests(_a_while(dice), _CLAIMS)
+    host.proxy.delay_requests(_CLAIMS, _a_while(dice))
     yield from _until_healed(host, dice)
 
 
 def delay_writes(host: Host, dice: random.Random) -> Pauses:
-    host.proxy.delay_requests(_a_while(dice), _some_writes(dice))
+    host.proxy.delay_requests(seconds=_a_while(dice), at=_some_writes(dice))
     yield from _until_healed(host, dice)
 
 
@@ -135,7 +135,8 @@ def lose_write_replies(host: Host, dice: random.Random) -> Pauses:
 
 def crash_after_a_write(host: Host, dice: random.Random) -> Pauses:
     """MongoDB applies a write, and the host is gone before it hears so."""
-    fault = host.proxy.drop_replies((dice.choice([b"job_locks", b"runs", b"tasks"]), *_WRITES), times=1)
+    collection = dice.choice(["job_locks", "runs", "tasks"])
+    fault = host.proxy.drop_replies(lambda command: _writes(command) and collection in command.values(), 1)
     for _ in range(100):
         if not fault.landed:
             yield 0.05
@@ -175,7 +176,11 @@ def freeze_mongodb(server: Server, dice: random.Random) -> Pauses:
 
 def _some_writes(dice: random.Random):
     own_dice = random.Random(dice.random())  # The proxy throws them, on its thread.
-    return lambda request: all(part in request for part in _WRITES) and own_dice.random() < 0.3
+    return lambda command: _writes(command) and own_dice.random() < 0.3
+
+
+def _writes(command: dict) -> bool:
+    return "writeConcern" in command
 
 
 def _until_healed(host: Host, dice: random.Random) -> Pauses:

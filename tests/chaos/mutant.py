@@ -5,6 +5,7 @@ import sys
 from cronce.cli.main import main
 from cronce.runners.link import SupervisorLink
 from cronce.store import locks
+from tests.support import points
 
 
 def without_cursor() -> None:
@@ -24,4 +25,5 @@ def without_deadline() -> None:
 
 if __name__ == "__main__":
     {"cursor": without_cursor, "deadline": without_deadline}[sys.argv.pop(1)]()
-    main()
+    with points.marked():
+        main()

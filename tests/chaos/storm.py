@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from tests.chaos import workload
 from tests.chaos.checker import Evidence, violations
 from tests.chaos.faults import HOST_FAULTS, LEASE, SERVER_FAULTS, Host, Pauses, step_clock
-from tests.support.cluster import CRONCE, Cluster
+from tests.support import points
+from tests.support.cluster import Cluster
 from tests.support.waiting import wait_for
 
 _WRONG_CLOCKS = (180, -180)
@@ -146,7 +147,7 @@ def storm_over(
     seed: int,
     nodes: int = 5,
     burst: int = 200,
-    command: list[str] = CRONCE,
+    command: list[str] = points.COMMAND,
     lease: int = LEASE,
 ) -> Iterator[Storm]:
     storm = Storm(cluster, seed, nodes, burst, command, lease)

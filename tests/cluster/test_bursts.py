@@ -7,14 +7,10 @@ import pytest
 
 import cronce
 from tests.support import wait_for
+from tests.support.points import Point
 
 JOBS = [f"job-{n}" for n in range(40)]
 PERIOD = 4
-RESERVATION, VERDICT, LAST_LOOK = (
-    (b"update", b"reserved", b"$inc"),
-    (b"insert", b"verdicts"),
-    (b"find", b"lease_1"),
-)
 
 
 @pytest.fixture
@@ -51,7 +47,7 @@ def test_reserved_jobs_start_once_and_not_early(cluster, proxy):
 
 
 def test_a_node_that_dies_before_its_verdict_loses_no_run(cluster, proxy):
-    proxy.delay_requests(matching=VERDICT)
+    proxy.delay_requests(Point.VERDICT)
     doomed = cluster.start("a", proxy=proxy)
     slot = reserved_slot(cluster)
     doomed.kill()
@@ -61,7 +57,7 @@ def test_a_node_that_dies_before_its_verdict_loses_no_run(cluster, proxy):
 
 
 def test_a_node_that_dies_after_its_verdict_is_taken_to_have_started(cluster, proxy):
-    verdict = proxy.drop_replies(VERDICT)
+    verdict = proxy.drop_replies(Point.VERDICT)
     doomed = cluster.start("a", proxy=proxy)
     slot = reserved_slot(cluster)
     wait_for(lambda: verdict.landed)
@@ -72,7 +68,7 @@ def test_a_node_that_dies_after_its_verdict_is_taken_to_have_started(cluster, pr
 
 
 def test_a_verdict_whose_reply_is_lost_starts_each_job_once(cluster, proxy):
-    verdict = proxy.drop_replies(VERDICT, times=2, reset=True)
+    verdict = proxy.drop_replies(Point.VERDICT, times=2, reset=True)
     cluster.start("a", proxy=proxy)
     wait_for(lambda: verdict.landed == 2)
     slot = cluster.db.verdicts.find_one()["expires_at"] - timedelta(days=7)
@@ -80,7 +76,7 @@ def test_a_verdict_whose_reply_is_lost_starts_each_job_once(cluster, proxy):
 
 
 def test_a_reservation_whose_reply_is_lost_is_reopened_and_runs_once(cluster, proxy):
-    reservation = proxy.drop_replies(RESERVATION, times=1, reset=True)
+    reservation = proxy.drop_replies(Point.RESERVE, times=1, reset=True)
     cluster.start("a", proxy=proxy)
     wait_for(lambda: reservation.landed)
     assert wait_for(cluster.db.verdicts.find_one)["start"] is False
@@ -90,7 +86,7 @@ def test_a_reservation_whose_reply_is_lost_is_reopened_and_runs_once(cluster, pr
 
 
 def test_a_pause_or_a_cancel_after_the_reservation_still_keeps_the_job_from_starting(cluster, proxy):
-    proxy.delay_requests(matching=LAST_LOOK)
+    proxy.delay_requests(Point.LOOK_FOR_OBJECTIONS)
     cluster.start("a", proxy=proxy)
     with cronce.Client(cluster.uri) as client:
         slot = reserved_slot(cluster)
@@ -105,7 +101,7 @@ def test_a_pause_or_a_cancel_after_the_reservation_still_keeps_the_job_from_star
 
 
 def test_a_job_that_is_edited_after_the_reservation_runs_as_edited(cluster, proxy):
-    proxy.delay_requests(matching=LAST_LOOK)
+    proxy.delay_requests(Point.LOOK_FOR_OBJECTIONS)
     cluster.start("a", proxy=proxy)
     slot, before = reserved_slot(cluster), cluster.lock(JOBS[0])["definition"]
     failing = {"every": PERIOD, "catchup": "all", **cluster.ledger.async_call(fail=True)}
@@ -118,7 +114,7 @@ def test_a_job_that_is_edited_after_the_reservation_runs_as_edited(cluster, prox
 
 
 def test_an_overdue_reservation_is_left_to_catchup_and_cannot_be_backfilled(cluster, proxy):
-    proxy.delay_requests(matching=LAST_LOOK)
+    proxy.delay_requests(Point.LOOK_FOR_OBJECTIONS)
     cluster.start("a", proxy=proxy)
     slot = reserved_slot(cluster)
     following = slot + timedelta(seconds=PERIOD)
@@ -132,7 +128,7 @@ def test_an_overdue_reservation_is_left_to_catchup_and_cannot_be_backfilled(clus
 
 
 def test_a_node_that_is_told_to_stop_hands_its_reservations_back(cluster, proxy):
-    proxy.delay_requests(matching=LAST_LOOK)
+    proxy.delay_requests(Point.LOOK_FOR_OBJECTIONS)
     node = cluster.start("a", proxy=proxy)
     slot = reserved_slot(cluster)
     node.signal(15)

@@ -8,7 +8,7 @@ import pytest
 from cronce import Client
 from cronce.errors import CronceError, UsageError
 from cronce.operations.connection import Connection
-from cronce.operations.tasks import queues
+from cronce.operations.tasks import Stage, queues
 from tests.cluster.task_jobs import obedient, unfinished
 from tests.support.waiting import wait_for
 
@@ -76,9 +76,9 @@ def test_many_triggers_run_once_each_in_order_and_wait_while_the_job_is_paused(c
 def test_a_trigger_that_holds_the_lock_counts_as_running_and_not_as_waiting(cluster, client):
     async def backlog():
         connection = Connection(cluster.uri, 15)
-        (row,) = await connection.call(queues)
+        (queue,) = await connection.call(queues)
         await connection.close()
-        return row["running"], row["waiting"], row["oldest_ready_at"]
+        return queue.depths[Stage.RUNNING], queue.depths[Stage.WAITING], queue.oldest_ready_at
 
     cluster.write({"job": obedient(cluster)})
     cluster.start("a")

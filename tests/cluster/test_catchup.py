@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.history import assert_promises_kept, backdate
-from tests.support.proxy import command
+from tests.support.points import Point
 from tests.support.waiting import wait_for
 
 HOUR, DAY = 3600, 86400
@@ -76,7 +76,7 @@ def test_a_job_catches_up_even_if_recording_missed_slots_takes_longer_than_its_i
     cluster.start("a").stop()
     backdate(cluster, "job", 10)
     proxy = cluster.proxy()
-    proxy.delay_requests(1.2, command("update", "job_locks", b"$push"))
+    proxy.delay_requests(Point.PASS_OVER, 1.2)
     cluster.start("a", proxy=proxy)
 
     cluster.ledger.wait_for_starts("job", 2, timeout=30)

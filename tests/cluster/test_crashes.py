@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from tests.support.history import assert_promises_kept
+from tests.support.points import Point
 from tests.support.processes import is_alive
-from tests.support.proxy import command
 from tests.support.waiting import wait_for
 
 LEASE = 5
@@ -113,23 +113,22 @@ def test_on_lost_rerun_repeats_the_slot_as_numbered_attempts_and_gives_up_after_
     assert_promises_kept(cluster, "job")
 
 
-WRITES = {
-    "the claim": (command("findAndModify", "job_locks"), "lost"),
-    "the running record": (command("insert", "runs"), "lost"),
-    "the outcome": (command("update", "runs", b"succeeded"), "succeeded"),
-    "the release": (command("update", "job_locks", b"last_owner"), "succeeded"),
-    "a skip": (command("update", "job_locks", b"$push"), None),
-    "the record of a skip": (command("update", "runs", b"skipped"), None),
-    "the clearing of a skip": (command("update", "job_locks", b"$pullAll"), None),
-}
-
-
-@pytest.mark.parametrize("write", WRITES)
-def test_a_crash_after_any_write_leaves_each_slot_in_history_once(cluster, write):
-    matching, state = WRITES[write]
+@pytest.mark.parametrize(
+    ("write", "state"),
+    [
+        (Point.CLAIM, "lost"),
+        (Point.ANNOUNCE, "lost"),
+        (Point.OUTCOME, "succeeded"),
+        (Point.RELEASE, "succeeded"),
+        (Point.PASS_OVER, None),
+        (Point.RECORD_PASSED, None),
+        (Point.CLEAR_OWED, None),
+    ],
+)
+def test_a_crash_after_any_write_leaves_each_slot_in_history_once(cluster, write, state):
     gate, proxy = cluster.folder / "gate", cluster.proxy()
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.held(gate)}})
-    fault = proxy.drop_replies(matching)
+    fault = proxy.drop_replies(write)
     doomed = cluster.start("doomed", proxy=proxy)
     if state == "succeeded":
         wait_for(lambda: cluster.runs("job", state="running"))
@@ -155,7 +154,7 @@ def test_a_crash_between_a_failure_and_its_release_does_not_lose_the_retry(clust
     keys = {"every": "1s", "retries": 1, "retry_delay": 0, **cluster.ledger.call(fail_attempts=1)}
     cluster.write({"job": keys})
     proxy = cluster.proxy()
-    release = proxy.delay_requests(matching=command("update", "job_locks", b"last_owner"))
+    release = proxy.delay_requests(Point.RELEASE)
     doomed = cluster.start("doomed", proxy=proxy)
     wait_for(lambda: release.hits)
     doomed.kill()
@@ -176,7 +175,7 @@ def test_a_crash_in_the_middle_of_a_recovery_is_recovered_too(cluster):
     first = cluster.start("first")
     cluster.ledger.wait_for_starts("job")
     proxy = cluster.proxy()
-    verdict = proxy.drop_replies(command("update", "runs", b"lost"))
+    verdict = proxy.drop_replies(Point.WRITE_OFF)
     wait_for(lambda: cluster.runs("job", state="running"))
     second = cluster.start("second", proxy=proxy)
     first.kill()

@@ -12,11 +12,8 @@ from cronce import Client
 from cronce.errors import UsageError
 from tests.cluster.task_jobs import from_payload, most_at_once, obedient, unfinished
 from tests.support.cluster import CRONCE
+from tests.support.points import Point
 from tests.support.waiting import wait_for
-
-ENDING_THE_RUN = (b"update", b"runs", b"\x10failed\x00")
-CREATING_THE_FOLLOWER = (b"insert", b"tasks", b"follower")
-RELEASING_THE_LOCK = (b"update", b"job_locks", b"last_success_at")
 
 
 @pytest.fixture
@@ -266,7 +263,7 @@ def test_one_follower_when_two_nodes_finish_the_last_items_together(cluster, cli
     proxies = {name: cluster.proxy() for name in "ab"}
     for node in [cluster.start(name, proxy=proxy, wait=False) for name, proxy in proxies.items()]:
         node.wait_until_ready()
-    held = [proxy.delay_requests(matching=CREATING_THE_FOLLOWER) for proxy in proxies.values()]
+    held = [proxy.delay_requests(Point.ADD_FOLLOWER) for proxy in proxies.values()]
     client.enqueue_each("wide", [{"until": "gate"}] * 2)
     wait_for(lambda: {start.node for start in cluster.ledger.starts()} == {"a", "b"})
     (cluster.folder / "gate").touch()
@@ -277,15 +274,13 @@ def test_one_follower_when_two_nodes_finish_the_last_items_together(cluster, cli
     assert_one_summary_after_all(cluster, 2)
 
 
-@pytest.mark.parametrize(
-    "write", [ENDING_THE_RUN, CREATING_THE_FOLLOWER, RELEASING_THE_LOCK], ids=["run", "follower", "lock"]
-)
-def test_one_follower_when_the_node_that_finishes_last_dies_before_it_writes_the(cluster, client, write):
+@pytest.mark.parametrize("write", [Point.FAN_OUT_OUTCOME, Point.ADD_FOLLOWER, Point.LAST_RELEASE])
+def test_one_follower_when_the_node_that_finishes_last_dies_before_a_write(cluster, client, write):
     with_summary(cluster, lease="5s")
     proxy = cluster.proxy()
     doomed = cluster.start("a", proxy=proxy)
     client.pause("summary")
-    last_write = proxy.delay_requests(matching=write)
+    last_write = proxy.delay_requests(write)
     client.enqueue_each("wide", range(5))
     wait_for(lambda: last_write.hits)
     doomed.lose_host()
@@ -303,7 +298,7 @@ def test_one_follower_when_the_expander_dies_halfway(cluster, client):
     with_summary(cluster, lease="5s", for_each={"shards": 1050})
     proxy = cluster.proxy()
     doomed = cluster.start("a", proxy=proxy)
-    second_part = proxy.delay_requests(matching=(b"insert", b"tasks", b".1-1000\x00"))
+    second_part = proxy.delay_requests(Point.ADD_LATER_ITEMS)
     client.trigger("wide")
     wait_for(lambda: second_part.hits)
     doomed.lose_host()
@@ -323,7 +318,7 @@ def test_a_sealed_list_is_not_made_again_when_its_expander_dies(cluster, client)
     with_summary(cluster, lease="5s", for_each={"shards": 20})
     proxy = cluster.proxy()
     doomed = cluster.start("a", proxy=proxy)
-    release = proxy.delay_requests(matching=(b"update", b"tasks", b"held"))
+    release = proxy.delay_requests(Point.RELEASE_ITEMS)
     client.trigger("wide")
     wait_for(lambda: release.hits)
     doomed.lose_host()

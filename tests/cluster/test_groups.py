@@ -8,6 +8,7 @@ import pytest
 
 from cronce import Client
 from tests.cluster.task_jobs import most_at_once, obedient, unfinished
+from tests.support.points import Point
 from tests.support.waiting import wait_for
 
 
@@ -91,7 +92,7 @@ def test_a_node_that_dies_between_two_tasks_does_not_stall_the_group(cluster, cl
     doomed = cluster.start("a", proxy=proxy)
     client.enqueue_many("work", [{"n": 0, "until": "gate"}, {"n": 1}], group="g")
     wait_for(cluster.ledger.starts)
-    promotion = proxy.delay_requests(matching=(b"update", b"$max", b"behind"))
+    promotion = proxy.delay_requests(Point.PROMOTE)
     (cluster.folder / "gate").touch()
     wait_for(lambda: promotion.hits)
     doomed.lose_host()

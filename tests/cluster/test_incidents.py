@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from cronce import Client
-from cronce.node.sending import send
+from cronce.node.alerts.sending import send
 from tests.support.cluster import Cluster
 from tests.support.gateways import QuietHandler, server_tls, serving
 from tests.support.waiting import wait_for
@@ -144,7 +144,7 @@ def test_alerts_trust_what_http_jobs_trust_and_nothing_else(services, monkeypatc
 def test_an_alert_is_sent_though_no_temporary_file_can_be_written(services, monkeypatch, tmp_path):
     trustme.CA().cert_pem.write_to_path(tmp_path / "1234abcd.0")
     nowhere = partial(NamedTemporaryFile, dir=tmp_path / "missing")
-    monkeypatch.setattr("cronce.node.sending.NamedTemporaryFile", nowhere)
+    monkeypatch.setattr("cronce.node.alerts.sending.NamedTemporaryFile", nowhere)
     assert tell(services, PAGERDUTY, "failure")
 
 

@@ -3,13 +3,12 @@
 import pytest
 
 from tests.support.history import assert_promises_kept
+from tests.support.points import Point
 from tests.support.processes import is_alive
-from tests.support.proxy import Proxy, command
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_for
 
 LEASE = 5
-CLAIM = command("findAndModify", "job_locks")
-BATCH_CLAIM = command("update", "job_locks", b"claimed_at")
 
 
 def without_retries(cluster):
@@ -22,7 +21,7 @@ def test_a_node_whose_claims_come_2_seconds_late_does_not_start_a_short_job_agai
     cluster.write({"job": {"every": "1s", "drift_guard": 0, **cluster.ledger.call(seconds=0.01)}})
     proxy = cluster.proxy()
     cluster.start("prompt")
-    late_claims = proxy.delay_requests(2, CLAIM)
+    late_claims = proxy.delay_requests(Point.CLAIM, 2)
     cluster.start("late", proxy=proxy)
 
     wait_for(lambda: late_claims.landed >= 2)
@@ -35,7 +34,7 @@ def test_a_node_that_reads_the_lock_2_seconds_late_does_not_start_a_short_job_ag
     proxy = cluster.proxy()
     cluster.start("prompt")
     cluster.start("late", proxy=proxy)
-    late_reads = proxy.delay_requests(2, command("find", "job_locks", b"guard_until"))
+    late_reads = proxy.delay_requests(Point.READ_LOCKS, 2)
 
     cluster.ledger.wait_for_more("job", 3)
     assert late_reads.landed >= 2
@@ -101,7 +100,7 @@ def test_a_cut_shorter_than_the_lease_stops_no_run_and_loses_no_outcome(cluster)
 def test_a_claim_whose_reply_is_lost_is_started_once(cluster, loss):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
     proxy = cluster.proxy()
-    fault = proxy.drop_replies(CLAIM, times=1, reset=loss != "silence")
+    fault = proxy.drop_replies(Point.CLAIM, times=1, reset=loss != "silence")
     cluster.start("a", proxy=proxy, uri=without_retries(cluster) if loss == "reset" else None)
 
     starts = cluster.ledger.wait_for_starts("job", 2)
@@ -116,7 +115,7 @@ def test_a_batch_of_claims_whose_reply_is_lost_is_started_once(cluster):
     cluster.write(jobs)
     proxy = cluster.proxy()
     # One is a reservation, which is given up, and one is made once the slot has come.
-    fault = proxy.drop_replies(BATCH_CLAIM, times=2, reset=True)
+    fault = proxy.drop_replies((Point.RESERVE, Point.CLAIM_BATCH), times=2, reset=True)
     cluster.start("a", proxy=proxy)
 
     for job in jobs:
@@ -130,7 +129,7 @@ def test_a_batch_of_claims_whose_reply_is_lost_is_started_once(cluster):
 def test_a_claim_that_lands_after_its_node_gave_up_on_it_is_started_once(cluster):
     cluster.write({"job": {"every": "1s", "catchup": "all", "command": cluster.ledger.command()}})
     proxy = cluster.proxy()
-    fault = proxy.delay_requests(matching=CLAIM)
+    fault = proxy.delay_requests(Point.CLAIM)
     node = cluster.start("a", proxy=proxy)
     wait_for(lambda: "did not answer in time" in node.log() or "cannot reach" in node.log())
     wait_for(lambda: fault.hits > 1)  # The second is sent only once the first has timed out.
@@ -146,7 +145,7 @@ def test_a_claim_that_lands_after_its_node_gave_up_on_it_is_started_once(cluster
 def test_a_claim_that_lands_after_its_node_has_died_leaves_no_stuck_lock(cluster):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
     proxy = cluster.proxy()
-    fault = proxy.delay_requests(matching=CLAIM)
+    fault = proxy.delay_requests(Point.CLAIM)
     doomed = cluster.start("doomed", proxy=proxy)
     wait_for(lambda: fault.hits)
     doomed.kill()
@@ -184,7 +183,7 @@ def test_a_burst_of_claims_that_hang_does_not_hold_up_the_heartbeat(cluster):
     proxy = cluster.proxy()
     node = cluster.start("a", proxy=proxy)
     (start,) = cluster.ledger.wait_for_starts("long")
-    hanging = proxy.delay_requests(matching=CLAIM)
+    hanging = proxy.delay_requests(Point.CLAIM)
     cluster.write(long | jobs, **settings)
 
     wait_for(lambda: hanging.hits)
@@ -193,11 +192,7 @@ def test_a_burst_of_claims_that_hang_does_not_hold_up_the_heartbeat(cluster):
     assert (node.lease()["_id"], is_alive(start.pid)) == (lease["_id"], True)
 
 
-@pytest.mark.parametrize(
-    "write",
-    [command("insert", "runs"), command("update", "job_locks", b"last_owner")],
-    ids=["outcome", "release"],
-)
+@pytest.mark.parametrize("write", [Point.OUTCOME, Point.RELEASE])
 @pytest.mark.slow
 def test_a_write_that_is_repeated_because_its_reply_was_lost_counts_once(cluster, write):
     keys = {"every": "1s", "retries": 2, "retry_delay": 0, "command": cluster.ledger.command("exit 1")}
@@ -219,7 +214,7 @@ def test_a_node_whose_renewals_land_but_are_never_acknowledged_stops_its_run_and
     proxy = cluster.proxy()
     cluster.start("a", proxy=proxy)
     (first,) = cluster.ledger.wait_for_starts("job")
-    proxy.drop_replies(command("update", "nodes"))
+    proxy.drop_replies(Point.RENEW_LEASE)
 
     (lost,) = wait_for(lambda: cluster.runs("job", state="lost"))
     assert (lost["run_id"], is_alive(first.pid)) == (first.run_id, False)

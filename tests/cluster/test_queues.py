@@ -12,6 +12,7 @@ from cronce.errors import CronceError, UsageError
 from tests.cluster.task_jobs import most_at_once, obedient, unfinished
 from tests.support import servers
 from tests.support.cluster import Cluster
+from tests.support.points import Point, marked
 from tests.support.waiting import wait_for
 
 
@@ -153,7 +154,7 @@ def test_a_claim_whose_reply_is_lost_is_handed_back_and_runs_once(cluster, clien
     cluster.write({"work": obedient(cluster)})
     proxy = cluster.proxy()
     cluster.start("a", proxy=proxy)
-    fault = proxy.drop_replies((b"update", b"tasks", b"claimed_at"), times=1, reset=True)
+    fault = proxy.drop_replies(Point.CLAIM_TASKS, times=1, reset=True)
     client.enqueue_many("work", range(20))
     drained(cluster)
     assert fault.landed == 1
@@ -194,7 +195,7 @@ def test_a_busy_queue_leaves_room_for_other_work(cluster, client):
 def test_an_idle_node_listens_to_a_change_stream(cluster, client):
     cluster.write({"work": obedient(cluster)})
     proxy = cluster.proxy()
-    watching = proxy.delay_requests(0, (b"$changeStream", b"doorbell"))
+    watching = proxy.count_requests(Point.LISTEN)
     cluster.start("a", proxy=proxy)
     wait_for(lambda: watching.landed)
     before = sum(bell["rings"] for bell in cluster.db.doorbell.find())
@@ -222,13 +223,13 @@ def test_a_wait_outlasts_an_outage(cluster, client):
     cluster.write({"work": obedient(cluster)})
     cluster.start("a")
     task_id, proxy = client.enqueue("work", {"until": "gate"}), cluster.proxy()
-    looks = proxy.delay_requests(0, (b"find", b"tasks"))
+    looks = proxy.count_requests(Point.READ_TASK)
     uri = cluster.server.uri(cluster.db.name, port=proxy.port)
-    with Client(uri) as waiter, ThreadPoolExecutor() as pool:
+    with marked(), Client(uri) as waiter, ThreadPoolExecutor() as pool:
         run = pool.submit(waiter.wait, task_id, 90)
         wait_for(lambda: looks.landed > 1)
         proxy.heal()
-        failures = proxy.drop_replies((b"find", b"tasks"), times=4, reset=True)
+        failures = proxy.drop_replies(Point.READ_TASK, times=4, reset=True)
         wait_for(lambda: failures.landed == 4 or run.done())
         (cluster.folder / "gate").touch()
         assert run.result()["state"] == "succeeded"

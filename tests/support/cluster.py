@@ -18,6 +18,7 @@ import yaml
 from pymongo.errors import PyMongoError
 
 from cronce.local.child import Child
+from tests.support import points
 from tests.support.clocks import WrongClock
 from tests.support.ledger import Ledger
 from tests.support.processes import Family, freeze_tree, kill_all
@@ -156,10 +157,11 @@ class Cluster:
         config: Path | str | None = None,
         proxy: Proxy | None = None,
         wait: bool = True,
-        command: list[str] = CRONCE,
+        command: list[str] | None = None,
     ) -> NodeProcess:
         """`clock` is how many seconds fast the node is; `node.clock.set` steps it later."""
         stem = self.folder / f"node-{len(self.nodes)}"
+        command = command or (points.COMMAND if proxy else CRONCE)
         wrong_clock = None if clock is None else WrongClock(stem.with_suffix(".clock"), clock)
         environment = self.env | {"CRONCE_MONGO_URI": uri or self.uri}
         environment |= (wrong_clock.env if wrong_clock else {}) | (proxy.env if proxy else {}) | (env or {})

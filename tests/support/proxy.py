@@ -1,7 +1,7 @@
 """Loopback TCP proxies that misbehave on request.
 
-A fault's `matching` narrows it to some requests: bytes that the request contains, such as
-`b"findAndModify"`, a tuple of bytes that it all contains, or a function of the request.
+A fault's `at` narrows it to some requests: those sent at a point that points.py names, at any of several,
+or those for whose command a function holds.
 """
 
 import asyncio
@@ -12,11 +12,15 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from cronce.local.ports import LOOPBACK
+import bson
 
-Matching = bytes | tuple[bytes, ...] | Callable[[bytes], bool]
+from cronce.local.ports import LOOPBACK
+from tests.support.points import Point
+
+Where = Point | tuple[Point, ...] | Callable[[dict], bool]
 
 _READ = 1 << 20
+_OP_MSG = 2013
 # MongoDB abandons some operations when their connection closes, and a late request must still apply.
 _LINGER_SECONDS = 5
 
@@ -24,7 +28,7 @@ _LINGER_SECONDS = 5
 @dataclass(eq=False)
 class Fault:
     kind: str
-    matching: Matching = ()
+    at: Where
     times: int | None = None
     seconds: float | None = None
     hits: int = 0
@@ -33,13 +37,13 @@ class Fault:
     """How many of those the server has answered."""
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def strikes(self, request: bytes) -> bool:
+    def strikes(self, command: dict) -> bool:
         if self.times is not None and self.hits >= self.times:
             return False
-        if callable(self.matching):
-            return self.matching(request)
-        parts = [self.matching] if isinstance(self.matching, bytes) else self.matching
-        return all(part in request for part in parts)
+        if callable(self.at):
+            return self.at(command)
+        named = command.get("comment", {}).get("points", ())
+        return any(point.name in named for point in (self.at if isinstance(self.at, tuple) else [self.at]))
 
 
 @dataclass(eq=False)
@@ -81,15 +85,16 @@ class Proxy:
         """Keep connections open and accept new ones, but let nothing through."""
         self._do(lambda: self._set_outage("black hole", ()))
 
-    def delay_requests(
-        self, seconds: float | None = None, matching: Matching = (), times: int | None = None
-    ) -> Fault:
+    def delay_requests(self, at: Where, seconds: float | None = None, times: int | None = None) -> Fault:
         """Deliver requests late, even if the sender has given up. `heal` delivers them at once."""
-        return self._add(Fault("delay", matching, times, seconds))
+        return self._add(Fault("delay", at, times, seconds))
 
-    def drop_replies(self, matching: Matching = (), times: int | None = None, *, reset=False) -> Fault:
+    def count_requests(self, at: Where) -> Fault:
+        return self.delay_requests(at, 0)
+
+    def drop_replies(self, at: Where, times: int | None = None, *, reset=False) -> Fault:
         """Deliver requests and lose their replies. The sender hears silence, or a reset."""
-        return self._add(Fault("reset" if reset else "drop", matching, times))
+        return self._add(Fault("reset" if reset else "drop", at, times))
 
     def heal(self) -> None:
         def heal() -> None:
@@ -158,14 +163,12 @@ class Proxy:
     async def _pass_requests(
         self, connection: _Connection, requests: asyncio.StreamReader, server: asyncio.StreamWriter
     ) -> None:
-        while request := await requests.read(_READ):
+        while request := await _read_message(requests):
             connection.damaged |= self._outage is not None
             if connection.damaged:
                 continue
-            # While one is in flight, these bytes are the rest of a long request.
-            if not connection.fault and (
-                fault := next((each for each in self._faults if each.strikes(request)), None)
-            ):
+            command = _command_in(request) if self._faults else {}
+            if command and (fault := next((each for each in self._faults if each.strikes(command)), None)):
                 fault.hits += 1
                 if fault.kind == "delay":
                     with suppress(TimeoutError):
@@ -199,7 +202,16 @@ class Proxy:
             await asyncio.wait(tasks)
 
 
-def command(name: str, collection: str, *more: bytes) -> tuple[bytes, ...]:
-    """A `matching` for one command on one collection, such as `command("insert", "runs")`."""
-    size = (len(collection) + 1).to_bytes(4, "little")
-    return (b"\x02%s\0%s%s\0" % (name.encode(), size, collection.encode()), *more)
+async def _read_message(stream: asyncio.StreamReader) -> bytes:
+    try:
+        length = await stream.readexactly(4)
+        return length + await stream.readexactly(int.from_bytes(length, "little") - 4)
+    except asyncio.IncompleteReadError:
+        return b""
+
+
+def _command_in(message: bytes) -> dict:
+    """The document after the header, the flags and the section's kind. A handshake has none."""
+    if int.from_bytes(message[12:16], "little") != _OP_MSG:
+        return {}
+    return bson.decode(message[21 : 21 + int.from_bytes(message[21:25], "little")])

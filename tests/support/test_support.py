@@ -48,7 +48,7 @@ def test_nothing_passes_an_outage_until_it_heals(cluster, proxy, things, outage)
 
 
 def test_a_delayed_request_lands_after_its_sender_gave_up(cluster, proxy, things):
-    fault = proxy.delay_requests(matching=b"insert")
+    fault = proxy.delay_requests(lambda command: "insert" in command)
     with pytest.raises(PyMongoError):
         things.insert_one({"_id": "late"})
     assert (fault.hits, cluster.db.things.find_one()) == (1, None)
@@ -59,14 +59,14 @@ def test_a_delayed_request_lands_after_its_sender_gave_up(cluster, proxy, things
 
 @pytest.mark.parametrize("reset", [False, True])
 def test_a_write_applies_though_its_reply_is_dropped(cluster, proxy, things, reset):
-    proxy.drop_replies((b"insert", b"things"), times=1, reset=reset)
+    proxy.drop_replies(lambda command: "insert" in command, times=1, reset=reset)
     with pytest.raises(PyMongoError):
         things.insert_one({"_id": "unheard"})
     assert wait_for(cluster.db.things.find_one) == {"_id": "unheard"}
 
 
 def test_a_process_is_sent_through_its_proxy(cluster, proxy):
-    fault = proxy.delay_requests(0, matching=b"ping")
+    fault = proxy.count_requests(lambda command: "ping" in command)
     ping = (
         f"import asyncio, pymongo; asyncio.run(pymongo.AsyncMongoClient({cluster.uri!r}).db.command('ping'))"
     )

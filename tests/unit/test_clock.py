@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cronce.node.clock import Clock
+from cronce.node.session.clock import Clock
 
 AHEAD = 5000
 

@@ -106,7 +106,7 @@ def test_nodes_with_different_secrets_agree_on_a_job_and_publish_none(load):
     text = JOB + "    env:\n      TOKEN: ${TOKEN}\n"
     one, other = (load(text, TOKEN=token).jobs["a"] for token in ("first", "second"))
     assert one.definition == other.definition != load(JOB).jobs["a"].definition
-    assert "first" not in repr(one.spec)
+    assert "first" not in repr(one.spec.published)
 
 
 def test_a_job_overrides_merges_and_removes_defaults(load):

@@ -4,8 +4,8 @@ import pytest
 from apprise.plugins import N_MGR
 
 from cronce.config.alert_urls import check_urls, split_urls
-from cronce.node.incidents import incident_key, with_key
-from cronce.node.receivers import mark_for, still_owed
+from cronce.node.alerts.incidents import incident_key, with_key
+from cronce.node.alerts.receivers import mark_for, still_owed
 
 A, B = "json://a/x", "json://b/y"
 

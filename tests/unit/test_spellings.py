@@ -106,7 +106,7 @@ def test_the_workday_nearest_to_a_day_before_the_last(day, year, expected):
     ],
 )
 def test_names_are_published_as_release_1_reads_them(load, typed, published):
-    assert load(f"schedule: '{typed}'").jobs["a"].spec["schedule"]["cron"] == [published]
+    assert load(f"schedule: '{typed}'").jobs["a"].spec.published["schedule"]["cron"] == [published]
     assert slots(Schedule((typed,)), 20) == slots(Schedule((published,)), 20)
 
 
@@ -129,9 +129,9 @@ def test_a_day_near_the_last_is_published_without_that_form(load, expressions, d
     job = load(f"schedule: {list(expressions)}, dialect: {dialect or 'null'}, timezone: Europe/Berlin").jobs[
         "a"
     ]
-    assert set(job.spec["schedule"]) <= {"cron", "dialect", "timezone"}
-    assert not re.search(r"L-[0-9]+W", str(job.spec["schedule"]))
-    published = Schedule.from_fields(job.spec["schedule"])
+    assert set(job.spec.published["schedule"]) <= {"cron", "dialect", "timezone"}
+    assert not re.search(r"L-[0-9]+W", str(job.spec.published["schedule"]))
+    published = Schedule.from_fields(job.spec.published["schedule"])
     assert published == job.rules.schedule
     for year in (2027, 2099):
         assert slots(published, 30, year) == slots(
@@ -195,7 +195,9 @@ def test_letter_case_does_not_matter_in_a_choice(load, keys):
 
 
 def test_a_zone_is_published_in_its_own_letter_case(load):
-    assert load("timezone: america/new_york").jobs["a"].spec["schedule"] == {"timezone": "America/New_York"}
+    assert load("timezone: america/new_york").jobs["a"].spec.published["schedule"] == {
+        "timezone": "America/New_York"
+    }
 
 
 @pytest.mark.parametrize("typed", ["1M", "3 M", "1M2D"])

@@ -11,6 +11,7 @@ import pytest
 from cronce import UsageError
 from cronce.store import upgrade
 from tests.support.cluster import CRONCE
+from tests.support.points import Point, marked
 from tests.support.waiting import wait_for
 from tests.upgrade import next_release
 from tests.upgrade.next_release import use_feature
@@ -18,15 +19,12 @@ from tests.upgrade.releases import RELEASES
 
 UNRAISED = {"_id": "schema", "version": 1}
 RAISED = {"_id": "schema", "version": next_release.VERSION}
-_LEASE_WRITE = (b"nodes", b"schema_version")
-_RAISING = (b"meta", b"raising", b"from")
-_SETTLING = (b"meta", b"raising", b"$unset")
 
 
 @pytest.fixture(autouse=True)
 def as_the_next_release(cluster):
     cluster.write({"job": {"command": cluster.ledger.command()}})
-    with next_release.in_this_process():
+    with next_release.in_this_process(), marked():
         yield
 
 
@@ -86,7 +84,8 @@ def test_a_feature_waits_for_the_old_nodes_and_then_shuts_them_out(cluster, old_
 
 def test_a_node_that_checked_before_the_raise_and_joins_after_it_undoes_it(cluster, old_command):
     proxy = cluster.proxy()
-    joining = proxy.delay_requests(1.5, _LEASE_WRITE, times=1)
+    # An earlier release has no points. Its first write to `nodes` is its lease.
+    joining = proxy.delay_requests(lambda command: command.get("update") == "nodes", 1.5, times=1)
     node = cluster.start("slow", proxy=proxy, command=old_command, wait=False)
     wait_for(lambda: joining.hits, 60)
 
@@ -130,7 +129,7 @@ def test_callers_at_once_all_get_through(cluster, nobody_is_joining):
 
 def test_a_late_write_does_not_settle_what_another_caller_has_undone(cluster, nobody_is_joining):
     proxy = cluster.proxy()
-    settling = proxy.delay_requests(None, _SETTLING, times=1)
+    settling = proxy.delay_requests(Point.SETTLE_RAISING, times=1)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(use_feature, cluster.server.uri(cluster.db.name, port=proxy.port))
         wait_for(lambda: settling.hits)
@@ -148,7 +147,7 @@ def test_a_late_write_does_not_settle_what_another_caller_has_undone(cluster, no
 
 def test_a_late_write_does_not_unsettle_what_another_caller_has_raised(cluster, nobody_is_joining):
     proxy = cluster.proxy()
-    raising = proxy.delay_requests(None, _RAISING, times=1)
+    raising = proxy.delay_requests(Point.BEGIN_RAISING, times=1)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(use_feature, cluster.server.uri(cluster.db.name, port=proxy.port))
         wait_for(lambda: raising.hits)
@@ -164,7 +163,7 @@ def test_a_late_write_does_not_unsettle_what_another_caller_has_raised(cluster, 
 def test_once_raised_it_costs_one_read(cluster, nobody_is_joining):
     use_feature(cluster.uri)
     proxy = cluster.proxy()
-    requests = proxy.delay_requests(0, (cluster.db.name.encode(), b"$db"))
+    requests = proxy.count_requests(lambda command: command["$db"] == cluster.db.name)
 
     use_feature(cluster.server.uri(cluster.db.name, port=proxy.port))
 

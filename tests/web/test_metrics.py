@@ -8,8 +8,10 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from cronce.model.claim import Attempt, Claim
+from cronce.model.run import Ending, Kind, RunState
+from cronce.model.spec import Spec
 from cronce.schedule.turns import jitter
-from cronce.store.claims import Claim
 from cronce.web.tally import MOST_NAMED_JOBS, UNNAMED, Tally
 from tests.support.cluster import ROOT
 from tests.support.waiting import wait_for
@@ -94,9 +96,9 @@ def test_the_example_rules_and_the_manual_name_only_metrics_that_exist(site):
 
 def observe(tally, job, late_by, **spec):
     slot = datetime(2027, 3, 1, tzinfo=UTC)
-    claim = Claim(job, spec, "id", slot, 1, slot, "token", "lease", "a", {"kind": "slot", "attempt": 1})
+    claim = Claim(job, Spec.of(spec), "id", slot, Attempt(Kind.SLOT), 1, slot, "token", "lease", "a")
     started = slot + timedelta(seconds=late_by)
-    tally.observe(claim, {"state": "succeeded", "started_at": started, "finished_at": started})
+    tally.observe(claim, Ending(RunState.SUCCEEDED, started, started_at=started))
 
 
 def test_jitter_does_not_count_as_lateness():

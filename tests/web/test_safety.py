@@ -210,5 +210,5 @@ def test_no_page_may_be_framed_or_load_from_elsewhere(open_site):
 def test_a_node_without_http_imports_no_web_library():
     code = "import sys, cronce.cli.main, cronce.node.node; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "cronce.node.heartbeat" in loaded
+    assert "cronce.node.session.heartbeat" in loaded
     assert not loaded & {"fastapi", "starlette", "uvicorn", "jinja2", "prometheus_client"}

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,9 +13,11 @@ from cronce.cli.output import Cell, brief, print_json, print_table, say, second,
 from cronce.text import counted, duration, relative
 
 if TYPE_CHECKING:
+    from cronce.model.run import Run
+    from cronce.operations.jobs import JobStatus, StatusPage
+    from cronce.operations.nodes import LiveNode
     from cronce.store.database import Store
 
-Row = dict[str, Any]
 OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job.")]
 _STATUS = ("JOB", "STATUS", "NODE", "LAST RUN", "NEXT SLOT", "SCHEDULE")
 _SPARE_IN_STATUS = ("SCHEDULE", "NODE")
@@ -36,11 +38,13 @@ def status(
     _print_status(on_cluster(uri, config, jobs.status), as_json)
 
 
-def _print_status(page: Row, as_json: bool) -> None:
+def _print_status(page: "StatusPage", as_json: bool) -> None:
+    from cronce import rows
+
     if as_json:
-        print_json(page["jobs"])
-    elif page["jobs"]:
-        print_table(_STATUS, [_status_row(job, page["now"]) for job in page["jobs"]], _SPARE_IN_STATUS)
+        print_json([rows.job(job) for job in page.jobs])
+    elif page.jobs:
+        print_table(_STATUS, [_status_row(job, page.now) for job in page.jobs], _SPARE_IN_STATUS)
     else:
         say(_NO_JOBS)
 
@@ -70,9 +74,9 @@ async def _watch(store: "Store", as_json: bool) -> None:
                     output.note(explain(error))
             else:
                 if redraw:
-                    counts = ", ".join(f"{count:,} {name}" for name, count in page["counts"].items() if count)
-                    rows = [_status_row(job, page["now"]) for job in page["jobs"]]
-                    heading = Text(f"{second(page['now'])}  {counts or _NO_JOBS}\n")
+                    counts = ", ".join(f"{count:,} {name}" for name, count in page.counts.items() if count)
+                    rows = [_status_row(job, page.now) for job in page.jobs]
+                    heading = Text(f"{second(page.now)}  {counts or _NO_JOBS}\n")
                     table = output.table(_STATUS, rows, _SPARE_IN_STATUS, screen.width)
                     live.update(Group(heading, table), refresh=True)
                 else:
@@ -81,21 +85,28 @@ async def _watch(store: "Store", as_json: bool) -> None:
             await asyncio.sleep(1)
 
 
-def _status_row(job: Row, now: datetime) -> Sequence[Cell]:
-    state = job["status"]
-    if job["progress"]:
-        state = f"running {output.progress_text(job['progress'])}"
-    elif job["waits_for"]:
-        state = {"retry": "waiting to retry", "turn": "waiting in line"}.get(job["waits_for"], state)
-    elif state == "running":
-        state += f" {duration(max((now - job['locked_at']).total_seconds() // 1, 1))}"
-    words = [job["condition"]] if job["condition"] in ("failing", "late", "disabled") else []
-    words += ["paused"] if job["paused"] else []
-    words += [state] if state != "idle" or not words else []
-    node = job["owner"] or (job["last_owner"] and (job["last_owner"], "dim"))
-    next_slot = job["next_slot"] and relative(job["next_slot"], now)
-    condition = styled("idle" if job["condition"] == "ok" else job["condition"], ", ".join(words))
-    return job["job"], condition, node, styled(job["last_state"]), next_slot, job["schedule"]
+def _status_row(job: "JobStatus", now: datetime) -> Sequence[Cell]:
+    from cronce.model.condition import Condition
+    from cronce.model.lock import Status, WaitsFor
+
+    lock = job.lock
+    state = lock.status.value
+    if job.progress:
+        state = f"running {output.progress_text(job.progress)}"
+    elif lock.waits_for:
+        state = {WaitsFor.RETRY: "waiting to retry", WaitsFor.TURN: "waiting in line"}.get(
+            lock.waits_for, state
+        )
+    elif lock.status is Status.RUNNING and lock.locked_at:
+        state += f" {duration(max((now - lock.locked_at).total_seconds() // 1, 1))}"
+    is_notable = job.condition in (Condition.FAILING, Condition.LATE, Condition.DISABLED)
+    words: list[str] = [job.condition] if is_notable else []
+    words += ["paused"] if lock.paused else []
+    words += [state] if lock.status is not Status.IDLE or not words else []
+    node = lock.owner or (lock.last_owner and (lock.last_owner, "dim"))
+    next_slot = relative(lock.next_slot, now) if lock.next_slot else None
+    condition = styled(Status.IDLE if job.condition is Condition.OK else job.condition, ", ".join(words))
+    return lock.job, condition, node, styled(lock.last_state), next_slot, job.schedule
 
 
 def why(
@@ -117,15 +128,16 @@ def history(
     uri: UriOption = None,
 ) -> None:
     """Show runs, and skipped and missed slots, newest first."""
+    from cronce import rows
     from cronce.operations import runs
 
     states = [_state(typed) for typed in state or ()]
     found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=states))
     if as_json:
-        print_json(found)
+        print_json([rows.run(run) for run in found])
     elif found:
         # The id of a slot's run names its job.
-        with_job = job is None and not all(run["run_id"].startswith(f"{run['job']}@") for run in found)
+        with_job = job is None and not all(run.id.startswith(f"{run.job}@") for run in found)
         print_table(
             ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "ITEM", "REASON"),
             (_history_row(run, with_job) for run in found),
@@ -135,19 +147,19 @@ def history(
         say("No runs yet.")
 
 
-def _history_row(run: Row, with_job: bool) -> Sequence[Cell]:
-    started, finished = run["started_at"], run["finished_at"]
+def _history_row(run: "Run", with_job: bool) -> Sequence[Cell]:
+    started, finished = run.started_at, run.finished_at
     took = duration((finished - started).total_seconds()) if started and finished else None
-    state = styled(run["state"], f"{run['state']} ({run['count']:,} slots)" if run["count"] > 1 else None)
+    state = styled(run.state, f"{run.state} ({run.count:,} slots)" if run.count > 1 else None)
     return (
-        run["run_id"],
-        run["job"] if with_job else None,
+        run.id,
+        run.job if with_job else None,
         state,
-        run["node"],
+        run.node,
         second(started),
         took,
-        brief(run["item"], 30),
-        brief(run["reason"], 100),
+        brief(run.item, 30),
+        brief(run.reason, 100),
     )
 
 
@@ -159,62 +171,66 @@ def logs(
     uri: UriOption = None,
 ) -> None:
     """Print a run's output."""
+    from cronce import rows
+    from cronce.model.run import RunState
     from cronce.operations import runs
 
     if follow:
         write = (lambda _: None) if as_json else output.write_output
-        target = on_cluster(uri, config, lambda store: runs.follow(store, target, write))["run_id"]
-    run = on_cluster(uri, config, lambda store: runs.logs(store, target))
+        target = on_cluster(uri, config, lambda store: runs.follow(store, target, write)).id
+    full = on_cluster(uri, config, lambda store: runs.logs(store, target))
     if as_json:
-        return print_json(run)
+        return print_json(rows.run_in_full(full))
     if not follow:
-        output.write_output(run["output"])
-    if sys.stdout.isatty() and run["output"][-1:] not in ("", "\n"):
+        output.write_output(full.output)
+    if sys.stdout.isatty() and full.output[-1:] not in ("", "\n"):
         print()
-    ending = ": ".join(filter(None, (run["state"].replace("_", " "), run["reason"])))
-    if not run["output"]:
-        output.note(f"{run['run_id']} has no output ({ending}).")
-    elif run["state"] != "succeeded":
-        output.note(f"{run['run_id']} {'is still ' if run['state'] == 'running' else ''}{ending}")
+    run = full.run
+    ending = ": ".join(filter(None, (run.state.replace("_", " "), run.reason)))
+    if not full.output:
+        output.note(f"{run.id} has no output ({ending}).")
+    elif run.state is not RunState.SUCCEEDED:
+        output.note(f"{run.id} {'is still ' if run.state is RunState.RUNNING else ''}{ending}")
 
 
 def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None) -> None:
     """Show the live nodes, with their tags, clocks and configurations."""
+    from cronce import rows
     from cronce.operations.nodes import nodes as live_nodes
 
     found = on_cluster(uri, config, live_nodes)
     if as_json:
-        return print_json(found)
+        return print_json([rows.node(node) for node in found])
     if not found:
         return say("No node is alive.")
+    versions = {node.lease.identity.version for node in found}
     print_table(
         ("NODE", "STATE", "RUNNING", "JOBS", "TAGS", "CLOCK", "CONFIG", "HOST", "PID", "VERSION"),
         map(_node_row, found),
         # During an upgrade, the versions are what one has come to see.
-        spare=("PID", *["VERSION"] * (len({node["version"] for node in found}) == 1), "HOST", "JOBS"),
+        spare=("PID", *["VERSION"] * (len(versions) == 1), "HOST", "JOBS"),
     )
     for node in found:
-        if node["config_error"]:
-            say(f"\n{node['name']} keeps its last good configuration, because {node['config_error']}")
+        if error := node.lease.report.config_error:
+            say(f"\n{node.lease.name} keeps its last good configuration, because {error}")
 
 
-def _node_row(node: Row) -> Sequence[Cell]:
-    config: Cell = node["config"]
-    if node["config_error"] or node["config_drift"]:
-        config = (f"{config} ({'reload failed' if node['config_error'] else 'differs'})", "yellow")
-    clock = (f"{node['clock_offset']:+.3f}s", "yellow" if abs(node["clock_offset"]) >= 1 else "")
-    load = f"{node['running']}/{node['max_running']}"
-    where = node["host"], str(node["pid"])
+def _node_row(node: "LiveNode") -> Sequence[Cell]:
+    identity, report = node.lease.identity, node.lease.report
+    config: Cell = node.config
+    if report.config_error or node.config_drift:
+        config = (f"{config} ({'reload failed' if report.config_error else 'differs'})", "yellow")
     return (
-        node["name"],
-        styled(node["state"]),
-        load,
-        str(node["jobs"]),
-        ",".join(node["tags"]),
-        clock,
+        identity.name,
+        styled(node.standing),
+        f"{report.running}/{report.max_running}",
+        str(report.jobs),
+        ",".join(identity.tags),
+        (f"{report.clock_offset:+.3f}s", "yellow" if abs(report.clock_offset) >= 1 else ""),
         config,
-        *where,
-        node["version"],
+        identity.host,
+        str(identity.pid),
+        identity.version,
     )
 
 
@@ -227,14 +243,16 @@ def tasks(
     uri: UriOption = None,
 ) -> None:
     """List tasks that are set aside, running or waiting."""
+    from cronce import rows
     from cronce.operations.tasks import listing
 
-    found = on_cluster(uri, config, lambda store: listing(store, job, state and _state(state), limit))
+    listed = on_cluster(uri, config, lambda store: listing(store, job, state and _state(state), limit))
+    found = [rows.task(task) for task in listed]
     if as_json:
         return print_json(found)
     if not found:
         return say("No such tasks.")
-    rows = [
+    lines = [
         (
             task["task_id"],
             task["job"],
@@ -249,7 +267,7 @@ def tasks(
     ]
     print_table(
         ("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "GROUP", "INPUT", "REASON"),
-        rows,
+        lines,
         spare=("KIND", "GROUP", "INPUT"),
     )
     if len(found) == limit:

@@ -117,7 +117,7 @@ async def _serve(node: "RunningNode", web: "WebServer | None") -> None:
     loop.add_signal_handler(signal.SIGINT, node.stop)
     loop.add_signal_handler(signal.SIGHUP, node.reload)
     if web:
-        web.start(node.state)
+        web.start(node)
     try:
         await node.run()
     finally:

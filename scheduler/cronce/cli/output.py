@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
+    from cronce.operations.runs import Progress
+
 Cell = str | tuple[str, str] | None
 """Text, perhaps with a style."""
 
@@ -61,10 +63,8 @@ def brief(value: Any, longest: int = 60) -> str | None:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
-def progress_text(progress: dict[str, int]) -> str:
-    return f"{progress['done']}/{progress['total']}" + (
-        f", {progress['failed']} failed" if progress["failed"] else ""
-    )
+def progress_text(items: "Progress") -> str:
+    return f"{items.done}/{items.total}" + (f", {items.failed} failed" if items.failed else "")
 
 
 def console(*, stderr: bool = False) -> "Console":

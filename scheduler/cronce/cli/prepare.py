@@ -146,8 +146,6 @@ def _cron_schedule(expression: str, dialect: str | None, timezone: str) -> "Sche
 
 
 def _job_schedule(name: str, config: Path | None, uri: str | None) -> "Schedule":
-    from cronce.schedule.slots import Schedule
-
     if find_config(config):
         try:
             return _job(_load(config), name).rules.schedule
@@ -156,7 +154,7 @@ def _job_schedule(name: str, config: Path | None, uri: str | None) -> "Schedule"
                 raise
     from cronce.operations.lookup import job_named
 
-    return Schedule.from_spec(options.on_cluster(uri, config, lambda store: job_named(store, name))["spec"])
+    return options.on_cluster(uri, config, lambda store: job_named(store, name)).spec.schedule
 
 
 def try_(
@@ -185,6 +183,7 @@ def doctor(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpt
     import asyncio
 
     from cronce.operations.doctor import examine
+    from cronce.operations.finding import Grade
 
     findings = asyncio.run(examine(config, uri))
     if as_json:
@@ -192,7 +191,7 @@ def doctor(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpt
     else:
         rows = [(found.check, output.styled(found.result), found.detail) for found in findings]
         output.print_table(("CHECK", "RESULT", "DETAIL"), rows)
-    if any(found.result == "failed" for found in findings):
+    if any(found.result is Grade.FAILED for found in findings):
         raise typer.Exit(1)
 
 

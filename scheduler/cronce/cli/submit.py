@@ -22,9 +22,8 @@ from cronce.payloads import MAX_ITEM, MAX_ITEMS, MAX_MESSAGES, MAX_PAYLOAD
 from cronce.text import counted, printable
 
 if TYPE_CHECKING:
+    from cronce.operations.runs import RunInFull
     from cronce.store.database import Store
-
-Row = dict[str, Any]
 
 
 def trigger(
@@ -154,25 +153,29 @@ def _report(
 ) -> None:
     if not wait:
         return output.print_json({"task_ids": ids}) if as_json else output.say(message)
+    from cronce import rows
+    from cronce.model.run import RunState
+    from cronce.operations.runs import run_id_of
+
     output.note(message)
     runs = on_cluster(uri, config, lambda store: _wait(store, ids))
-    failed = [run for run in runs if run["state"] != "succeeded"]
+    failed = [full for full in runs if full.run.state is not RunState.SUCCEEDED]
     if as_json:
-        output.print_json({"task_ids": ids, "runs": runs})
+        output.print_json({"task_ids": ids, "runs": [rows.run_in_full(full) for full in runs]})
     else:
         if len(runs) == 1:
-            output.write_output(runs[0]["output"])
-        for run in runs if len(runs) == 1 else failed[:20]:
-            items = f" ({output.progress_text(run['progress'])})" if run["progress"] else ""
-            reason = f": {run['reason']}" if run["reason"] else ""
-            output.say(f"{run['run_id'] or run['job']} {run['state'].replace('_', ' ')}{items}{reason}")
+            output.write_output(runs[0].output)
+        for full in runs if len(runs) == 1 else failed[:20]:
+            run, items = full.run, f" ({output.progress_text(full.progress)})" if full.progress else ""
+            reason = f": {run.reason}" if run.reason else ""
+            output.say(f"{run_id_of(run) or run.job} {run.state.replace('_', ' ')}{items}{reason}")
         if len(runs) > 1:
             output.say(f"{len(runs) - len(failed):,} of {len(runs):,} succeeded.")
     if failed:
         raise typer.Exit(1)
 
 
-async def _wait(store: "Store", ids: Sequence[str]) -> list[Row]:
+async def _wait(store: "Store", ids: Sequence[str]) -> list["RunInFull"]:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     from cronce.operations import tasks, why
@@ -184,29 +187,25 @@ async def _wait(store: "Store", ids: Sequence[str]) -> list[Row]:
         TextColumn("{task.description}", markup=False),
         TimeElapsedColumn(),
     )
-    runs: list[Row] = []
+    runs: list[RunInFull] = []
     with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
         line = bar.add_task("waiting to start", total=None)
 
-        def show(run: Row | None) -> None:
+        def show(full: "RunInFull | None") -> None:
             if len(ids) > 1:
                 bar.update(line, total=len(ids), completed=len(runs), description=f"{len(runs)}/{len(ids)}")
-            elif run and (counts := run["progress"]):
+            elif full and (items := full.progress):
                 bar.update(
-                    line,
-                    total=counts["total"],
-                    completed=counts["done"],
-                    description=output.progress_text(counts),
+                    line, total=items.total, completed=items.done, description=output.progress_text(items)
                 )
-            elif run:
-                bar.update(
-                    line, description=printable(f"attempt {run['attempt']} on {run['node']}: {run['state']}")
-                )
+            elif full:
+                run = full.run
+                bar.update(line, description=printable(f"attempt {run.attempt} on {run.node}: {run.state}"))
 
         if (
             ids
             and (task := await store.tasks.get(ids[0]))
-            and (obstacles := await why.obstacles(store, task["job"]))
+            and (obstacles := await why.obstacles(store, task.job))
         ):
             output.note(obstacles)
         for task_id in ids:

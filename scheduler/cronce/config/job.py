@@ -1,13 +1,13 @@
 """A checked job, and the whole configuration."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cronce.config.models import ClusterSettings, JobKeys, PythonSettings
 from cronce.config.problems import Problem
+from cronce.model.digest import digest
+from cronce.model.spec import Spec
 from cronce.schedule import turns
 from cronce.schedule.catchup import SlotRules
 from cronce.schedule.portable import portable
@@ -36,8 +36,7 @@ class Job:
     name: str
     keys: JobKeys
     rules: SlotRules
-    spec: dict[str, Any]
-    """The part that is published in MongoDB."""
+    spec: Spec
     definition: str
     """A hash of the name and the keys as written, on which nodes with different secrets agree."""
 
@@ -57,7 +56,7 @@ class Job:
         if keys.run_on:
             spec["run_on"] = list(keys.run_on)
         rules = SlotRules(schedule, delay, keys.overlap, keys.catchup, keys.catchup_window)
-        return cls(name, keys, rules, spec, definition)
+        return cls(name, keys, rules, Spec.of(spec), definition)
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,3 @@ class Config:
 
 def schedule_of(keys: JobKeys) -> Schedule:
     return portable(Schedule(keys.schedule, keys.dialect, keys.every, keys.timezone, keys.skip_on))
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

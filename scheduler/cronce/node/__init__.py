@@ -1,7 +1,12 @@
-"""A node: the policy. node.py starts the parts, and state.py is what they share.
+"""A node: the parts that carry out the model's policy. node.py wires them together.
 
-timer → slots ─┐
-waiting ───────┼→ runner → supervisor → settler → history, followers, release
-requests, queue┘
-heartbeat, recovery, audit, definitions, alerts: each a routine that looks, acts and sleeps
+    upkeep/      recovery, the audit and clean-up
+    alerts/      noticing lateness, and delivering alerts
+    intake/      the timer, slots, reservations, lines, requests and queues: all that claims
+    execution/   running what was claimed
+    completion/  the outcome, then what it owes, then the release
+    session/     the lease, the clock, the members, the configuration and the winning definitions
+
+Imports point down this list. A part is given what it uses. A value that another part owns comes as a
+function that returns it frozen, so that only the owner can change it.
 """

@@ -1,192 +1,285 @@
-"""A node from start to exit: wiring the parts together, and shutting down gracefully."""
+"""A node from start to exit. It builds the parts, gives each what it uses, and holds no policy."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
+from cronce.config.job import Job
 from cronce.errors import DatabaseError
-from cronce.node import health
-from cronce.node.alerts import Courier
-from cronce.node.audit import Audit
-from cronce.node.claimer import SlotClaimer
-from cronce.node.code import CodeWatch
-from cronce.node.definitions import Definitions
-from cronce.node.heartbeat import Heartbeat
+from cronce.model.claim import Claim
+from cronce.model.lease import Members, Report
+from cronce.model.run import Ending
+from cronce.node import reports
+from cronce.node.alerts.courier import Courier
+from cronce.node.alerts.lateness import LatenessWatch
+from cronce.node.capacity import Capacity
+from cronce.node.completion.backlog import Backlog
+from cronce.node.completion.completer import Completed, Completer
+from cronce.node.completion.fanouts import FanOuts
+from cronce.node.completion.followers import Followers
+from cronce.node.completion.health import HealthKeeper
+from cronce.node.completion.passed import OwedHistory
+from cronce.node.completion.quiet import QuietTime
+from cronce.node.events import Event, Events
+from cronce.node.execution.announcer import Announcer
+from cronce.node.execution.expansion import Expander
+from cronce.node.execution.runner import Runner
+from cronce.node.execution.workers import Workers
+from cronce.node.intake.claimer import SlotClaimer
+from cronce.node.intake.claims import Claims
+from cronce.node.intake.groups import Promoter
+from cronce.node.intake.lines import Lines
+from cronce.node.intake.queue import Queue
+from cronce.node.intake.requests import Requests
+from cronce.node.intake.reservations import Reservations
+from cronce.node.intake.slots import Slots
+from cronce.node.intake.survey import Surveyor
+from cronce.node.intake.timer import Timer
+from cronce.node.intake.turns import Turns
+from cronce.node.log import Log
 from cronce.node.origin import Loaded
-from cronce.node.queue import Queue
-from cronce.node.recovery import Recovery
-from cronce.node.reload import Reloader
-from cronce.node.runner import Runner
-from cronce.node.settler import Settler
-from cronce.node.slots import Slots
-from cronce.node.state import NodeState
-from cronce.node.timer import Timer
-from cronce.node.waiting import Waiting
+from cronce.node.routines import Background, Routine
+from cronce.node.session.admission import Admission
+from cronce.node.session.clock import Clock
+from cronce.node.session.definitions import Definitions
+from cronce.node.session.doorbell import Relay
+from cronce.node.session.heartbeat import Heartbeat, identity_of
+from cronce.node.session.reload import Reloader
+from cronce.node.session.roster import Roster
+from cronce.node.shutdown import Shutdown
+from cronce.node.status import NodeStatus
+from cronce.node.upkeep.audit import Audit
+from cronce.node.upkeep.recovery import Recovery
+from cronce.node.upkeep.strays import StrayItems, StrayLocks
+from cronce.node.vitals import Vitals
+from cronce.runners.link import SupervisorLink
 from cronce.store.connection import StoreError
 from cronce.store.database import Store
-from cronce.store.doorbell import News
-from cronce.text import counted
-
-_NEVER = 3600.0
-_STOP_RUNS = 2
-_LEAST_TO_SETTLE = 3.0
+from cronce.text import utc
 
 
 class RunningNode:
-    """Made and used on one event loop."""
+    """Made and used on one event loop, but for `status` and `members`. No part is ever given it."""
 
     def __init__(
         self, name: str, tags: Sequence[str], loaded: Loaded, uri: str, shutdown_timeout: float | None
     ) -> None:
-        assert loaded.config is not None
-        self.state = node = NodeState(name, tags, loaded.config, Store(uri))
-        loaded.config = None  # Or the caller would keep it alive after a reload.
-        self._shutdown_timeout = shutdown_timeout
-        self._stop_requests = 0
-        self._stop_requested = asyncio.Event()
-        self._refusal: DatabaseError | None = None
+        self._name, self._store, self._clock = name, Store(uri), Clock()
+        store, clock, tagged = self._store, self._clock, frozenset(tags)
+        self.log = log = Log(name)
+        self._background = Background(log)
+        events, spawn = Events(), self._background.spawn
+        self._shutdown = Shutdown(shutdown_timeout, events, log)
+        self._reloader = Reloader(loaded, events, log)
+        config, quiet = self._reloader.config, QuietTime(clock)
+        self._capacity = capacity = Capacity(
+            lambda: config().cluster.max_running_per_node, partial(events.tell, Event.PLACE_FREED)
+        )
 
-        self._settler = settler = Settler(node)
-        self._reloader = Reloader(node, loaded.origin, loaded.sighting, self._reloaded)
-        self._code = CodeWatch(node.log, self._renew_workers)
-        self._runner = runner = Runner(node, settler, self._code.imported)
-        self._audit = audit = Audit(node, runner, settler)
-        self._slots = slots = Slots(node, runner, settler, SlotClaimer(node, runner, audit))
-        settler.on_released = slots.released
-        self._waiting = waiting = Waiting(node, settler, audit)
-        self._queue = Queue(node, runner, settler, audit, lambda: slots.starved or waiting.starved)
-        self._timer = Timer(node, slots.fire)
-        self._heartbeat = Heartbeat(node, runner.supervisor, uri)
-        self._courier = Courier(node)
+        def jobs() -> Mapping[str, Job]:
+            return config().jobs
+
+        def expiry() -> datetime:
+            return utc(clock.now() + config().cluster.history)
+
+        # The supervisor.
+        announcer = Announcer(store.runs, quiet.wait)
+        self._supervisor = SupervisorLink(announcer.wrote, lambda stamps: self._workers.imported(stamps))
+        self._workers: Workers = Workers(
+            tagged, config, self._reloader.folder, self._supervisor.warm, events, log
+        )
+
+        # The session.
+        self._heartbeat = Heartbeat(
+            *(identity_of(name, tagged), uri, store, clock, self._supervisor, events, log),
+            config=config,
+            report=self._report,
+            draining=lambda: self._roster.is_draining(),
+            refuse=self._shutdown.refuse,
+        )
+        tenure = self._heartbeat.tenure
+        self._roster: Roster = Roster(store.leases, tenure, events, log)
+        self._definitions = Definitions(tagged, store, clock, config, tenure, events, log)
+        members, joined = self._roster.members, self._definitions.has_joined
+        self._admission = admission = Admission(
+            *(tagged, config, tenure),
+            joined=joined,
+            draining=self._roster.is_draining,
+            stopping=self._shutdown.has_begun,
+        )
+        self._relay = relay = Relay(store.doorbell, config, events, spawn)
+
+        # Completion and execution.
+        health = HealthKeeper(store.jobs, store.alerts, clock, events)
+        self._completer = completer = Completer(
+            store, Followers(store, clock, jobs, members, events), health, expiry
+        )
+        self._backlog = backlog = Backlog(completer, quiet.wait)
+        owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
+        fan_outs = FanOuts(name, store, clock, members, expiry, events)
+        expander = Expander(store.tasks, store.items, clock, tenure, log)
+        self._runner = runner = Runner(
+            self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock, spawn, log
+        )
+
+        # Intake.
+        claims = Claims(name, tenure, runner, events)
+        turns = Turns(name, clock, members, tenure, claims.turn_step, relay.is_listening)
+        reservations = Reservations(store, runner, admission, tenure, clock, events, log)
+        claimer = SlotClaimer(
+            store.locks,
+            claims,
+            reservations,
+            runner,
+            admission,
+            clock,
+            lambda: config().cluster.claim_batch,
+            log,
+        )
+        surveyor = Surveyor(config, members, admission, turns, runner.runs_under, events)
+        slots = Slots(
+            *(store.locks, surveyor, claimer, owed, capacity, admission, clock, events, spawn, log),
+            jobs=jobs,
+            turn_step=claims.turn_step,
+            keep_quiet_until=quiet.keep_until,
+        )
+        self._timer = Timer(slots.fire, config, joined, clock, events, spawn)
+        poll = relay.task_poll_interval
+        lines = Lines(
+            *(store, claims, fan_outs, completer, capacity, admission, turns, clock, events),
+            members=members,
+            quiet=quiet.wait,
+            every=poll,
+        )
+        requests = Requests(
+            store,
+            claims,
+            capacity,
+            admission,
+            turns,
+            clock,
+            events,
+            declared=jobs,
+            quiet=quiet.wait,
+            every=poll,
+        )
+        promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
+        queue = Queue(
+            *(store.tasks, store.locks, claims, runner, capacity, admission, turns, clock, events),
+            config=config,
+            backlog=backlog.size,
+            others_starve=lambda: slots.is_starved() or lines.is_starved() or requests.is_starved(),
+            every=poll,
+        )
+        completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
+        completer.listen(*(part.completed for part in (slots, lines, requests, promoter, queue)))
+
+        # Upkeep and alerts.
+        recovery = Recovery(
+            *(store, self._roster, completer, owed, turns, clock, events, log),
+            config=config,
+            tenure=tenure,
+            quiet=quiet.wait,
+            every=relay.poll_interval,
+        )
+        audit = Audit(store, claims, runner, capacity, tenure, clock, events)
+        stray_locks = StrayLocks(
+            *(store, claims, runner, backlog, completer, clock, events),
+            tenure=tenure,
+            quiet=quiet.wait,
+            every=min(config().cluster.lease, 15),
+        )
+        stray_items = StrayItems(store, joined, quiet.wait)
+        lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
+        self._courier = Courier(store.alerts, store.runs, config, admission, clock, events, spawn, log)
+
+        self._local_routines = [self._reloader.routine, self._workers.routine]
+        self._routines = [
+            *(self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines),
+            *(lines.routine, requests.routine, promoter.routine, queue.routine),
+            *(announcer.routine, backlog.routine, recovery.routine, audit.routine),
+            *(stray_locks.routine, stray_items.routine, lateness.routine, self._courier.routine),
+        ]
+        watched = [routine.progress for routine in (*self._local_routines, *self._routines)]
+        vitals = Vitals(watched, lambda: tenure().is_connected(time.monotonic()), log)
+        self._routines += [Routine("vitals", vitals.check, 5), relay.routine]
 
     def reload(self) -> None:
         self._reloader.force()
 
     def stop(self) -> None:
         """The first call lets runs finish, the second stops them, and the third kills them."""
-        self._stop_requests += 1
-        self.state.stopping = True
-        self._stop_requested.set()
+        self._shutdown.request()
+
+    def members(self) -> Members:
+        return self._roster.members()
+
+    def status(self) -> NodeStatus:
+        cluster, renewed_at = self._reloader.config().cluster, self._heartbeat.tenure().renewed_at
+        return NodeStatus(
+            name=self._name,
+            obstacle=self._admission.obstacle(),
+            running=self._capacity.in_use,
+            max_running=cluster.max_running_per_node,
+            config_error=self._reloader.error(),
+            lease_seconds=cluster.lease,
+            lease_age=None if renewed_at is None else time.monotonic() - renewed_at,
+            clock_offset=-self._clock.ahead_of_wall(),
+        )
+
+    def observe(self, observer: Callable[[Claim, Ending], None]) -> None:
+        """It is told of each attempt that ends here."""
+
+        def tell(done: Completed) -> None:
+            for claim, ending in reports.endings(done.offered):
+                observer(claim, ending)
+
+        self._completer.listen(tell)
 
     async def run(self) -> None:
-        node = self.state
         try:
-            for warning in node.config.warnings:
-                node.log.warn("config_warning", str(warning))
-            self._renew_workers()
-            node.routines.repeat(self._reloader.check, 0.5, node.signals.reload)
-            node.routines.repeat(self._code.check, 1)
-            node.routines.spawn(self._connect())
-            await self._stop_requested.wait()
-            await self._finish_runs()
+            self._reloader.log_warnings()
+            self._workers.renew()
+            self._background.start(*self._local_routines)
+            self._background.spawn(self._connect())
+            await self._shutdown.wait()
+            await self._shutdown.end_runs(self._capacity, self._runner)
+            lease = self._reloader.config().cluster.lease
+            await self._shutdown.wind_up(self._backlog.size, self._courier.is_sending, lease)
         finally:
             self._timer.close()
-            await node.routines.close()
-            self._runner.supervisor.set_will(None)
-            await self._runner.supervisor.close()
-            with suppress(StoreError), node.store.within(2):
+            await self._background.close()
+            self._supervisor.set_will(None)
+            await self._supervisor.close()
+            with suppress(StoreError), self._store.within(2):
                 await self._heartbeat.leave()
-            await node.store.close()
-        if self._refusal:
-            raise self._refusal
-        node.log.say("stopped", "stopped")
+            await self._store.close()
+        self._shutdown.raise_refusal()
+        self.log.say("stopped", "stopped")
 
     async def _connect(self) -> None:
-        node = self.state
         while True:
             try:
-                await node.store.prepare()
-                return self._start_routines()
+                await self._store.prepare()
+                return self._background.start(*self._routines)
             except StoreError as error:
-                node.log.trouble(error)
+                self.log.trouble(error)
                 await asyncio.sleep(1)
             except DatabaseError as error:
-                return self._refuse(error)
+                return self._shutdown.refuse(error)
 
-    def _start_routines(self) -> None:
-        node, slots, signals, repeat = self.state, self._slots, self.state.signals, self.state.routines.repeat
-        repeat(self._beat, _NEVER, signals.heartbeat, rest=0.01)
-        repeat(Definitions(node).reconcile, 60, signals.definitions, rest=0.02)
-        repeat(Recovery(node, self._settler).check, node.poll_interval, signals.recovery, rest=0.1)
-        repeat(self._audit.check, 0.5, signals.audit, rest=0.05)
-        repeat(self._audit.write_off_strays, min(node.config.cluster.lease, 15), signals.strays)
-        repeat(self._timer.keep_time, 0.25, signals.timer)
-        repeat(slots.sweep, 15, signals.sweep, rest=0.1)
-        repeat(slots.look_again, 0.5, slots.signal, rest=0.02)
-        repeat(self._use_room, _NEVER, signals.room, rest=0.002)
-        repeat(self._waiting.move_on, node.poll_interval, signals.waiting, rest=0.01)
-        repeat(self._queue.drain, node.poll_interval, signals.queue)
-        repeat(self._runner.publish, _NEVER, self._runner.signal, rest=0.05)
-        repeat(self._settler.flush, _NEVER, self._settler.signal)
-        repeat(self._courier.deliver, 2, signals.alerts, rest=0.05)
-        repeat(partial(health.check_lateness, node), 2)
-        repeat(self._listen, _NEVER)
-
-    async def _beat(self) -> None:
-        try:
-            await self._heartbeat.beat()
-        except DatabaseError as error:
-            self._refuse(error)
-
-    async def _use_room(self) -> None:
-        await self._slots.feed_starved()
-        if self._waiting.starved:
-            self.state.signals.waiting.wake()
-        if self._queue.wants_room:
-            self.state.signals.queue.wake()
-
-    async def _listen(self) -> None:
-        node = self.state
-
-        def rang(news: News) -> None:
-            node.hears_doorbell = True
-            node.hear(news)
-
-        try:
-            await node.store.doorbell.listen(rang)
-        finally:
-            node.hears_doorbell = False
-            node.hear(News.ANY)
-
-    def _renew_workers(self) -> None:
-        self._code.forget()
-        self._runner.warm(str(self._reloader.folder))
-
-    def _reloaded(self) -> None:
-        self._renew_workers()
-        self.state.signals.definitions.wake()
-        self.state.signals.timer.wake()
-
-    def _refuse(self, error: DatabaseError) -> None:
-        if not self._refusal:
-            self._refusal = error
-            self.stop()
-
-    async def _finish_runs(self) -> None:
-        node, timeout = self.state, self._shutdown_timeout
-        node.signals.heartbeat.wake()
-        if node.running:
-            node.log.say("stopping", f"waiting for {counted(node.running, 'run')}; signal again to stop them")
-        await _until(lambda: not node.running or self._stop_requests >= _STOP_RUNS, timeout)
-        if node.running:
-            self._stop_requests = max(self._stop_requests, _STOP_RUNS)  # The timeout counts as a signal.
-        while node.running:
-            self._runner.stop_all("its node was shut down", at_once=self._in_a_hurry)
-            await _until(lambda: not node.running, 0.2)
-        # Even in a hurry, or the runs just killed would keep their locks until another node comes.
-        await _until(lambda: not self._settler.backlog, _LEAST_TO_SETTLE)
-        # What cannot be stored within a lease is recovery's, as it would be anyway.
-        await _until(lambda: not self._settler.backlog or self._in_a_hurry, node.config.cluster.lease)
-        await _until(lambda: self._courier.idle or self._in_a_hurry, 10)
-
-    @property
-    def _in_a_hurry(self) -> bool:
-        return self._stop_requests > _STOP_RUNS
-
-
-async def _until(condition: Callable[[], bool], longest: float | None) -> None:
-    started = time.monotonic()
-    while not condition() and (longest is None or time.monotonic() - started < longest):
-        await asyncio.sleep(0.02)
+    def _report(self) -> Report:
+        status = self.status()
+        return Report(
+            catalog=self._definitions.catalog(),
+            ready=self._definitions.has_joined(),
+            stopping=self._shutdown.has_begun(),
+            running=status.running,
+            max_running=status.max_running,
+            jobs=len(self._reloader.config().jobs),
+            config_error=status.config_error,
+            clock_offset=round(status.clock_offset, 3),
+        )

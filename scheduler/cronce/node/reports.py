@@ -1,45 +1,53 @@
 """What a node says about its runs: a line each, or one line for a crowd."""
 
 import logging
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from cronce.node.log import logger
-from cronce.node.state import NodeState
-from cronce.store.claims import Claim
-from cronce.store.connection import Doc
-from cronce.text import counted, duration, iso
+from cronce.model.claim import Claim, Ended
+from cronce.model.completion import Conclusion
+from cronce.model.run import Ending, Kind, RunState
+from cronce.node.log import Log, logger
+from cronce.schedule.catchup import Pass
+from cronce.text import counted, duration, iso, utc
 
 _CROWD = 16
 
 
-def started(node: NodeState, claims: Sequence[Claim]) -> None:
+def started(log: Log, claims: Sequence[Claim]) -> None:
     if len(claims) > _CROWD and not logger.isEnabledFor(logging.DEBUG):
-        return node.log.say("started_many", f"{counted(len(claims), 'run')} started", count=len(claims))
+        return log.say("started_many", f"{counted(len(claims), 'run')} started", count=len(claims))
     for claim in claims:
-        attempt = claim.details["attempt"]
-        what = f"slot {iso(claim.slot)}" if claim.kind == "slot" else claim.kind
-        message = f"{claim.job} started ({what}{f', attempt {attempt}' if attempt > 1 else ''})"
-        node.log.say("started", message, job=claim.job, run_id=claim.run_id, slot=iso(claim.slot))
+        kind, number = claim.attempt.kind, claim.attempt.number
+        what = f"slot {iso(claim.slot)}" if kind is Kind.SLOT else kind
+        message = f"{claim.job} started ({what}{f', attempt {number}' if number > 1 else ''})"
+        log.say("started", message, job=claim.job, run_id=claim.run_id, slot=iso(claim.slot))
 
 
-def ended(node: NodeState, attempts: Sequence[tuple[Claim, Doc]], retrying: Mapping[Claim, float]) -> None:
-    attempts = [(claim, ending) for claim, ending in attempts if ending["state"] != "running"]
-    for observer in node.observers:
-        for claim, ending in attempts:
-            observer(claim, ending)
-    counts = Counter(ending["state"] for _, ending in attempts)
-    if counts["succeeded"] > _CROWD and not logger.isEnabledFor(logging.DEBUG):
-        node.log.say("succeeded_many", f"{counts['succeeded']:,} runs succeeded", count=counts["succeeded"])
-        attempts = [(claim, ending) for claim, ending in attempts if ending["state"] != "succeeded"]
-    for claim, ending in attempts:
-        state = ending["state"]
-        message = f"{claim.job} {state.replace('_', ' ')}"
-        if "started_at" in ending:
-            message += f" after {duration((ending['finished_at'] - ending['started_at']).total_seconds())}"
-        if ending.get("reason"):
-            message += f": {ending['reason']}"
-        if claim in retrying:
-            message += f"; next attempt {f'in {duration(retrying[claim])}' if retrying[claim] else 'now'}"
-        say = node.log.say if state in ("succeeded", "cancelled") else node.log.warn
-        say(state, message, job=claim.job, run_id=claim.run_id)
+def endings(attempts: Iterable[Ended]) -> list[tuple[Claim, Ending]]:
+    return [(each.claim, each.outcome) for each in attempts if isinstance(each.outcome, Ending)]
+
+
+def ended(log: Log, attempts: Iterable[Ended], conclusions: Iterable[Conclusion]) -> None:
+    told = endings(attempts)
+    others = [(claim, ending) for claim, ending in told if ending.state is not RunState.SUCCEEDED]
+    if (successes := len(told) - len(others)) > _CROWD and not logger.isEnabledFor(logging.DEBUG):
+        log.say("succeeded_many", f"{successes:,} runs succeeded", count=successes)
+        told = others
+    delays = {each.claim: each.retry.delay for each in conclusions if each.retry}
+    for claim, ending in told:
+        message = f"{claim.job} {ending.state.replace('_', ' ')}"
+        if ending.started_at:
+            message += f" after {duration((ending.finished_at - ending.started_at).total_seconds())}"
+        if ending.reason:
+            message += f": {ending.reason}"
+        if claim in delays:
+            message += f"; next attempt {f'in {duration(delays[claim])}' if delays[claim] else 'now'}"
+        say = log.say if ending.state in (RunState.SUCCEEDED, RunState.CANCELLED) else log.warn
+        say(ending.state.value, message, job=claim.job, run_id=claim.run_id)
+
+
+def passed(log: Log, job: str, passes: Iterable[Pass]) -> None:
+    for span, state, reason in passes:
+        message = f"{job}: {counted(span.size, 'slot')} {state}: {reason}"
+        say = log.warn if state == RunState.MISSED else log.say
+        say(state, message, job=job, slot=iso(utc(span.first)), count=span.size)

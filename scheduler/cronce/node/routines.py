@@ -1,43 +1,77 @@
-"""Loops that sleep until they are woken, or until it is time to look anyway."""
+"""Each part works in a loop of its own, so that one which is slow or failing holds up only its own work."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NoReturn
 
 from cronce.node.log import Log
+from cronce.node.vitals import Progress
 
+Spawn = Callable[[Coroutine[Any, Any, object]], None]
+
+WHEN_ASKED = 3600.0
 _AFTER_AN_ERROR = 0.25
 
 
-class Signal:
-    def __init__(self) -> None:
-        self._event = asyncio.Event()
+class Routine:
+    """Takes a step, and sleeps until `again` is called or it is time to look anyway."""
+
+    def __init__(
+        self,
+        name: str,
+        step: Callable[[], Awaitable[object]],
+        every: float | Callable[[], float] = WHEN_ASKED,
+        rest: float = 0.0,
+    ) -> None:
+        """`rest` is the least pause, in which reasons for another step can gather."""
+        self._step, self._every, self._rest = step, every, rest
+        self._progress = Progress(name)
+        self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
-    def wake(self, after: float = 0.0) -> None:
+    def progress(self) -> Progress:
+        return self._progress
+
+    def again(self, after: float = 0.0) -> None:
+        """At the latest. A step that comes sooner takes its place, and must ask anew."""
         if after <= 0:
-            self._event.set()
-            return
+            return self._due.set()
         loop = asyncio.get_running_loop()
         if self._timer is None or self._timer.when() > loop.time() + after:
-            if self._timer:
-                self._timer.cancel()
-            self._timer = loop.call_later(after, self._ring)
+            self._stop_timer()
+            self._timer = loop.call_later(after, self._time_is_up)
 
-    async def wait(self, longest: float) -> None:
-        self.wake(longest)
-        await self._event.wait()
-        self._event.clear()
+    async def run(self, log: Log) -> NoReturn:
+        while True:
+            self._progress = self._progress.began(time.monotonic())
+            try:
+                await self._step()
+                self._progress = self._progress.succeeded()
+            except Exception as error:
+                self._progress = self._progress.failed(error, time.monotonic())
+                log.trouble(error)
+                await asyncio.sleep(_AFTER_AN_ERROR)
+                self.again(1)
+            await asyncio.sleep(self._rest)
+            self.again(self._every() if callable(self._every) else self._every)
+            await self._due.wait()
+            self._due.clear()
+            self._stop_timer()
+
+    def _time_is_up(self) -> None:
+        self._timer = None
+        self._due.set()
+
+    def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
 
-    def _ring(self) -> None:
-        self._timer = None
-        self._event.set()
 
+class Background:
+    """All that a node has under way."""
 
-class Routines:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -47,34 +81,15 @@ class Routines:
         self._tasks.add(task)
         task.add_done_callback(self._done)
 
-    def repeat(
-        self,
-        step: Callable[[], Awaitable[object]],
-        every: float | Callable[[], float],
-        signal: Signal | None = None,
-        rest: float = 0.0,
-    ) -> None:
-        """`rest` is the least pause, in which reasons to wake can gather."""
-        self.spawn(self._repeat(step, every if callable(every) else lambda: every, signal or Signal(), rest))
+    def start(self, *routines: Routine) -> None:
+        for routine in routines:
+            self.spawn(routine.run(self._log))
 
     async def close(self) -> None:
         while self._tasks:  # Again, since the driver can swallow a cancellation.
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=0.2)
-
-    async def _repeat(
-        self, step: Callable[[], Awaitable[object]], every: Callable[[], float], signal: Signal, rest: float
-    ) -> NoReturn:
-        while True:
-            try:
-                await step()
-            except Exception as error:
-                self._log.trouble(error)
-                await asyncio.sleep(_AFTER_AN_ERROR)
-                signal.wake(1)
-            await asyncio.sleep(rest)
-            await signal.wait(every())
 
     def _done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

@@ -1,4 +1,5 @@
 """What the command line, the HTTP API and `cronce.Client` can do. Each takes a `Store` first.
 
-They return JSON's types, and aware datetimes. Call them through `connection.Connection`.
+They return the model's types, or small ones of their own, which `cronce.rows` turns into what users get.
+Call them through `connection.Connection`.
 """

@@ -5,11 +5,13 @@ import socket
 from datetime import timedelta
 
 from cronce.errors import CronceError, UsageError
-from cronce.operations.lookup import job_named, members_of, not_found, text
-from cronce.store.claims import Claim
-from cronce.store.connection import Doc
+from cronce.model import lock_transitions, task_transitions
+from cronce.model.lock import Lock
+from cronce.model.lock_transitions import Pause, Resume
+from cronce.model.run import Ending, RunState, work_of
+from cronce.model.task import OneTask, Selection, TasksOfJob, TaskState
+from cronce.operations.lookup import job_named, members_of, not_found, task_holding, text
 from cronce.store.database import Store
-from cronce.store.tasks import WAITING, Finish, Selection
 
 # Only nodes know `cluster.history`, so what is ended from outside is kept for its default.
 _KEPT = timedelta(days=30)
@@ -27,7 +29,7 @@ async def set_paused(store: Store, job: str | None, paused: bool, by: str) -> in
     """One job, or all. Returns how many changed."""
     if job is not None:
         await job_named(store, job)
-    changed = await store.jobs.set_paused(job, paused, by)
+    changed = await (store.jobs.pause(Pause(job, by)) if paused else store.jobs.resume(Resume(job)))
     await store.doorbell.ring()
     return changed
 
@@ -40,7 +42,7 @@ async def cancel(store: Store, target: str, by: str, *, queued: bool = False) ->
     reason = f"cancelled by {by}"
     if lock := await store.jobs.get(text(target, "a job's name or a run's id")):
         # The lock's own task, and its items, go with its run.
-        tasks = Selection(job=target, other_than=lock.get("run", {}).get("task"))
+        tasks = TasksOfJob(target, other_than=task_holding(lock))
         count = await _cancel_tasks(store, tasks, reason, waiting=queued)
         count += await _cancel_lock(store, await store.jobs.get(target) or lock, reason)
     else:
@@ -50,46 +52,45 @@ async def cancel(store: Store, target: str, by: str, *, queued: bool = False) ->
 
 
 async def _cancel_one(store: Store, target: str, reason: str) -> int:
-    work = target.rpartition(".")[0]
+    work = work_of(target)
     task = await store.tasks.get(target) or await store.tasks.get(work)
-    record = await store.runs.get(target)
+    known = task or await store.runs.get(target)
     # A run that has only just started, or waits to, has no record yet.
-    lock = await store.jobs.get((task or record or {}).get("job") or work.partition("@")[0])
-    if lock and "run" in lock:
-        claim = Claim.of_lock(lock)
-        if claim.task == target or claim.run_id.rpartition(".")[0] == work:
-            return await _cancel_lock(store, lock, reason)
-    if task is None and record is None:
+    lock = await store.jobs.get(known.job if known else work.partition("@")[0])
+    if lock and lock.claim and (task_holding(lock) == target or work_of(lock.claim.run_id) == work):
+        return await _cancel_lock(store, lock, reason)
+    if known is None:
         raise await not_found(store, "job, run or task", target)
-    return await _cancel_tasks(store, Selection(task=task["_id"]), reason, waiting=True) if task else 0
+    return await _cancel_tasks(store, OneTask(task.id), reason, waiting=True) if task else 0
 
 
-async def _cancel_lock(store: Store, lock: Doc, reason: str) -> int:
-    return int(lock["status"] != "idle" and await store.locks.request_cancel(lock, reason))
+async def _cancel_lock(store: Store, lock: Lock, reason: str) -> int:
+    move = lock_transitions.request_cancel(lock, reason)
+    return int(move is not None and await store.locks.request_cancel(move))
 
 
 async def _cancel_tasks(store: Store, which: Selection, reason: str, *, waiting: bool) -> int:
     count, now = 0, await store.now()
-    finish = Finish("cancelled", now, expires_at=now + _KEPT)
-    while waiting and (some := await store.tasks.cancel_waiting(which, (*WAITING, "set_aside"), finish)):
+    move = task_transitions.CancelWaiting(which, now, now + _KEPT)
+    while waiting and (some := await store.tasks.cancel_some(move)):
         count += some
-    return count + await store.tasks.cancel_running(which, reason)
+    return count + await store.tasks.request_cancel(task_transitions.RequestCancel(which, reason))
 
 
 async def forget(store: Store, job: str) -> None:
     """Remove the lock and the tasks of a job that no node declares. Its history stays until it expires."""
     lock, members = await job_named(store, job), await members_of(store)
-    if declaring := sorted({lease["name"] for digest in lock["seen"] for lease in members.knowing(digest)}):
+    if declaring := sorted({lease.name for digest in lock.seen for lease in members.knowing(digest)}):
         raise UsageError(
             f"{job!r} is still declared by {', '.join(declaring)}; remove it from their YAML first"
         )
-    live = {lease["_id"] for lease in members.live}
-    busy = {lock.get("lease")} | {task["lease"] for task in await store.tasks.listing("running", job, 10_000)}
+    live = {lease.id for lease in members.live}
+    busy = {lock.lease} | {task.lease for task in await store.tasks.oldest(TaskState.RUNNING, job, 10_000)}
     if busy & live:
         raise CronceError(f"{job!r} is still running; wait for that, or use `cronce cancel`")
-    while await store.tasks.delete_some(job):
+    while await store.tasks.forget_some(task_transitions.Forget(job)):
         pass
     now = await store.now()
-    await store.runs.abandon(job, "its job was forgotten", now, now + _KEPT)
-    if not await store.jobs.delete(lock):
+    await store.runs.abandon(job, Ending(RunState.CANCELLED, now, "its job was forgotten"), now + _KEPT)
+    if not await store.jobs.forget(lock_transitions.Forget(lock)):
         raise CronceError(f"{job!r} has just come back into use, so its lock stays")

@@ -1,10 +1,16 @@
 """One line of `cronce doctor`."""
 
+from enum import StrEnum
 from typing import NamedTuple
+
+
+class Grade(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
 
 
 class Finding(NamedTuple):
     check: str
-    result: str
-    """`ok`, `warning` or `failed`."""
+    result: Grade
     detail: str

@@ -3,22 +3,22 @@
 from datetime import UTC, datetime
 
 from cronce.errors import NotFoundError, UsageError
-from cronce.membership import Membership
-from cronce.store.connection import Doc
+from cronce.model.lease import Members
+from cronce.model.lock import Lock
 from cronce.store.database import Store
 from cronce.text import did_you_mean
 
 _MOST_COMPARED = 20_000
 
 
-async def job_named(store: Store, name: str) -> Doc:
+async def job_named(store: Store, name: str) -> Lock:
     if lock := await store.jobs.get(text(name, "a job's name")):
         return lock
     raise await not_found(store, "job", name)
 
 
 async def not_found(store: Store, what: str, name: str) -> NotFoundError:
-    names = [lock["_id"] for lock in await store.jobs.read(None, ["_id"])]
+    names = list(await store.jobs.definitions())
     if not names:
         hint = f" No node has joined the database {store.name!r} yet; start one, or check the URI."
     else:
@@ -26,10 +26,13 @@ async def not_found(store: Store, what: str, name: str) -> NotFoundError:
     return NotFoundError(f"there is no {what} {name[:200]!r}.{hint}")
 
 
-async def members_of(store: Store) -> Membership:
-    members = Membership()
-    await members.update(store, await store.leases.all())
-    return members
+async def members_of(store: Store) -> Members:
+    return await store.leases.members(await store.leases.all())
+
+
+def task_holding(lock: Lock) -> str | None:
+    """The id of the task whose run holds the lock, if it is a task's."""
+    return lock.claim.attempt.task if lock.claim else None
 
 
 def text(value: object, what: str, longest: int = 512) -> str:

@@ -2,61 +2,77 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
 
 from cronce.errors import NotFoundError
+from cronce.model.condition import is_silent
+from cronce.model.lease import Lease
 from cronce.operations.lookup import text
 from cronce.operations.runs import POLL
-from cronce.store.connection import Doc
 from cronce.store.database import Store
 from cronce.text import did_you_mean
 
-_FIELDS = (
-    *("name", "host", "pid", "version", "tags", "running", "max_running", "jobs"),
-    *("clock_offset", "config_error", "started_at", "renewed_at", "expires_at"),
-)
-_SILENT_AFTER = 0.35
 # A node hears that it is drained within a second, and may have a claim on its way.
 _TIME_TO_HEAR = 1.5
 
 
-async def nodes(store: Store) -> list[Doc]:
-    """`state` is `active`, `joining`, `draining`, `stopping` or `silent`.
+class Standing(StrEnum):
+    ACTIVE = "active"
+    JOINING = "joining"
+    DRAINING = "draining"
+    STOPPING = "stopping"
+    SILENT = "silent"
 
-    `config` is a hash of the node's jobs, and `config_drift` says that most nodes have another.
-    """
+
+@dataclass(frozen=True, slots=True)
+class LiveNode:
+    lease: Lease
+    standing: Standing
+    config: str
+    """A hash of the node's jobs."""
+    config_drift: bool
+    """Most nodes have another."""
+
+
+async def nodes(store: Store) -> list[LiveNode]:
     now, leases = await store.now(), await _live(store)
-    configs = {lease["_id"]: lease["catalog"].partition("-")[0][:8] for lease in leases}
-    commonest = Counter(configs.values()).most_common(2)
+    configs = [(lease.report.catalog or "").partition("-")[0][:8] for lease in leases]
+    commonest = Counter(configs).most_common(2)
     agreed = (
         commonest[0][0] if commonest and not (commonest[1:] and commonest[0][1] == commonest[1][1]) else None
     )
-    rows = []
-    for lease in leases:
-        silent = now - lease["renewed_at"] > (lease["expires_at"] - lease["renewed_at"]) * _SILENT_AFTER
-        states = {"silent": silent, "stopping": lease["stopping"], "draining": lease["draining"]}
-        state = next(
-            (name for name, holds in states.items() if holds), "active" if lease["ready"] else "joining"
-        )
-        config = configs[lease["_id"]]
-        more = {"state": state, "config": config, "config_drift": config != agreed}
-        rows.append({key: lease.get(key) for key in _FIELDS} | more)
-    return rows
+    return [
+        LiveNode(lease, _standing(lease, now), config, config != agreed)
+        for lease, config in zip(leases, configs, strict=True)
+    ]
 
 
 async def drain(store: Store, name: str, *, undo: bool = False, wait: bool = False) -> None:
     """A drained node finishes its runs and starts no more, until that is undone or it restarts."""
     leases = await _live(store)
-    ours = {lease["_id"] for lease in leases if lease["name"] == text(name, "a node's name")}
+    ours = {lease.id for lease in leases if lease.name == text(name, "a node's name")}
     if not ours:
-        hint = did_you_mean(name, [lease["name"] for lease in leases]) or " `cronce nodes` lists them."
+        hint = did_you_mean(name, [lease.name for lease in leases]) or " `cronce nodes` lists them."
         raise NotFoundError(f"there is no live node {name!r}.{hint}")
     await store.leases.set_draining(name, not undo)
     await store.doorbell.ring()
     if wait and not undo:
         await asyncio.sleep(_TIME_TO_HEAR)
-        while ours & {*await store.locks.holders(None), *await store.tasks.holders(None)}:
+        while ours & {*await store.locks.holders(), *await store.tasks.holders()}:
             await asyncio.sleep(POLL)
 
 
-async def _live(store: Store) -> list[Doc]:
-    return [lease for lease in await store.leases.all() if not lease["expired"] and lease.get("catalog")]
+async def _live(store: Store) -> list[Lease]:
+    return [lease for lease in await store.leases.all() if lease.is_live]
+
+
+def _standing(lease: Lease, now: datetime) -> Standing:
+    if is_silent(lease, now):
+        return Standing.SILENT
+    if lease.report.stopping:
+        return Standing.STOPPING
+    if lease.draining:
+        return Standing.DRAINING
+    return Standing.ACTIVE if lease.report.ready else Standing.JOINING

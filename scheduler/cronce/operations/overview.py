@@ -1,14 +1,16 @@
 """What the dashboard shows beyond the other operations."""
 
 import json
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
-from cronce.operations import jobs, runs, tasks
+from cronce.model.condition import Condition
+from cronce.model.run import Run, RunBrief
+from cronce.operations import jobs
+from cronce.operations.jobs import JobStatus
 from cronce.operations.lookup import job_named
-from cronce.schedule.slots import Schedule
-from cronce.store.connection import Doc
 from cronce.store.database import Store
 from cronce.text import utc
 
@@ -17,75 +19,75 @@ _MOST_LOST = 200
 _MOST_LONG_RUNS = 100
 
 
+@dataclass(frozen=True, slots=True)
+class JobsPage:
+    jobs: list[JobStatus]
+    recent: dict[str, list[RunBrief]]
+    """Each of those jobs' latest runs, oldest first."""
+    counts: dict[Condition, int]
+    number: int
+    pages: int
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    runs: list[RunBrief]
+    """Each has a node and a start."""
+    since: datetime
+
+
 async def now(store: Store) -> datetime:
     return await store.now()
 
 
-async def jobs_page(store: Store, search: str, condition: str | None, number: int, size: int) -> Doc:
-    """A page of `status`, each job with its `recent` runs, oldest first. Past the end comes the last page."""
+async def jobs_page(
+    store: Store, search: str, condition: Condition | None, number: int, size: int
+) -> JobsPage:
+    """Past the end comes the last page."""
     page = await jobs.status(store, search, 0, size)
-    counts: dict[str, int] = page["counts"]
+    counts = page.counts
     first, total = 0, sum(counts.values())
     if condition is not None:
-        # Jobs are sorted by condition, in the order of the counts.
-        first, total = sum(list(counts.values())[: list(counts).index(condition)]), counts[condition]
+        listed_before = takewhile(lambda other: other is not condition, Condition)
+        first, total = sum(counts[other] for other in listed_before), counts[condition]
     pages = max(1, -(-total // size))
     number = min(number, pages)
     if offset := first + (number - 1) * size:
         page = await jobs.status(store, search, offset, size)
-    rows = {job["job"]: job | {"recent": []} for job in page["jobs"] if condition in (None, job["condition"])}
-    for record in reversed(await store.overview.latest_of_each(list(rows), _STRIP)):
-        rows[record["job"]]["recent"].append(_brief(record))
-    return {"jobs": list(rows.values()), "counts": counts, "total": total, "number": number, "pages": pages}
+    shown = [job for job in page.jobs if condition in (None, job.condition)]
+    recent: dict[str, list[RunBrief]] = {job.lock.job: [] for job in shown}
+    for run in reversed(await store.overview.latest_of_each(list(recent), _STRIP)):
+        recent[run.job].append(run)
+    return JobsPage(shown, recent, counts, number, pages)
 
 
 async def coming_slots(store: Store, name: str, count: int) -> list[datetime]:
     lock, moment = await job_named(store, name), await store.now()
-    slots = Schedule.from_fields(lock["spec"]["schedule"]).slots_after(moment.timestamp())
-    return [utc(slot) for slot in islice(slots, count)]
+    return [utc(slot) for slot in islice(lock.spec.schedule.slots_after(moment.timestamp()), count)]
 
 
-async def timeline(store: Store, job: str | None, since: datetime, most: int) -> Doc:
-    """The `runs` that overlap the time from `since`, which is moved later if there are too many."""
+async def timeline(store: Store, job: str | None, since: datetime, most: int) -> Timeline:
+    """The runs that overlap the time from `since`, which is moved later if there are too many."""
     if job is not None:
         await job_named(store, job)
-    records = await store.overview.newest(job, most)
-    if len(records) == most:
-        oldest = records[-1]["recorded_at"]
+    runs = await store.overview.newest(job, most)
+    if len(runs) == most:
+        oldest = runs[-1].recorded_at
         since = max(since, oldest)
         names = [job] if job else await store.overview.locked_across(oldest, _MOST_LONG_RUNS)
-        records += await store.overview.latest_of_each(names, 2)
+        runs += await store.overview.latest_of_each(names, 2)
     # A fan-out is on no node while it lasts; its items are.
-    placed = [record for record in records if record["node"] and "total" not in record]
-    overlapping = {
-        record["_id"]: _brief(record)
-        for record in placed
-        if record["started_at"] and (record["finished_at"] or since) >= since
-    }
-    return {"runs": list(overlapping.values()), "since": since}
+    placed = [run for run in runs if run.node and run.total is None]
+    overlapping = {run.id: run for run in placed if run.started_at and (run.finished_at or since) >= since}
+    return Timeline(list(overlapping.values()), since)
 
 
-async def lost_runs(store: Store, within: timedelta) -> list[Doc]:
+async def lost_runs(store: Store, within: timedelta) -> list[Run]:
     """Newest first."""
-    records = await store.overview.lost_since(await store.now() - within, _MOST_LOST)
-    return [runs.view(record) for record in records]
+    return await store.overview.lost_since(await store.now() - within, _MOST_LOST)
 
 
-async def task(store: Store, task_id: str) -> Doc:
-    """Its `job`, whether it has `ended`, and the `run_id` of its attempt unless it still waits for one."""
-    ended, record = await tasks.current_run(store, task_id)
-    stored = await store.tasks.get(task_id) or {}
-    # A message that was queued again still has the record of its last attempt.
-    run_id = record.get("run_id") if record and (ended or record["state"] == "running") else None
-    return {"task_id": task_id, "job": stored.get("job"), "ended": ended, "run_id": run_id}
-
-
-async def payload_of(store: Store, run_id: str) -> Any:
+async def payload_of(store: Store, run: Run) -> Any:
     """What the run's task was given, if anything."""
-    (record,) = await store.runs.read([run_id]) or [{}]
-    stored = await store.tasks.get(record["task"]) if "task" in record else None
-    return json.loads((stored or {}).get("payload", "null"))
-
-
-def _brief(record: Doc) -> Doc:
-    return record | {"run_id": record["_id"]}
+    task = await store.tasks.get(run.task) if run.task else None
+    return json.loads(task.inputs.payload) if task and task.inputs.payload else None

@@ -1,31 +1,33 @@
 """Running something again, as its next numbered attempt."""
 
+from dataclasses import replace
+
 from cronce.errors import CronceError, NotFoundError, UsageError
+from cronce.model.claim import NO_INPUTS, Inputs
+from cronce.model.run import Kind, Run, RunState, run_id, work_of
+from cronce.model.task import Task, TaskState
+from cronce.model.task_transitions import Add, requeue
 from cronce.operations.lookup import text
 from cronce.operations.submit import enabled_job
-from cronce.store.claims import Claim, run_id_of
-from cronce.store.connection import Doc
 from cronce.store.database import Store
-from cronce.store.tasks import new_task
 from cronce.text import iso
-
-_CARRIED = ("payload", "parent", "parent_run_id", "node", "list", "redo", "size", "total")
 
 
 async def retry(store: Store, target: str) -> str:
     """A run or a task. Of a fan-out, only the failed items are redone. Returns the task's id."""
     record = await store.runs.get(text(target, "a run's id"))
-    task = await store.tasks.get(record.get("task", "") if record else target)
-    if task and task["kind"] == "item":
-        raise UsageError(f"that is one item of a fan-out; retry its run, {task['parent_run_id']}")
-    if task and task["kind"] == "message":
-        await enabled_job(store, task["job"])
+    task_id = record.task if record else target
+    task = await store.tasks.get(task_id) if task_id else None
+    if task and task.kind is Kind.ITEM:
+        raise UsageError(f"that is one item of a fan-out; retry its run, {task.inputs.parent_run_id}")
+    if task and task.kind is Kind.MESSAGE:
+        await enabled_job(store, task.job)
         await _requeue(store, task)
         await store.doorbell.ring()
-        return str(task["_id"])
-    if task and not record and task["state"] == "pending":
+        return task.id
+    if task and not record and task.state is TaskState.PENDING:
         raise CronceError(f"the task {target} is still queued or running")
-    record = record or (await store.runs.get(run_id_of(task)) if task else None)
+    record = record or (await store.runs.get(task.run_id) if task else None)
     if record is None:
         raise NotFoundError(f"there is no run {target!r}; `cronce history` lists them")
     return await _run_again(store, record)
@@ -36,59 +38,56 @@ async def retry_set_aside(store: Store, job: str) -> list[str]:
     await enabled_job(store, job)
     ids = await store.tasks.set_aside_messages(job)
     for task_id in ids:
-        if (task := await store.tasks.get(task_id)) and task["state"] == "set_aside":
+        if (task := await store.tasks.get(task_id)) and task.state is TaskState.SET_ASIDE:
             await _requeue(store, task)
     await store.doorbell.ring()
     return ids
 
 
-async def _requeue(store: Store, task: Doc) -> None:
-    fields = _redo(await store.runs.get(run_id_of(task)) or {})
-    if "group" in task:
-        fields |= (await store.groups.places(task["job"], task["group"], 1))[0]
-    if not await store.tasks.requeue(task, await store.now(), fields):
-        raise CronceError(f"the task {task['_id']} is still queued or running")
+async def _requeue(store: Store, task: Task) -> None:
+    redo, group = _with_failed_items(NO_INPUTS, await store.runs.get(task.run_id)), task.inputs.group
+    place = (await store.groups.places(task.job, group, 1))[0] if group else None
+    if not await store.tasks.requeue(requeue(task, redo, place, await store.now())):
+        raise CronceError(f"the task {task.id} is still queued or running")
 
 
-async def _run_again(store: Store, record: Doc) -> str:
-    lock, work = await enabled_job(store, record["job"]), record["_id"].rpartition(".")[0]
-    if record["count"] > 1:
+async def _run_again(store: Store, record: Run) -> str:
+    lock, work = await enabled_job(store, record.job), record.work
+    if record.count > 1:
         raise UsageError(
-            f"that record stands for {record['count']:,} slots; to run them, use `cronce backfill "
-            f"{record['job']} --from {iso(record['slot'])} --to {iso(record['last_slot'])}`"
+            f"that record stands for {record.count:,} slots; to run them, use `cronce backfill "
+            f"{record.job} --from {iso(record.slot)} --to {iso(record.last_slot or record.slot)}`"
         )
-    if "run" in lock and Claim.of_lock(lock).run_id.rpartition(".")[0] == work:
-        raise CronceError(f"{record['_id']} is still running, or has an attempt to come")
-    record = await store.runs.get(f"{work}.{await store.runs.last_attempt(work)}") or record
-    origin = await store.tasks.get(record["task"]) if "task" in record else {}
-    if origin is None:
-        raise UsageError(f"what {record['_id']} was given has expired from history; start a new run instead")
-    fields = {key: origin[key] for key in _CARRIED if key in origin} | _redo(record)
-    now = await store.now()
+    if lock.claim and work_of(lock.claim.run_id) == work:
+        raise CronceError(f"{record.id} is still running, or has an attempt to come")
+    record = await store.runs.get(run_id(work, await store.runs.last_attempt(work))) or record
+    inputs = _with_failed_items(await _inputs_of(store, record), record)
     # Named after the attempt that it follows, so that asking twice runs it once.
-    task = new_task(
-        f"retry-{record['_id']}",
-        record["job"],
-        "retry",
-        "pending",
-        now,
-        slot=record["slot"],
-        work=work,
-        **fields,
+    move = Add(
+        f"retry-{record.id}", record.job, Kind.RETRY, await store.now(), inputs, slot=record.slot, work=work
     )
     # One that was cancelled before it ran does not count.
-    while await store.tasks.add([task]):
-        known = await store.tasks.get(task["_id"]) or {}
-        if known.get("outcome") != "cancelled":
+    while await store.tasks.add([move]):
+        known = await store.tasks.get(move.id)
+        if known is None or known.outcome is not RunState.CANCELLED:
             break
-        task["_id"] += "+"
+        move = replace(move, id=f"{move.id}+")
     await store.doorbell.ring()
-    return str(task["_id"])
+    return move.id
 
 
-def _redo(record: Doc) -> Doc:
-    if "failed" not in record:
-        return {}
-    if not record["failed"]:
-        raise UsageError(f"all the items of {record['_id']} succeeded; to run them again, start a new run")
-    return {"redo": record["_id"], "size": record["failed"], "total": record["total"]}
+async def _inputs_of(store: Store, record: Run) -> Inputs:
+    if record.task is None:
+        return NO_INPUTS
+    if (origin := await store.tasks.get(record.task)) is None:
+        raise UsageError(f"what {record.id} was given has expired from history; start a new run instead")
+    return replace(origin.inputs, group=None)  # A retry waits for the lock, and has no place in a group.
+
+
+def _with_failed_items(inputs: Inputs, record: Run | None) -> Inputs:
+    """If the run fanned out, those are all that is redone."""
+    if record is None or record.failed is None:
+        return inputs
+    if not record.failed:
+        raise UsageError(f"all the items of {record.id} succeeded; to run them again, start a new run")
+    return replace(inputs, redo=record.id, size=record.failed, total=record.total)

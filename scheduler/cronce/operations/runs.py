@@ -2,27 +2,44 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from cronce.errors import NotFoundError, UsageError
+from cronce.model.lock import Status
+from cronce.model.run import Output, Run, RunState
 from cronce.operations.lookup import job_named, not_found, text
-from cronce.store.claims import Claim
-from cronce.store.connection import Doc
 from cronce.store.database import Store
 from cronce.text import did_you_mean
 
-RAN = ("running", "succeeded", "failed", "timed_out", "cancelled", "lost")
-STATES = (*RAN, "skipped", "missed")
+RAN = tuple(state for state in RunState if state not in (RunState.SKIPPED, RunState.MISSED))
 MOST_RUNS = 1_000_000
 POLL = 0.2
-_FIELDS = (
-    *("run_id", "job", "slot", "attempt", "state", "reason", "count", "node"),
-    *("started_at", "finished_at", "exit_code", "item", "parent_run_id", "kind"),
-)
 
 
-def view(record: Doc) -> Doc:
-    return {key: record.get(key) for key in _FIELDS}
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Of a fan-out's items."""
+
+    total: int
+    done: int
+    failed: int
+    """Of those that are done."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunInFull:
+    run: Run
+    output: str
+    progress: Progress | None
+
+
+class Unrecorded(Run):
+    """How a task ended, where history has no run that says so. Its `id` is the task's."""
+
+
+def run_id_of(record: Run) -> str | None:
+    return None if isinstance(record, Unrecorded) else record.id
 
 
 async def history(
@@ -33,101 +50,97 @@ async def history(
     states: Sequence[str] = (),
     items: bool = True,
     since: datetime | None = None,
-) -> list[Doc]:
+) -> list[Run]:
     """Newest first. `items` is whether to include those of fan-outs."""
     if not 1 <= limit <= MOST_RUNS:
         raise UsageError(f"the limit is {limit}, and must be from 1 to {MOST_RUNS:,}")
-    for state in states:
-        if state not in STATES:
-            raise UsageError(f"{state!r} is no state; use {', '.join(STATES)}.{did_you_mean(state, STATES)}")
+    wanted = [_state_named(state) for state in states]
     name = None if job is None else text(job, "a job's name")
-    records = await store.runs.recent(name, limit, items=items, states=states, since=since)
+    records = await store.runs.recent(name, limit, items=items, states=wanted, since=since)
     if name and not records:
         await job_named(store, name)
-    return [view(record) for record in records]
+    return records
 
 
-async def run(store: Store, run_id: str) -> Doc:
-    """A row of `history`, with its `output`, `fence` and a fan-out's `progress`."""
+async def run(store: Store, run_id: str) -> RunInFull:
     record = await store.runs.get(text(run_id, "a run's id"))
     if record is None:
         raise NotFoundError(f"there is no run {run_id!r}; `cronce history` lists them")
-    return await detail(store, record)
+    return await in_full(store, record)
 
 
-async def detail(store: Store, record: Doc) -> Doc:
-    more = {"fence": record.get("fence"), "output": output_from(await _with_output(store, record), 0)}
-    return view(record) | more | {"progress": await progress(store, record)}
+async def in_full(store: Store, record: Run) -> RunInFull:
+    return RunInFull(record, _text_from(await _output_of(store, record), 0), await progress(store, record))
 
 
-async def progress(store: Store, record: Doc) -> Doc | None:
-    """For a fan-out: `total`, how many are `done`, and how many of those `failed`."""
-    if "total" not in record:
+async def progress(store: Store, record: Run) -> Progress | None:
+    if record.total is None:
         return None
-    if record["state"] != "running":
-        return {"total": record["total"], "done": record["total"], "failed": record.get("failed", 0)}
-    failed, unfinished = (
-        await store.items.count_failed(record["_id"]),
-        await store.items.count_open(record["_id"]),
-    )
-    return {"total": record["total"], "done": record["total"] - unfinished, "failed": failed}
+    if record.state is not RunState.RUNNING:
+        return Progress(record.total, record.total, record.failed or 0)
+    failed, unfinished = await store.items.count_failed(record.id), await store.items.count_open(record.id)
+    return Progress(record.total, record.total - unfinished, failed)
 
 
-async def failed_items(store: Store, run_id: str, limit: int = 100) -> list[Doc]:
+async def failed_items(store: Store, run_id: str, limit: int = 100) -> list[Run]:
     """The last attempt at each of a fan-out's failed items."""
     items = await store.items.failed(text(run_id, "a run's id"), limit)
-    records = await store.runs.read([f"{item['_id']}.{item['attempt']}" for item in items])
-    return [view(record) for record in records]
+    return await store.runs.read([item.run_id for item in items])
 
 
-async def latest(store: Store, target: str) -> Doc:
+async def latest(store: Store, target: str) -> Run:
     """The record of a run, or of a job's current or latest run."""
     if record := await store.runs.get(text(target, "a job's name or a run's id")):
         return record
     for _ in range(20):
         if (lock := await store.jobs.get(target)) is None:
             raise await not_found(store, "job or run", target)
-        if lock["status"] != "running":
+        if lock.claim is None or lock.status is not Status.RUNNING:
             break
-        if record := await store.runs.get(Claim.of_lock(lock).run_id):
+        if record := await store.runs.get(lock.claim.run_id):
             return record
         await asyncio.sleep(POLL / 2)  # It has only just started.
     for found in await store.runs.recent(target, 1, items=False, states=RAN):
-        return await store.runs.get(found["_id"]) or found
+        return await store.runs.get(found.id) or found
     raise NotFoundError(f"{target!r} has no run in history; `cronce why {target}` says when it will run")
 
 
-async def logs(store: Store, target: str) -> Doc:
-    return await detail(store, await latest(store, target))
+async def logs(store: Store, target: str) -> RunInFull:
+    return await in_full(store, await latest(store, target))
 
 
-async def follow(store: Store, target: str, write: Callable[[str], object]) -> Doc:
+async def follow(store: Store, target: str, write: Callable[[str], object]) -> Run:
     """Hand over a run's output as it comes, and return the run when it has ended."""
     record, shown = await latest(store, target), 0
     while True:
-        source = await _with_output(store, record)
-        if more := output_from(source, shown):
+        if (output := await _output_of(store, record)) and (more := _text_from(output, shown)):
             write(more)
-            shown = source["output"]["length"]
-        if record["state"] != "running":
-            return view(record)
+            shown = output.length
+        if record.state is not RunState.RUNNING:
+            return record
         await asyncio.sleep(POLL)
-        record = await store.runs.get(record["_id"]) or record | {"state": "lost"}
+        record = await store.runs.get(record.id) or replace(record, state=RunState.LOST)
 
 
-def output_from(record: Doc, start: int) -> str:
+def _state_named(name: str) -> RunState:
+    names = [state.value for state in RunState]
+    if name not in names:
+        raise UsageError(f"{name!r} is no state; use {', '.join(names)}.{did_you_mean(name, names)}")
+    return RunState(name)
+
+
+def _text_from(output: Output | None, start: int) -> str:
     """The output from a position on, with a note for what was not kept."""
-    if not (output := record.get("output")):
+    if output is None:
         return ""
-    head, tail = output["head"], output["tail"]
-    tail_start = output["length"] - len(tail)
-    dropped = tail_start - max(start, len(head))
+    tail_start = output.length - len(output.tail)
+    dropped = tail_start - max(start, len(output.head))
     note = f"\n[... {dropped:,} characters were not kept ...]\n" if dropped > 0 else ""
-    return f"{head[start:]}{note}{tail[max(start - tail_start, 0) :]}"
+    return f"{output.head[start:]}{note}{output.tail[max(start - tail_start, 0) :]}"
 
 
-async def _with_output(store: Store, record: Doc) -> Doc:
+async def _output_of(store: Store, record: Run) -> Output | None:
     """The output of a batch is stored once, with its first message."""
-    if record.get("batch", record["_id"]) == record["_id"]:
-        return record
-    return await store.runs.get(record["batch"]) or record
+    if record.batch is None or record.batch == record.id:
+        return record.output
+    return (await store.runs.get(record.batch) or record).output

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cronce.errors import CronceError
 from cronce.operations.connection import Connection, find_uri
-from cronce.operations.finding import Finding
+from cronce.operations.finding import Finding, Grade
 from cronce.store.database import Store
 from cronce.store.probe import Probed
 from cronce.store.server import Server
@@ -28,21 +28,21 @@ async def examine_server(path: Path | None, uri: str | None) -> tuple[list[Findi
             findings.append(await connection.call(_clock))
             check = "permissions"
             findings += _queries(await connection.call(Store.probe))
-            if all(found.result != "failed" for found in findings):
+            if all(found.result is not Grade.FAILED for found in findings):
                 check = "mongodb"
                 zones = await connection.call(_zone_versions)
         finally:
             await connection.close()
     except CronceError as error:
-        findings.append(Finding(check, "failed", str(error)))
+        findings.append(Finding(check, Grade.FAILED, str(error)))
     return findings, zones
 
 
 def judge_arrangement(server: Server) -> Finding:
     version = ".".join(map(str, server.version))
     if server.version < OLDEST_MONGODB:
-        return Finding("mongodb", "failed", f"version {version} is too old; Cronce needs 5.0 or later")
-    result, shape = "warning", f"a replica set of {counted(server.members, 'member')}"
+        return Finding("mongodb", Grade.FAILED, f"version {version} is too old; Cronce needs 5.0 or later")
+    result, shape = Grade.WARNING, f"a replica set of {counted(server.members, 'member')}"
     if server.is_router:
         shape = (
             "a sharded cluster, where $$NOW is each router's own clock; "
@@ -57,7 +57,7 @@ def judge_arrangement(server: Server) -> Finding:
             f"member with data is down{unless}; replace each arbiter with a member that holds data"
         )
     else:
-        result = "ok"
+        result = Grade.OK
     return Finding("mongodb", result, f"version {version}, {shape}")
 
 
@@ -67,25 +67,27 @@ async def _clock(store: Store) -> Finding:
     ahead = (before + time.time()) / 2 - theirs
     detail = f"{abs(ahead):.3f}s {'ahead of' if ahead > 0 else 'behind'} MongoDB's"
     if abs(ahead) < 1:
-        return Finding("clock", "ok", detail)
-    return Finding("clock", "warning", f"{detail}; slots follow MongoDB's, but jobs see this one. Check NTP")
+        return Finding("clock", Grade.OK, detail)
+    return Finding(
+        "clock", Grade.WARNING, f"{detail}; slots follow MongoDB's, but jobs see this one. Check NTP"
+    )
 
 
 def _queries(probed: Probed) -> Iterator[Finding]:
     if probed.left_behind:
         detail = f"the scratch collection {probed.left_behind} could not be dropped; drop it by hand"
-        yield Finding("permissions", "warning", detail)
+        yield Finding("permissions", Grade.WARNING, detail)
     elif not probed.untried:
-        yield Finding("permissions", "ok", "this user can write, and create indexes")
+        yield Finding("permissions", Grade.OK, "this user can write, and create indexes")
     for feature, reason in probed.gaps:
         advice = ", so ".join(filter(None, (reason, feature.otherwise)))
         detail = "; ".join(filter(None, (f"{feature.name}: {advice}", feature.fix)))
-        yield Finding("queries", "warning" if feature.otherwise else "failed", detail)
+        yield Finding("queries", Grade.WARNING if feature.otherwise else Grade.FAILED, detail)
     if probed.untried:
-        yield Finding("queries", "failed", f"{probed.untried} more could not be tried; mend that first")
+        yield Finding("queries", Grade.FAILED, f"{probed.untried} more could not be tried; mend that first")
     elif not probed.gaps:
-        yield Finding("queries", "ok", "every kind of query and index that Cronce uses works")
+        yield Finding("queries", Grade.OK, "every kind of query and index that Cronce uses works")
 
 
 async def _zone_versions(store: Store) -> set[str]:
-    return {lease["tzdata"] for lease in await store.leases.all() if not lease["expired"]}
+    return {lease.identity.tzdata for lease in await store.leases.all() if not lease.expired}

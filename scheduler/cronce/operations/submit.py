@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from cronce.errors import UsageError
+from cronce.model.claim import Inputs
+from cronce.model.lock import Lock
+from cronce.model.lock_transitions import reopen
+from cronce.model.run import Kind, slot_work
+from cronce.model.task import TaskState
+from cronce.model.task_transitions import Add
 from cronce.operations.lookup import aware, job_named, text
 from cronce.payloads import MAX_PAYLOAD, encode, encode_items
-from cronce.schedule.slots import Schedule
-from cronce.store.claims import slot_work
-from cronce.store.connection import Doc
 from cronce.store.database import Store
 from cronce.store.doorbell import News
-from cronce.store.locks import may_reopen
-from cronce.store.tasks import new_task
 from cronce.text import iso, utc
 
 MOST_BACKFILLED = 10_000
@@ -38,9 +39,9 @@ def task_ids(now: datetime, count: int) -> list[str]:
     return [prefix] if count == 1 else [f"{prefix}{number:0{width}x}" for number in range(count)]
 
 
-async def enabled_job(store: Store, name: str) -> Doc:
+async def enabled_job(store: Store, name: str) -> Lock:
     lock = await job_named(store, name)
-    if lock["spec"].get("enabled") is False:
+    if not lock.spec.enabled:
         raise UsageError(f"{name!r} is disabled; remove `enabled: false` from its YAML")
     return lock
 
@@ -70,14 +71,21 @@ async def enqueue(
     ids, ignored = task_ids(now, len(texts)), 0
     ready_at, first_turn = now + timedelta(seconds=delay), crc32("".join(ids[:1]).encode())
     for numbers in _writes(texts):
+        places = await store.groups.places(job, group, len(numbers)) if group else None
         tasks = [
-            new_task(ids[n], job, "message", "ready", now, payload=texts[n], key=keys[n] if keys else None)
-            | {"ready_at": ready_at, "turn": first_turn % 2**20 + n}
+            Add(
+                ids[n],
+                job,
+                Kind.MESSAGE,
+                now,
+                Inputs(payload=texts[n], group=group),
+                ready_at=ready_at,
+                key=keys[n] if keys else None,
+                turn=first_turn % 2**20 + n,
+                place=places[n - numbers.start] if places else None,
+            )
             for n in numbers
         ]
-        if group:
-            for task, place in zip(tasks, await store.groups.places(job, group, len(tasks)), strict=True):
-                task.update(place)
         known = await _add(store, job, tasks)
         ignored += len(known)
         for number in numbers:
@@ -94,8 +102,8 @@ async def enqueue_each(
     key: str | None = None,
 ) -> Accepted:
     """One run, fanned out over the items."""
-    texts, fields = encode_items(list(items)), {"payload": _payload(payload, "the payload")}
-    fields["key"] = None if key is None else text(key, "a key")
+    texts, encoded = encode_items(list(items)), _payload(payload, "the payload")
+    key = None if key is None else text(key, "a key")
     await enabled_job(store, job)
     if key and (known := await store.tasks.ids_by_key(job, [key])):
         return Accepted([known[key]], 1)
@@ -103,8 +111,8 @@ async def enqueue_each(
     (task_id,) = task_ids(now, 1)
     until = now + _UNCLAIMED_LIST_KEPT
     await store.items.put_list(task_id, texts, until)
-    task = new_task(task_id, job, "split", "pending", now, list=task_id, size=len(texts), **fields)
-    if known := await _add(store, job, [task]):
+    inputs = Inputs(payload=encoded, item_list=task_id, size=len(texts))
+    if known := await _add(store, job, [Add(task_id, job, Kind.SPLIT, now, inputs, key=key)]):
         await store.items.expire_list(task_id, now)
     else:
         await store.items.keep_list(task_id, until)
@@ -117,7 +125,7 @@ async def trigger(store: Store, job: str, payload: Any = None) -> str:
     await enabled_job(store, job)
     now = await store.now()
     (task_id,) = task_ids(now, 1)
-    await _add(store, job, [new_task(task_id, job, "trigger", "pending", now, payload=encoded)])
+    await _add(store, job, [Add(task_id, job, Kind.TRIGGER, now, Inputs(payload=encoded))])
     return task_id
 
 
@@ -125,13 +133,13 @@ async def backfill(store: Store, job: str, start: datetime, end: datetime) -> li
     """Run each past slot from `start` to `end`, both included, oldest first. Returns the tasks' ids."""
     start, end = aware(start), aware(end)
     lock, now = await enabled_job(store, job), await store.now()
-    schedule = Schedule.from_fields(lock["spec"]["schedule"])
+    schedule = lock.spec.schedule
     if not schedule.cron and not schedule.every:
         raise UsageError(f"{job!r} has no schedule, so it has no slots; use `cronce trigger`")
     if end < start:
         raise UsageError(f"the range ends at {iso(end)}, before it starts at {iso(start)}; swap them")
     # Slots from the cursor on are the scheduler's, which would run them again. So may a reserved one be.
-    undecided = lock["slot"] if may_reopen(lock) else lock["next_slot"]
+    undecided = lock.slot if lock.claim and reopen(lock.claim) else lock.next_slot
     last = min(end.timestamp(), now.timestamp(), undecided.timestamp() - 1 if undecided else math.inf)
     slots: list[datetime] = []
     for slot in takewhile(
@@ -146,7 +154,7 @@ async def backfill(store: Store, job: str, start: datetime, end: datetime) -> li
         )
     ids = task_ids(now, len(slots))
     tasks = [
-        new_task(task_id, job, "backfill", "pending", now, slot=slot, work=slot_work(job, slot))
+        Add(task_id, job, Kind.BACKFILL, now, slot=slot, work=slot_work(job, slot))
         for task_id, slot in zip(ids, slots, strict=True)
     ]
     await _add(store, job, tasks)
@@ -167,10 +175,10 @@ def _payload(payload: Any, what: str) -> str | None:
     return None if payload is None else encode(payload, what, MAX_PAYLOAD)
 
 
-async def _add(store: Store, job: str, tasks: list[Doc]) -> dict[str, str]:
+async def _add(store: Store, job: str, tasks: list[Add]) -> dict[str, str]:
     """For each task whose key is known, the id of the one that has it."""
-    refused = [task for task in await store.tasks.add(tasks) if "key" in task]
-    ready = all(task["state"] == "ready" for task in tasks)
+    refused = {task.id: task.key for task in await store.tasks.add(tasks) if task.key is not None}
+    ready = all(task.state is TaskState.READY for task in tasks)
     await store.doorbell.ring(News.QUEUES if ready else News.WAITING)
-    firsts = await store.tasks.ids_by_key(job, [task["key"] for task in refused])
-    return {task["_id"]: firsts.get(task["key"]) or task["_id"] for task in refused}
+    firsts = await store.tasks.ids_by_key(job, list(refused.values()))
+    return {task_id: firsts.get(key, task_id) for task_id, key in refused.items()}

@@ -1,116 +1,154 @@
 """Looking at tasks: queues, lists, and waiting for one to end."""
 
 import asyncio
-import json
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
 
 from cronce.errors import CronceError, NotFoundError, UsageError
+from cronce.model.run import Run, RunState
+from cronce.model.task import Task, TaskState
 from cronce.operations import runs
-from cronce.operations.lookup import job_named, text
-from cronce.store.claims import Claim, run_id_of
-from cronce.store.connection import Doc, StoreError
+from cronce.operations.lookup import job_named, task_holding, text
+from cronce.operations.runs import RunInFull, Unrecorded
+from cronce.store.connection import StoreError
 from cronce.store.database import Store
 
 _LONGEST_OUTAGE = 60.0  # An election is over well within this.
 
-# What people see, and the stored states behind each.
-STATES = {
-    "set_aside": ("set_aside",),
-    "running": ("running",),
-    "waiting": ("pending", "ready", "blocked", "held"),
+
+class Stage(StrEnum):
+    """What people see of a task's state."""
+
+    SET_ASIDE = "set_aside"
+    RUNNING = "running"
+    WAITING = "waiting"
+
+
+# In the order in which tasks are listed.
+_STAGES = {
+    TaskState.SET_ASIDE: Stage.SET_ASIDE,
+    TaskState.RUNNING: Stage.RUNNING,
+    TaskState.PENDING: Stage.WAITING,
+    TaskState.READY: Stage.WAITING,
+    TaskState.BLOCKED: Stage.WAITING,
+    TaskState.HELD: Stage.WAITING,
 }
 
 
-async def queues(store: Store) -> list[Doc]:
-    """For each job with tasks: how many are `waiting`, `running` and `set_aside`, and `oldest_ready_at`."""
-    rows: dict[str, Doc] = {}
+@dataclass(frozen=True, slots=True)
+class Queue:
+    job: str
+    depths: dict[Stage, int]
+    oldest_ready_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class ListedTask:
+    task: Task
+    stage: Stage
+    reason: str | None
+    """Of its latest attempt."""
+
+
+async def queues(store: Store) -> list[Queue]:
+    """Of each job with tasks that are not done, by name."""
+    depths: dict[str, Counter[Stage]] = defaultdict(Counter)
+    ready_at: dict[str, list[datetime]] = defaultdict(list)
     under_way = await _under_way(store)
-    for shown, stored in STATES.items():
-        for state in stored:
-            for job in await store.tasks.jobs_with(state):
-                row = rows.setdefault(job, {"job": job, **dict.fromkeys(STATES, 0), "oldest_ready_at": None})
-                row[shown] += await store.tasks.count(state, job)
-                oldest = await store.tasks.oldest(state, job, 2) if state in ("pending", "ready") else []
-                times = [task["ready_at"] for task in oldest if task["_id"] != under_way.get(job)]
-                row["oldest_ready_at"] = min(filter(None, [*times, row["oldest_ready_at"]]), default=None)
-    for job in under_way.keys() & rows.keys():
-        if rows[job]["waiting"]:
-            rows[job]["waiting"] -= 1
-            rows[job]["running"] += 1
-    return [rows[job] for job in sorted(rows)]
+    for state, stage in _STAGES.items():
+        for job in await store.tasks.jobs_with(state):
+            depths[job][stage] += await store.tasks.count(state, job)
+            if state in (TaskState.PENDING, TaskState.READY):
+                oldest = await store.tasks.oldest(state, job, 2)
+                ready_at[job] += [task.ready_at for task in oldest if task.id != under_way.get(job)]
+    for job in under_way.keys() & depths.keys():
+        if depths[job][Stage.WAITING]:
+            depths[job][Stage.WAITING] -= 1
+            depths[job][Stage.RUNNING] += 1
+    return [
+        Queue(job, {stage: depths[job][stage] for stage in Stage}, min(ready_at[job], default=None))
+        for job in sorted(depths)
+    ]
+
+
+def fullest_first(backlogs: list[Queue]) -> list[Queue]:
+    return sorted(backlogs, key=lambda queue: (-queue.depths[Stage.SET_ASIDE], -queue.depths[Stage.WAITING]))
 
 
 async def _under_way(store: Store) -> dict[str, str]:
     """By job, the task that holds its lock. It is stored as `pending` until its run ends."""
-    locks = await store.jobs.read(await store.tasks.jobs_with("pending"), ["run.task"])
-    return {lock["_id"]: lock["run"]["task"] for lock in locks if "task" in lock.get("run", {})}
+    locks = await store.jobs.read(await store.tasks.jobs_with(TaskState.PENDING))
+    return {lock.job: task for lock in locks if (task := task_holding(lock))}
 
 
 async def listing(
     store: Store, job: str | None = None, state: str | None = None, limit: int = 50
-) -> list[Doc]:
+) -> list[ListedTask]:
     """Tasks that are not done: those set aside first, then running and waiting ones."""
-    if state is not None and state not in STATES:
-        raise UsageError(f"{state!r} is no state of a task; use {', '.join(STATES)}")
+    if state is not None and state not in list(Stage):
+        raise UsageError(f"{state!r} is no state of a task; use {', '.join(Stage)}")
     if not 1 <= limit <= runs.MOST_RUNS:
         raise UsageError(f"the limit is {limit}, and must be from 1 to {runs.MOST_RUNS:,}")
     if job is not None:
         await job_named(store, job)
+    wanted = set(Stage) if state is None else {Stage(state)}
     under_way = set((await _under_way(store)).values())
-    found: list[tuple[str, Doc]] = []
-    for shown, stored in STATES.items():
-        for one in stored:
-            if len(found) < limit and (state in (None, shown) or (state, one) == ("running", "pending")):
-                tasks = await store.tasks.listing(one, job, limit + len(under_way))
-                labelled = [("running" if task["_id"] in under_way else shown, task) for task in tasks]
-                found += [(label, task) for label, task in labelled if state in (None, label)]
+    found: list[tuple[Task, Stage]] = []
+    for stored, usual in _STAGES.items():
+        possible = {usual, Stage.RUNNING} if stored is TaskState.PENDING else {usual}
+        if len(found) < limit and possible & wanted:
+            tasks = await store.tasks.oldest(stored, job, limit + len(under_way))
+            staged = [(task, Stage.RUNNING if task.id in under_way else usual) for task in tasks]
+            found += [(task, stage) for task, stage in staged if stage in wanted]
     found = found[:limit]
-    records = await store.runs.read([run_id_of(task) for _, task in found if task["attempt"]])
-    reasons = {record["_id"]: record["reason"] for record in records}
-    return [
-        {"task_id": task["_id"], "job": task["job"], "kind": task["kind"], "state": label}
-        | {key: task.get(key) for key in ("group", "key", "attempt", "created_at", "ready_at")}
-        | {key: json.loads(task.get(key, "null")) for key in ("payload", "item")}
-        | {"run_id": run_id_of(task) if task["attempt"] else None, "reason": reasons.get(run_id_of(task))}
-        for label, task in found
-    ]
+    records = await store.runs.read([task.run_id for task, _ in found if task.attempt])
+    reasons = {record.id: record.reason for record in records}
+    return [ListedTask(task, stage, reasons.get(task.run_id)) for task, stage in found]
 
 
-async def current_run(store: Store, task_id: str) -> tuple[bool, Doc | None]:
-    """Whether the task has ended, and the record of its current or last attempt."""
+async def current_run(store: Store, task_id: str) -> tuple[Task, Run | None]:
+    """The task, and the record of its current or last attempt. One that has ended always has a record."""
     task = await store.tasks.get(text(task_id, "a task's id"))
     if task is None:
         raise NotFoundError(f"there is no task {task_id!r}")
-    ended = task["state"] in ("done", "set_aside")
-    if task["state"] == "pending":
-        lock = await store.jobs.get(task["job"]) or {}
-        mine = lock.get("run", {}).get("task") == task_id
-        return False, await store.runs.get(Claim.of_lock(lock).run_id) if mine else None
-    record = await store.runs.get(run_id_of(task)) if task["attempt"] else None
-    if ended and (record is None or record["state"] != task["outcome"]):
-        record = {"_id": task_id, "job": task["job"], "slot": task["slot"], "kind": task["kind"]}
-        record |= {"state": task["outcome"], "attempt": task["attempt"], "count": 1}
-        record["reason"] = "cancelled while it waited" if task["outcome"] == "cancelled" else None
-    return ended, record
+    if task.state is TaskState.PENDING:
+        claim = lock.claim if (lock := await store.jobs.get(task.job)) else None
+        return task, await store.runs.get(claim.run_id) if claim and claim.attempt.task == task_id else None
+    record = await store.runs.get(task.run_id) if task.attempt else None
+    if task.has_ended and task.outcome and (record is None or record.state is not task.outcome):
+        record = Unrecorded(
+            id=task.id,
+            job=task.job,
+            kind=task.kind,
+            slot=task.slot,
+            attempt=task.attempt,
+            state=task.outcome,
+            reason="cancelled while it waited" if task.outcome is RunState.CANCELLED else None,
+            recorded_at=task.created_at,
+        )
+    return task, record
 
 
 async def wait(
     store: Store,
     task_id: str,
     timeout: float | None = None,
-    watch: Callable[[Doc | None], object] | None = None,
-) -> Doc:
+    watch: Callable[[RunInFull | None], object] | None = None,
+) -> RunInFull:
     """Returns the task's last run. `watch` is shown the current one meanwhile."""
     started, pause = time.monotonic(), 0.02
     answered_at: float | None = None
     while True:
         try:
-            ended, record = await current_run(store, task_id)
-            if ended and record:
-                return await runs.detail(store, record)
+            task, record = await current_run(store, task_id)
+            if task.has_ended and record:
+                return await runs.in_full(store, record)
             if watch:
-                watch(record and await runs.detail(store, record))
+                watch(await runs.in_full(store, record) if record else None)
             answered_at = time.monotonic()
         except StoreError:
             if answered_at is None or time.monotonic() - answered_at > _LONGEST_OUTAGE:

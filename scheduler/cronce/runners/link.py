@@ -30,8 +30,6 @@ class Outcome:
     exit_code: int | None = None
     output: dict[str, Any] | None = None
     result: str | None = None
-    total: int | None = None
-    """The number of items, once a fan-out has stored them."""
 
 
 class SupervisorLink:

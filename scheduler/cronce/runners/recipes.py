@@ -3,8 +3,9 @@
 import os
 from typing import Any
 
-from cronce.config.job import Job, digest
+from cronce.config.job import Job
 from cronce.config.models import PythonSettings
+from cronce.model.digest import digest
 from cronce.runners.setting import Recipe
 
 _REQUEST = "cronce.runners.http:request"

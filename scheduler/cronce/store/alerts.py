@@ -7,14 +7,18 @@
 """
 
 import secrets
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pymongo import ReturnDocument
 
+from cronce.model.alert import KEPT, Alert, AlertEvent, Delivery
 from cronce.store import schema
 from cronce.store.connection import Database, Doc
 
-KEPT = timedelta(days=7)
+
+def _read(doc: Doc) -> Delivery:
+    alert = Alert(doc["_id"], doc["job"], AlertEvent(doc["event"]), doc.get("run_id"), doc["since"])
+    return Delivery(alert, doc["created_at"], doc["next_try_at"], doc["tries"], tuple(doc["delivered"]))
 
 
 class Alerts:
@@ -29,25 +33,25 @@ class Alerts:
         # With the name, so that a copy under another is another cluster.
         return f"{self._database}/{stored['id']}"
 
-    async def add(self, alert_id: str, job: str, event: str, now: datetime, **facts: object) -> None:
-        alert = {"job": job, "event": event, **facts, "tries": 0, "delivered": []}
-        alert |= {"created_at": now, "next_try_at": now, "expires_at": now + KEPT}
-        alert["schema_version"] = schema.VERSION
-        await self._alerts.update_one({"_id": alert_id}, {"$setOnInsert": alert}, upsert=True)
+    async def add(self, alert: Alert, now: datetime) -> None:
+        doc: Doc = {"job": alert.job, "event": alert.event, "since": alert.since, "tries": 0, "delivered": []}
+        doc |= {"created_at": now, "next_try_at": now, "expires_at": now + KEPT}
+        doc |= {"schema_version": schema.VERSION} | ({"run_id": alert.run_id} if alert.run_id else {})
+        await self._alerts.update_one({"_id": alert.id}, {"$setOnInsert": doc}, upsert=True)
 
     async def any_of(self, prefixes: list[str], job: str) -> bool:
         alerts = await self._alerts.find(
-            {"job": job, "event": {"$in": ["failure", "late"]}}, ["_id"]
+            {"job": job, "event": {"$in": [AlertEvent.FAILURE, AlertEvent.LATE]}}, ["_id"]
         ).to_list()
         return any(alert["_id"].startswith(tuple(prefixes)) for alert in alerts)
 
     async def known(self, ids: list[str]) -> set[str]:
         return set(await self._alerts.distinct("_id", {"_id": {"$in": ids}})) if ids else set()
 
-    async def count_since(self, job: str, event: str, since: datetime) -> int:
+    async def count_since(self, job: str, event: AlertEvent, since: datetime) -> int:
         return await self._alerts.count_documents({"job": job, "event": event, "created_at": {"$gte": since}})
 
-    async def oldest_unsent(self) -> list[Doc]:
+    async def oldest_unsent(self) -> list[Delivery]:
         """Oldest first: for each job, one alert for each set of receivers that is still owed any."""
         stages: list[Doc] = [
             {"$match": {"next_try_at": {"$exists": True}}},
@@ -56,19 +60,20 @@ class Alerts:
             {"$replaceWith": "$alert"},
             {"$sort": {"created_at": 1}},
         ]
-        return await (await self._alerts.aggregate(stages, hint="next_try_at_1")).to_list()
+        return [_read(doc) async for doc in await self._alerts.aggregate(stages, hint="next_try_at_1")]
 
-    async def claim(self, alert: Doc, until: datetime) -> Doc | None:
-        return await self._alerts.find_one_and_update(
-            {"_id": alert["_id"], "tries": alert["tries"], "next_try_at": alert["next_try_at"]},
+    async def claim(self, delivery: Delivery, until: datetime) -> Delivery | None:
+        claimed = await self._alerts.find_one_and_update(
+            {"_id": delivery.alert.id, "tries": delivery.tries, "next_try_at": delivery.next_try_at},
             {"$set": {"next_try_at": until}, "$inc": {"tries": 1}},
             return_document=ReturnDocument.AFTER,
         )
+        return _read(claimed) if claimed else None
 
-    async def delivered(self, alert: Doc, mark: int | str) -> None:
-        await self._alerts.update_one({"_id": alert["_id"]}, {"$addToSet": {"delivered": mark}})
+    async def delivered(self, delivery: Delivery, mark: int | str) -> None:
+        await self._alerts.update_one({"_id": delivery.alert.id}, {"$addToSet": {"delivered": mark}})
 
-    async def try_again(self, alert: Doc, at: datetime | None) -> None:
+    async def try_again(self, delivery: Delivery, at: datetime | None) -> None:
         """With no time, never."""
         update = {"$set": {"next_try_at": at}} if at else {"$unset": {"next_try_at": ""}}
-        await self._alerts.update_one({"_id": alert["_id"], "tries": alert["tries"]}, update)
+        await self._alerts.update_one({"_id": delivery.alert.id, "tries": delivery.tries}, update)

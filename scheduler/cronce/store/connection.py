@@ -72,6 +72,10 @@ def explain(error: StoreError) -> str:
     return redact(f"MongoDB {'did not answer in time' if error.timeout else 'refused'}: {text}")
 
 
+def one_of(values: Sequence[T]) -> T | Doc:
+    return values[0] if len(values) == 1 else {"$in": list(values)}
+
+
 def chunks(values: Sequence[T], size: int = CHUNK) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
 

@@ -9,12 +9,12 @@ The write that adds or ends a task also sets its nudge, so no crash can leave a 
 """
 
 from collections import defaultdict
-from datetime import datetime
 
 from pymongo import ReturnDocument, UpdateMany, UpdateOne
 
-from cronce.store.claims import new_token
-from cronce.store.connection import Database, Doc, Session, duplicates
+from cronce.model.task import GroupPlace, TaskState
+from cronce.model.task_transitions import Promote
+from cronce.store.connection import Database, Doc, Session, duplicates, one_of
 
 _NUDGES_AT_ONCE = 1000
 
@@ -23,29 +23,23 @@ def _line(job: str, group: str) -> str:
     return f"{job}/{group}"  # A job's name has no slash.
 
 
+def place_fields(place: GroupPlace, nudge: str) -> Doc:
+    line = _line(place.job, place.group)
+    return {"group": place.group, "behind": line, "sequence": place.sequence, "nudge": nudge}
+
+
 class Groups:
     def __init__(self, db: Database) -> None:
         self._tasks, self._meta = db.tasks, db.meta
 
-    async def places(self, job: str, group: str, count: int) -> list[Doc]:
-        """The fields that put so many tasks at the end of a group."""
+    async def places(self, job: str, group: str, count: int) -> list[GroupPlace]:
         counter = await self._meta.find_one_and_update(
             {"_id": "sequence"}, {"$inc": {"next": count}}, upsert=True, return_document=ReturnDocument.AFTER
         )
         assert counter is not None
-        nudge = new_token()
-        return [
-            {
-                "state": "blocked",
-                "group": group,
-                "behind": _line(job, group),
-                "sequence": number,
-                "nudge": nudge,
-            }
-            for number in range(counter["next"] - count, counter["next"])
-        ]
+        return [GroupPlace(job, group, number) for number in range(counter["next"] - count, counter["next"])]
 
-    async def promote(self, now: datetime) -> bool:
+    async def promote(self, move: Promote) -> bool:
         """Give each nudged group a head if it has none. False if there was no nudge."""
         async with self._tasks.database.client.start_session() as session:
             fields = ["job", "group", "nudge", "turn", "state"]
@@ -53,15 +47,14 @@ class Groups:
                 {"nudge": {"$gt": ""}}, fields, limit=_NUDGES_AT_ONCE, session=session
             ).to_list()
             if nudged:
-                await self._give_heads(nudged, now, session)
+                await self._give_heads(nudged, move, session)
                 await self._clear(nudged)
         return bool(nudged)
 
-    async def _give_heads(self, nudged: list[Doc], now: datetime, session: Session) -> None:
+    async def _give_heads(self, nudged: list[Doc], move: Promote, session: Session) -> None:
         # The next task goes to the node after the one whose turn the last was.
-        turns = {
-            _line(t["job"], t["group"]): t["turn"] + 1 for t in nudged if t["state"] in ("done", "set_aside")
-        }
+        ended = (TaskState.DONE, TaskState.SET_ASIDE)
+        turns = {_line(t["job"], t["group"]): t["turn"] + 1 for t in nudged if t["state"] in ended}
         lines = {_line(task["job"], task["group"]) for task in nudged}
         lines -= set(await self._tasks.distinct("head", {"head": {"$in": list(lines)}}, session=session))
         writes = []
@@ -69,10 +62,10 @@ class Groups:
             if first := await self._tasks.find_one(
                 {"behind": line}, ["sequence"], sort=[("sequence", 1)], session=session
             ):
-                fields = {"state": "ready", "head": line} | ({"turn": turns[line]} if line in turns else {})
-                update = {"$set": fields, "$max": {"ready_at": now}, "$unset": {"behind": ""}}
+                fields = {"state": move.TO, "head": line} | ({"turn": turns[line]} if line in turns else {})
+                update = {"$set": fields, "$max": {"ready_at": move.at}, "$unset": {"behind": ""}}
                 # By sequence too: before a late write lands, the task may have run and rejoined at the end.
-                writes.append(UpdateOne(first | {"state": "blocked"}, update))
+                writes.append(UpdateOne(first | {"state": one_of(move.FROM)}, update))
         if writes:
             await duplicates(self._tasks.bulk_write(writes, ordered=False))
 

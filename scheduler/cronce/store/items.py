@@ -9,33 +9,32 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from cronce.store.claims import Claim
-from cronce.store.connection import CHUNK, Database, Doc, Session, chunks
+from cronce.model.run import run_id
+from cronce.model.task import FailedItem
+from cronce.model.task_transitions import DiscardItems, MarkRedone, ReleaseItems
+from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, one_of
 from cronce.store.schema import TASKS_BY_STATE
+from cronce.store.task_documents import read_item
 
 _ITEMS_IN_A_PART = 500  # At the largest, half of what a document can hold.
 
 
 class Items:
     def __init__(self, db: Database) -> None:
-        self._tasks, self._lists, self._locks = db.tasks, db.item_lists, db.job_locks
+        self._tasks, self._lists = db.tasks, db.item_lists
 
-    async def release_some(self, job: str, run_id: str, now: datetime) -> bool:
-        """Make a chunk of a sealed list ready. False once there are no more."""
-        ids = await self._held(job, run_id)
+    async def release_some(self, move: ReleaseItems) -> bool:
+        """A chunk of them. False once there are no more."""
+        ids = await self._held(move)
         if ids:
-            update = {"$set": {"state": "ready", "ready_at": now}}
-            await self._tasks.update_many({"_id": {"$in": ids}, "state": "held"}, update, hint="_id_")
+            update = {"$set": {"state": move.TO, "ready_at": move.at}}
+            match = {"_id": {"$in": ids}, "state": one_of(move.FROM)}
+            await self._tasks.update_many(match, update, hint="_id_")
         return bool(ids)
 
-    async def discard(self, job: str, run_id: str) -> None:
-        """The items of a list that was never sealed."""
-        while ids := await self._held(job, run_id):
+    async def discard(self, move: DiscardItems) -> None:
+        while ids := await self._held(move):
             await self._tasks.delete_many({"_id": {"$in": ids}})
-
-    async def run_holding(self, job: str, session: Session) -> str | None:
-        lock = await self._locks.find_one({"_id": job, "run": {"$exists": True}}, session=session)
-        return Claim.of_lock(lock).run_id if lock else None
 
     async def any_open(self, run_id: str, session: Session) -> bool:
         return await self._tasks.find_one({"open_in": run_id}, ["_id"], session=session) is not None
@@ -46,19 +45,17 @@ class Items:
     async def count_failed(self, run_id: str, session: Session = None) -> int:
         return await self._tasks.count_documents({"failed_in": run_id}, session=session)
 
-    async def failed(self, run_id: str, limit: int = 0, session: Session = None) -> list[Doc]:
-        fields = ["item", "position", "shards", "attempt", "outcome"]
-        cursor = self._tasks.find(
-            {"failed_in": run_id}, fields, limit=limit, batch_size=CHUNK, session=session
-        )
-        return sorted([item async for item in cursor], key=lambda item: item["position"])
+    async def failed(self, fan_out: str, limit: int = 0) -> list[FailedItem]:
+        fields = ["item", "position", "shards", "attempt"]
+        docs = self._tasks.find({"failed_in": fan_out}, fields, limit=limit, batch_size=CHUNK)
+        items = [FailedItem(read_item(doc), run_id(doc["_id"], doc["attempt"])) async for doc in docs]
+        return sorted(items, key=lambda failed: failed.item.position)
 
     async def expire_failed(self, run_id: str, expires_at: datetime) -> None:
         await self._change_failed(run_id, {"expires_at": None}, {"expires_at": expires_at})
 
-    async def mark_redone(self, run_id: str) -> None:
-        """A retry has taken over the run's failed items, so they are no longer set aside."""
-        await self._change_failed(run_id, {"state": "set_aside"}, {"state": "done"})
+    async def mark_redone(self, move: MarkRedone) -> None:
+        await self._change_failed(move.run_id, {"state": one_of(move.FROM)}, {"state": move.TO})
 
     async def put_list(self, name: str, items: Sequence[str], until: datetime) -> None:
         """It expires, in case its task is never added, unless `keep_list` follows."""
@@ -81,7 +78,7 @@ class Items:
         for ids in chunks([item["_id"] async for item in found]):
             await self._tasks.update_many({"_id": {"$in": ids}}, {"$set": fields})
 
-    async def _held(self, job: str, run_id: str) -> list[str]:
-        match = {"state": "held", "job": job, "parent_run_id": run_id}
+    async def _held(self, move: ReleaseItems | DiscardItems) -> list[str]:
+        match = {"state": one_of(move.FROM), "job": move.job, "parent_run_id": move.run_id}
         held = self._tasks.find(match, ["_id"], limit=CHUNK, batch_size=CHUNK, hint=TASKS_BY_STATE)
         return [item["_id"] for item in await held.to_list()]

@@ -5,12 +5,60 @@
 { _id: "…", knows: ["hash", …], unable: ["hash", …], expires_at }
 """
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 
+from cronce.model.lease import Catalog, Identity, Lease, Members, Report
 from cronce.store import schema
 from cronce.store.connection import Database, Doc, Session
 
 _EXPIRED = {"$lte": ["$expires_at", "$$NOW"]}
+
+
+class Leases:
+    def __init__(self, db: Database) -> None:
+        self._nodes, self._catalogs = db.nodes, db.catalogs
+
+    async def begin(
+        self, lease: str, seconds: float, identity: Identity, started_at: datetime, *, draining: bool
+    ) -> None:
+        # Without a catalog it counts for nothing, should this write land after its node has given up on it.
+        fields = asdict(identity) | {"started_at": started_at, "catalog": None, "ready": False}
+        fields |= {"stopping": False, "draining": draining, "schema_version": schema.VERSION}
+        await self._nodes.update_one({"_id": lease}, _renewal(seconds, fields), upsert=True)
+
+    async def renew(self, lease: str, seconds: float, report: Report) -> bool:
+        match = {"_id": lease, "$expr": {"$not": [_EXPIRED]}}
+        return bool((await self._nodes.update_one(match, _renewal(seconds, asdict(report)))).matched_count)
+
+    async def end(self, lease: str) -> None:
+        await self._nodes.delete_one({"_id": lease})
+
+    async def end_if_expired(self, lease: str) -> bool:
+        return bool((await self._nodes.delete_one({"_id": lease, "$expr": _EXPIRED})).deleted_count)
+
+    async def set_draining(self, name: str, draining: bool) -> None:
+        await self._nodes.update_many({"name": name}, {"$set": {"draining": draining}})
+
+    async def put_catalog(self, digest: str, catalog: Catalog, expires_at: datetime) -> None:
+        listed = {"knows": sorted(catalog.knows), "unable": sorted(catalog.unable)}
+        update = {"$setOnInsert": listed, "$max": {"expires_at": expires_at}}
+        await self._catalogs.update_one({"_id": digest}, update, upsert=True)
+
+    async def all(self, session: Session = None) -> list[Lease]:
+        stages: list[Doc] = [{"$set": {"expired": _EXPIRED}}, {"$sort": {"name": 1, "_id": 1}}]
+        return [_read(doc) for doc in await (await self._nodes.aggregate(stages, session=session)).to_list()]
+
+    async def members(
+        self, leases: Sequence[Lease], earlier: Members | None = None, session: Session = None
+    ) -> Members:
+        """The live ones, with their catalogs. Those never change, so `earlier` saves reading them again."""
+        catalogs = dict(earlier.catalogs if earlier else {})
+        if missing := list({lease.report.catalog for lease in leases if lease.is_live} - catalogs.keys()):
+            for doc in await self._catalogs.find({"_id": {"$in": missing}}, session=session).to_list():
+                catalogs[doc["_id"]] = Catalog(frozenset(doc["knows"]), frozenset(doc["unable"]))
+        return Members.among(leases, catalogs)
 
 
 def _renewal(seconds: float, fields: Doc) -> list[Doc]:
@@ -20,37 +68,15 @@ def _renewal(seconds: float, fields: Doc) -> list[Doc]:
     return [{"$set": literal | {"renewed_at": "$$NOW", "expires_at": expiry}}]
 
 
-class Leases:
-    def __init__(self, db: Database) -> None:
-        self._nodes, self._catalogs = db.nodes, db.catalogs
-
-    async def begin(self, lease: str, seconds: float, fields: Doc) -> None:
-        fields = fields | {"schema_version": schema.VERSION}
-        await self._nodes.update_one({"_id": lease}, _renewal(seconds, fields), upsert=True)
-
-    async def renew(self, lease: str, seconds: float, fields: Doc) -> bool:
-        match = {"_id": lease, "$expr": {"$not": [_EXPIRED]}}
-        return bool((await self._nodes.update_one(match, _renewal(seconds, fields))).matched_count)
-
-    async def end(self, lease: str) -> None:
-        await self._nodes.delete_one({"_id": lease})
-
-    async def end_if_expired(self, lease: str) -> bool:
-        return bool((await self._nodes.delete_one({"_id": lease, "$expr": _EXPIRED})).deleted_count)
-
-    async def all(self, session: Session = None) -> list[Doc]:
-        """Each with `expired`, by MongoDB's clock."""
-        stages: list[Doc] = [{"$set": {"expired": _EXPIRED}}, {"$sort": {"name": 1, "_id": 1}}]
-        return await (await self._nodes.aggregate(stages, session=session)).to_list()
-
-    async def set_draining(self, name: str, draining: bool) -> None:
-        await self._nodes.update_many({"name": name}, {"$set": {"draining": draining}})
-
-    async def put_catalog(
-        self, digest: str, knows: list[str], unable: list[str], expires_at: datetime
-    ) -> None:
-        update = {"$setOnInsert": {"knows": knows, "unable": unable}, "$max": {"expires_at": expires_at}}
-        await self._catalogs.update_one({"_id": digest}, update, upsert=True)
-
-    async def catalogs(self, digests: list[str], session: Session = None) -> list[Doc]:
-        return await self._catalogs.find({"_id": {"$in": digests}}, session=session).to_list()
+def _read(doc: Doc) -> Lease:
+    return Lease(
+        id=doc["_id"],
+        identity=Identity(**{key: doc[key] for key in Identity.__dataclass_fields__}),
+        report=Report(**{key: doc[key] for key in Report.__dataclass_fields__ if key in doc}),
+        started_at=doc["started_at"],
+        renewed_at=doc["renewed_at"],
+        expires_at=doc["expires_at"],
+        expired=doc["expired"],
+        draining=doc["draining"],
+        schema_version=doc["schema_version"],
+    )

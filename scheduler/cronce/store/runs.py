@@ -1,67 +1,28 @@
 """`runs`: history. A run's id derives from what it ran, so writing it twice changes nothing.
 
-{ _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
-  started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task,
-  output: {head, tail, length}, total, failed,  // the last two for a fan-out
-  recorded_at, expires_at, schema_version }
+run_documents.py shows the document.
 """
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from pymongo import UpdateOne
 
-from cronce.store import schema
-from cronce.store.claims import Claim
+from cronce.model.claim import Claim, Ended
+from cronce.model.lock import Owing
+from cronce.model.run import Ending, Outcome, Output, Run, RunState
 from cronce.store.connection import Database, Doc, Session, duplicates
+from cronce.store.run_documents import (
+    outcome_fields,
+    output_fields,
+    passed_record,
+    read_outcome,
+    read_run,
+    running_record,
+)
 
-_BLANK = {
-    **dict.fromkeys(("reason", "node", "started_at", "finished_at", "exit_code", "item", "parent_run_id")),
-    "count": 1,
-    "is_item": False,
-    "schema_version": schema.VERSION,
-}
 _NO_OUTPUT = {"output": False}
-_DEEPEST_ITEM = 20
-
-
-def _running(claim: Claim) -> Doc:
-    details = claim.details
-    record = {
-        "_id": claim.run_id,
-        "run_id": claim.run_id,
-        "job": claim.job,
-        "slot": claim.slot,
-        "attempt": details["attempt"],
-        "kind": details["kind"],
-        "state": "running",
-        **_BLANK,
-        "node": claim.node,
-        "started_at": claim.claimed_at if claim.lease else None,
-        "recorded_at": claim.claimed_at,
-        "fence": claim.fence,
-    }
-    if claim.task:
-        record["task"] = claim.task
-        record["parent_run_id"] = details.get("parent_run_id")
-        if "item" in details:
-            item = json.loads(details["item"])
-            record["item"] = item if _fits_bson(item, 0) else details["item"]
-            record["is_item"] = True
-    return record
-
-
-def _fits_bson(value: Any, depth: int) -> bool:
-    if depth > _DEEPEST_ITEM:
-        return False
-    if isinstance(value, dict):
-        return all(not re.search(r"[$\0]", key) and _fits_bson(v, depth + 1) for key, v in value.items())
-    if isinstance(value, list):
-        return all(_fits_bson(v, depth + 1) for v in value)
-    return not isinstance(value, int) or abs(value) < 2**63
 
 
 class Runs:
@@ -69,67 +30,50 @@ class Runs:
         self._runs = db.runs
 
     async def announce(self, claims: Sequence[Claim]) -> None:
-        await duplicates(self._runs.insert_many(map(_running, claims), ordered=False))
+        await duplicates(self._runs.insert_many(map(running_record, claims), ordered=False))
 
-    async def set_output(self, outputs: Mapping[str, Doc]) -> None:
+    async def set_output(self, outputs: Mapping[str, Output]) -> None:
         writes = [
-            UpdateOne({"_id": run_id, "state": "running"}, {"$set": {"output": output}})
+            UpdateOne({"_id": run_id, "state": RunState.RUNNING}, {"$set": {"output": output_fields(output)}})
             for run_id, output in outputs.items()
         ]
         await self._runs.bulk_write(writes, ordered=False)
 
-    async def finish(self, endings: Sequence[tuple[Claim, Doc]]) -> dict[str, Doc]:
-        """The first ending of a run wins. Returns the stored records of the runs that already had one.
-
-        Sealing a fan-out's list counts as the ending of its owner's part: it sets `total`.
-        """
-        rest = [pair for pair in endings if pair[0].announced]
-        if new := [pair for pair in endings if not pair[0].announced]:
-            records = [_running(claim) | ending for claim, ending in new]
+    async def finish(self, attempts: Sequence[Ended], expires_at: datetime) -> dict[str, Outcome]:
+        """The first outcome of a run wins. Returns those of the runs that already had one."""
+        rest = [each for each in attempts if each.announced]
+        if new := [each for each in attempts if not each.announced]:
+            records = [running_record(each.claim) | outcome_fields(each.outcome, expires_at) for each in new]
             rest += [new[index] for index in await duplicates(self._runs.insert_many(records, ordered=False))]
         if not rest:
             return {}
-        writes = []
-        for claim, ending in rest:
-            match: Doc = {"_id": claim.run_id, "state": "running"}
-            if claim.lease:
-                match["total"] = {"$exists": False}
-            base = {key: value for key, value in _running(claim).items() if key not in ending}
-            writes.append(UpdateOne(match, {"$set": ending, "$setOnInsert": base}, upsert=True))
+        writes = [_ending(each, expires_at) for each in rest]
         async with self._runs.database.client.start_session() as session:
             beaten = await duplicates(self._runs.bulk_write(writes, ordered=False, session=session))
             if beaten:
                 # An upsert is also refused when the run's announcement lands at the same moment.
                 again = self._runs.bulk_write([writes[n] for n in beaten], ordered=False, session=session)
                 beaten = [beaten[index] for index in await duplicates(again)]
-            ids = [rest[index][0].run_id for index in beaten]
-            stored = (
-                await self._runs.find({"_id": {"$in": ids}}, _NO_OUTPUT, session=session).to_list()
-                if ids
-                else []
-            )
-        return {record["_id"]: record for record in stored}
+            if not beaten:
+                return {}
+            ids = [rest[index].claim.run_id for index in beaten]
+            stored = await self._runs.find({"_id": {"$in": ids}}, _NO_OUTPUT, session=session).to_list()
+        return {doc["_id"]: read_outcome(doc) for doc in stored}
 
-    async def add_late_report(self, run_id: str, ending: Doc) -> None:
+    async def add_late_report(self, run_id: str, ending: Ending) -> None:
         """What a node knows of a run that was written off while it was away. The state stands."""
-        fields = {"reported_state": ending["state"]} | {
-            key: ending[key] for key in ("output",) if key in ending
-        }
-        await self._runs.update_one({"_id": run_id, "state": "lost"}, {"$set": fields})
+        fields: Doc = {"reported_state": ending.state}
+        if ending.output:
+            fields["output"] = output_fields(ending.output)
+        await self._runs.update_one({"_id": run_id, "state": RunState.LOST}, {"$set": fields})
 
-    async def record_passed(
-        self, owed: Sequence[tuple[str, Doc]], now: datetime, expires_at: datetime
-    ) -> None:
+    async def record_passed(self, owed: Iterable[Owing], now: datetime, expires_at: datetime) -> None:
         """Skipped and missed slots. A record grows while its stretch goes on."""
-        same = {"attempt": 0, "kind": "slot", "expires_at": expires_at, "finished_at": now}
-        # Sorted by its first slot, so that it comes before the run that ended the stretch.
-        records: list[Doc] = [
-            {"_id": record["run_id"], "job": job, "recorded_at": record["slot"]} | _BLANK | record | same
-            for job, record in owed
+        records = [
+            passed_record(each.job, passed, now, expires_at) for each in owed for passed in each.records
         ]
         # Inserts are the cheaper by far, and one of a single slot is nearly always new.
-        new = [record for record in records if record["count"] == 1]
-        if new:
+        if new := [record for record in records if record["count"] == 1]:
             await duplicates(self._runs.insert_many(new, ordered=False))
         writes = []
         for record in records:
@@ -142,14 +86,26 @@ class Runs:
         if writes:
             await self._runs.bulk_write(writes, ordered=False)
 
+    async def abandon(self, job: str, ending: Ending, expires_at: datetime) -> None:
+        """All of a job's records that still say `running`."""
+        update = {"$set": outcome_fields(ending, expires_at)}
+        await self._runs.update_many({"job": job, "state": RunState.RUNNING}, update)
+
     async def last_attempt(self, work: str, session: Session = None) -> int:
         attempts = self._runs.find(
             {"_id": {"$regex": f"^{re.escape(work)}\\.[0-9]+$"}}, ["attempt"], session=session
         )
         return max((int(record["attempt"]) for record in await attempts.to_list()), default=0)
 
-    async def get(self, run_id: str, session: Session = None) -> Doc | None:
-        return await self._runs.find_one({"_id": run_id}, session=session)
+    async def get(self, run_id: str, session: Session = None) -> Run | None:
+        doc = await self._runs.find_one({"_id": run_id}, session=session)
+        return read_run(doc) if doc else None
+
+    async def read(self, run_ids: list[str]) -> list[Run]:
+        """Without their output."""
+        return [
+            read_run(doc) for doc in await self._runs.find({"_id": {"$in": run_ids}}, _NO_OUTPUT).to_list()
+        ]
 
     async def recent(
         self,
@@ -157,9 +113,9 @@ class Runs:
         limit: int,
         *,
         items: bool = True,
-        states: Sequence[str] = (),
+        states: Sequence[RunState] = (),
         since: datetime | None = None,
-    ) -> list[Doc]:
+    ) -> list[Run]:
         """Newest first, without their output."""
         match: Doc = {"is_item": {"$in": [False, True]} if items else False}
         if job is not None:
@@ -168,11 +124,17 @@ class Runs:
             match["state"] = {"$in": list(states)}
         if since:
             match["recorded_at"] = {"$gte": since}
-        return await self._runs.find(match, _NO_OUTPUT, sort=[("recorded_at", -1)], limit=limit).to_list()
+        docs = self._runs.find(match, _NO_OUTPUT, sort=[("recorded_at", -1)], limit=limit)
+        return [read_run(doc) for doc in await docs.to_list()]
 
-    async def read(self, run_ids: list[str]) -> list[Doc]:
-        return await self._runs.find({"_id": {"$in": run_ids}}, _NO_OUTPUT).to_list()
 
-    async def abandon(self, job: str, reason: str, now: datetime, expires_at: datetime) -> None:
-        ending = {"state": "cancelled", "reason": reason, "finished_at": now, "expires_at": expires_at}
-        await self._runs.update_many({"job": job, "state": "running"}, {"$set": ending})
+def has_no_outcome(claim: Claim) -> Doc:
+    """Sealing a fan-out's list is the outcome of its owner's part. The final one comes with no lease."""
+    return {"state": RunState.RUNNING} | ({"total": {"$exists": False}} if claim.lease else {})
+
+
+def _ending(ended: Ended, expires_at: datetime) -> UpdateOne:
+    claim, fields = ended.claim, outcome_fields(ended.outcome, expires_at)
+    base = {key: value for key, value in running_record(claim).items() if key not in fields}
+    match = {"_id": claim.run_id} | has_no_outcome(claim)
+    return UpdateOne(match, {"$set": fields, "$setOnInsert": base}, upsert=True)

@@ -1,243 +1,248 @@
-"""`tasks`: durable work that is not a slot. groups.py orders them, and items.py has a fan-out's.
+"""The guarded writes of a task's transitions. groups.py has that of a group, and items.py those of items.
 
-    { _id, job, kind: "message", state: "ready", slot, ready_at, payload: "<JSON text>", key,
-      turn,                                   // whose turn it is, modulo the number of nodes
-      attempt, failures, losses, solo,        // `solo`: never again in a batch
-      lease, token, owner, claimed_at, seat,  // while running; a unique `seat` enforces max_parallel
-      cancel, outcome, created_at, finished_at, expires_at, schema_version }
-
-States: `held` (its list is not sealed), `blocked` (behind others of its group), `pending` (it needs the
-job's lock, and stays so until its run ends), `ready`, `running`, `done` and `set_aside`.
+task_documents.py shows the document. A write that loses a race changes nothing, and its result says so.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import NamedTuple
 
 from pymongo import UpdateMany, UpdateOne
 
-from cronce.store import schema
-from cronce.store.claims import Claim, Holder, new_token
-from cronce.store.connection import Database, Doc, Session, chunks, duplicates
+from cronce.model.claim import Claim, Holder
+from cronce.model.run import Kind, RunState
+from cronce.model.spec import Spec
+from cronce.model.task import Candidate, OneTask, OpenItems, Selection, Task, TasksOfJob, TaskState
+from cronce.model.task_transitions import (
+    Add,
+    AnyEnd,
+    CancelItems,
+    CancelWaiting,
+    ClaimTasks,
+    Finish,
+    Forget,
+    HandBack,
+    RejoinGroup,
+    RequestCancel,
+    Requeue,
+    RetryLater,
+    SendToLock,
+    SetAside,
+)
+from cronce.store.claims import holder_fields, input_fields, new_token
+from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, duplicates, find_named, one_of
+from cronce.store.groups import place_fields
 from cronce.store.schema import TASKS_BY_STATE
+from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
 
-WAITING = ("blocked", "pending", "ready")
-STATES = ("held", *WAITING, "running", "set_aside", "done")
-OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
+_OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat"), "")
-
-
-class Finish(NamedTuple):
-    outcome: str
-    at: datetime
-    retry_at: datetime | None = None
-    counts_as: str | None = None
-    """For a retry: `failures`, `losses`, or None where its batch was to blame."""
-    expires_at: datetime | None = None
-    """None sets the task aside, to be kept until somebody deals with it."""
-
-
-class Selection(NamedTuple):
-    """One task, a fan-out's items, or a job's other tasks."""
-
-    task: str | None = None
-    job: str | None = None
-    items_of: str | None = None
-    other_than: str | None = None
-
-    def match(self) -> Doc:
-        if self.task:
-            return {"_id": self.task}
-        if self.items_of:
-            return {"job": self.job, "open_in": self.items_of}
-        return {"job": self.job, "kind": {"$ne": "item"}, "_id": {"$ne": self.other_than}}
-
-
-def new_task(task_id: str, job: str, kind: str, state: str, now: datetime, /, **fields: object) -> Doc:
-    base = {"_id": task_id, "job": job, "kind": kind, "state": state, "attempt": 0, "turn": 0}
-    base |= {"slot": now, "ready_at": now, "created_at": now, "schema_version": schema.VERSION}
-    return base | {key: value for key, value in fields.items() if value is not None}
 
 
 class Tasks:
     def __init__(self, db: Database) -> None:
-        self._tasks, self._lists = db.tasks, db.item_lists
+        self._tasks, self._lists, self._locks = db.tasks, db.item_lists, db.job_locks
 
-    async def add(self, tasks: Sequence[Doc]) -> list[Doc]:
-        """Returns those that were left out, because their id or key is known."""
-        known: list[Doc] = []
-        for part in chunks(tasks):
-            known += [part[index] for index in await duplicates(self._tasks.insert_many(part, ordered=False))]
-        return known
+    async def add(self, moves: Sequence[Add]) -> list[Add]:
+        """Returns those that were refused."""
+        refused: list[Add] = []
+        for part in chunks(moves):
+            nudge = new_token()
+            insert = self._tasks.insert_many([new_document(move, nudge) for move in part], ordered=False)
+            refused += [part[index] for index in await duplicates(insert)]
+        return refused
 
-    async def get(self, task_id: str) -> Doc | None:
-        return await self._tasks.find_one({"_id": task_id})
+    async def send_to_lock(self, move: SendToLock) -> int:
+        match = {"_id": {"$in": move.ids}, "state": one_of(move.FROM)}
+        return (await self._tasks.update_many(match, {"$set": {"state": move.TO}})).matched_count
 
-    async def ids_by_key(self, job: str, keys: Sequence[str]) -> dict[str, str]:
-        found: list[Doc] = []
-        for part in chunks(keys):
-            found += await self._tasks.find(
-                {"job": job, "key": {"$in": part, "$exists": True}}, ["key"]
-            ).to_list()
-        return {task["key"]: task["_id"] for task in found}
+    async def claim(self, move: ClaimTasks, holder: Holder, spec: Spec) -> dict[str, Claim]:
+        """Stamps the tasks with the holder's token, and reads back which it won. By their ids."""
 
-    async def jobs_with(self, state: str) -> list[str]:
-        return await self._tasks.distinct("job", {"state": state})
+        def stamp(**seat: int) -> Doc:
+            fields = {"state": move.TO} | holder_fields(holder) | seat
+            return {"$set": fields, "$inc": {"attempt": 1}, "$currentDate": {"claimed_at": True}}
 
-    async def oldest(self, state: str, job: str, limit: int, session: Session = None) -> list[Doc]:
-        return await self._tasks.find(
-            {"state": state, "job": job}, sort=OLDEST_FIRST, limit=limit, hint=TASKS_BY_STATE, session=session
-        ).to_list()
-
-    async def candidates(self, job: str, limit: int, *, in_detail: bool) -> list[Doc]:
-        """The oldest ready tasks. Without the detail, the index alone answers."""
-        fields = ["_id", "ready_at", "turn", *(["kind", "solo"] if in_detail else [])]
-        return await self._tasks.find(
-            {"state": "ready", "job": job},
-            fields,
-            sort=OLDEST_FIRST,
-            limit=limit,
-            batch_size=limit,
-            hint=TASKS_BY_STATE,
-        ).to_list()
-
-    async def send_to_lock(self, ids: list[str]) -> None:
-        await self._tasks.update_many({"_id": {"$in": ids}, "state": "ready"}, {"$set": {"state": "pending"}})
-
-    async def seats_taken(self, job: str) -> set[int]:
-        return set(await self._tasks.distinct("seat", {"job": job, "seat": {"$exists": True}}))
-
-    async def claim(
-        self, ids: list[str], holder: Holder, now: datetime, seats: Sequence[int] = ()
-    ) -> dict[str, Doc]:
-        """Stamp the tasks that are still ready, each with its seat if there are seats, and read them back."""
-        ready = {"state": "ready", "ready_at": {"$lte": now}}
-
-        def stamp(**more: int) -> Doc:
-            fields = {"state": "running", "lease": holder.lease, "token": holder.token, "owner": holder.node}
-            return {"$set": fields | more, "$inc": {"attempt": 1}, "$currentDate": {"claimed_at": True}}
-
+        among, ready = {"_id": {"$in": move.ids}}, is_ready(move)
         async with self._tasks.database.client.start_session() as session:
-            if seats:
-                writes = [
-                    UpdateOne({"_id": one} | ready, stamp(seat=s)) for one, s in zip(ids, seats, strict=False)
-                ]
+            if move.seats:
+                seated = zip(move.ids, move.seats, strict=False)
+                writes = [UpdateOne({"_id": one} | ready, stamp(seat=seat)) for one, seat in seated]
                 await duplicates(self._tasks.bulk_write(writes, ordered=False, session=session))
             else:
-                match = {"_id": {"$in": ids}} | ready
-                if not (
-                    await self._tasks.update_many(match, stamp(), hint="_id_", session=session)
-                ).matched_count:
+                stamped = await self._tasks.update_many(among | ready, stamp(), hint="_id_", session=session)
+                if not stamped.matched_count:
                     return {}
-            mine = {"_id": {"$in": ids}, "token": holder.token}
-            won = await self._tasks.find(mine, session=session, batch_size=len(ids) + 1).to_list()
-        return {task["_id"]: task for task in won}
+            ours = self._tasks.find(among | {"token": holder.token}, session=session)
+            won = await ours.batch_size(len(move.ids) + 1).to_list()
+        await self._add_inherited(won)
+        return {doc["_id"]: read_claim(doc, spec) for doc in won}
 
-    async def hand_back(self, tasks: Sequence[Doc]) -> None:
-        """Claimed, and never started. The attempt's number is spent, since recovery may be recording it."""
-        update = {"$set": {"state": "ready"}, "$unset": _HOLDING}
-        await self._tasks.bulk_write(
-            [UpdateOne({"_id": t["_id"], "token": t["token"]}, update) for t in tasks]
-        )
+    async def hand_back(self, move: HandBack) -> int:
+        update = {"$set": {"state": move.TO}, "$unset": _HOLDING}
+        writes = [UpdateOne({"_id": each.attempt.task} | still_held_by(each), update) for each in move.claims]
+        return (await self._tasks.bulk_write(writes)).matched_count
 
-    async def finish(self, finishes: Iterable[tuple[Claim, Finish]]) -> None:
+    async def end(self, ends: Iterable[tuple[Claim, AnyEnd]]) -> int:
+        """Returns how many of the claims still held their tasks."""
         writes: list[UpdateOne | UpdateMany] = []
-        alike: dict[tuple[str, str | None, bool, Finish], list[str | None]] = defaultdict(list)
-        for claim, finish in finishes:
-            grouped = "group" in claim.details
+        alike: dict[tuple[str, str | None, bool, AnyEnd], list[Claim]] = defaultdict(list)
+        for claim, move in ends:
+            attempt = claim.attempt
+            grouped = attempt.inputs.group is not None
             if claim.on_lock:
-                attempt = claim.details["attempt"]
-                update = _ending(finish, None, grouped)
-                update["$set"]["attempt"] = attempt
-                writes.append(
-                    UpdateOne({"_id": claim.task, "state": "pending", "attempt": {"$lt": attempt}}, update)
-                )
+                update = _ending(move, None, grouped)
+                update["$set"]["attempt"] = attempt.number
+                unfinished = {"state": TaskState.PENDING, "attempt": {"$lt": attempt.number}}
+                writes.append(UpdateOne({"_id": attempt.task} | unfinished, update))
             else:
-                alike[claim.token, claim.details.get("open_in"), grouped, finish].append(claim.task)
-        for (token, fan_out, grouped, finish), ids in alike.items():
-            update = _retrying(finish) if finish.retry_at else _ending(finish, fan_out, grouped)
-            writes.append(UpdateMany({"_id": {"$in": ids}, "token": token}, update, hint="_id_"))
-        if writes:
-            await self._tasks.bulk_write(writes, ordered=False)
+                fan_out = attempt.inputs.parent_run_id if attempt.item else None
+                alike[claim.token, fan_out, grouped, move].append(claim)
+        for (_, fan_out, grouped, move), same in alike.items():
+            match = {"_id": {"$in": [claim.attempt.task for claim in same]}} | still_held_by(same[0])
+            writes.append(UpdateMany(match, _ending(move, fan_out, grouped), hint="_id_"))
+        return (await self._tasks.bulk_write(writes, ordered=False)).matched_count if writes else 0
 
-    async def holders(self, session: Session) -> list[str]:
-        return await self._tasks.distinct("lease", {"state": "running"}, session=session)
+    async def request_cancel(self, move: RequestCancel) -> int:
+        match = _selected(move.which) | {"state": one_of(move.FROM)}
+        return (await self._tasks.update_many(match, {"$set": {"cancel": move.reason}})).matched_count
 
-    async def held_by(self, leases: list[str]) -> list[Doc]:
-        return await self._tasks.find({"state": "running", "lease": {"$in": leases}}, limit=1000).to_list()
-
-    async def needing_attention(self, lease: str, tokens: list[str]) -> list[Doc]:
-        """Of a lease's tasks, those to cancel and those claimed with one of the tokens."""
-        which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
-        return await self._tasks.find({"state": "running", "lease": lease, "$or": which}).to_list()
-
-    async def cancel_running(self, which: Selection, reason: str) -> int:
-        update = {"$set": {"cancel": reason}}
-        return (await self._tasks.update_many(which.match() | {"state": "running"}, update)).matched_count
-
-    async def cancel_waiting(self, which: Selection, states: Sequence[str], finish: Finish) -> int:
-        """A chunk of the tasks that have not started. Returns how many; call again until that is none."""
-        match = which.match() | {"state": {"$in": list(states)}}
-        tasks = await self._tasks.find(match, ["open_in", "group", "list"], limit=2000).to_list()
-        if lists := [task["list"] for task in tasks if "list" in task]:
-            await self._lists.update_many(
-                {"list": {"$in": lists}}, {"$set": {"expires_at": finish.expires_at}}
-            )
+    async def cancel_some(self, move: CancelWaiting | CancelItems) -> int:
+        """A chunk of them. Returns how many; call again until that is none."""
+        match = _selected(move.which) | {"state": one_of(move.FROM)}
+        docs = await self._tasks.find(match, ["open_in", "group", "list"], limit=CHUNK).to_list()
+        if lists := [doc["list"] for doc in docs if "list" in doc]:
+            await self._lists.update_many({"list": {"$in": lists}}, {"$set": {"expires_at": move.expires_at}})
         alike: dict[tuple[str | None, bool], list[str]] = defaultdict(list)
-        for task in tasks:
-            alike[task.get("open_in"), "group" in task].append(task["_id"])
+        for doc in docs:
+            alike[doc.get("open_in"), "group" in doc].append(doc["_id"])
+        finish = Finish(RunState.CANCELLED, move.at, move.expires_at)
         writes = [
             UpdateMany(match | {"_id": {"$in": ids}}, _ending(finish, *key), hint="_id_")
             for key, ids in alike.items()
         ]
         return (await self._tasks.bulk_write(writes)).modified_count if writes else 0
 
-    async def requeue(self, task: Doc, now: datetime, fields: Doc) -> bool:
-        """Give a finished message its attempts anew."""
+    async def requeue(self, move: Requeue | RejoinGroup) -> bool:
+        fields = {"state": move.TO, "ready_at": move.at} | input_fields(move.redo)
+        if isinstance(move, RejoinGroup):
+            fields |= place_fields(move.place, new_token())
         gone = ("failures", "losses", "cancel", "outcome", "finished_at", "expires_at")
-        update = {"$set": {"state": "ready", "ready_at": now} | fields, "$unset": dict.fromkeys(gone, "")}
-        match = {"_id": task["_id"], "state": {"$in": ["done", "set_aside"]}}
+        update = {"$set": fields, "$unset": dict.fromkeys(gone, "")}
+        match = {"_id": move.id, "state": one_of(move.FROM)}
         return bool((await self._tasks.update_one(match, update)).modified_count)
 
-    async def listing(self, state: str, job: str | None, limit: int) -> list[Doc]:
-        match = {"state": state} | ({} if job is None else {"job": job})
-        order = [("job", 1), *OLDEST_FIRST]
-        return await self._tasks.find(match, sort=order, limit=limit, hint=TASKS_BY_STATE).to_list()
+    async def forget_some(self, move: Forget) -> int:
+        """A chunk of them. Returns how many; call again until that is none."""
+        match = {"state": one_of(move.FROM), "job": move.job}
+        docs = await self._tasks.find(match, ["list"], limit=CHUNK).to_list()
+        if lists := [doc["list"] for doc in docs if "list" in doc]:
+            await self._lists.delete_many({"list": {"$in": lists}})
+        return (await self._tasks.delete_many({"_id": {"$in": [doc["_id"] for doc in docs]}})).deleted_count
 
-    async def set_aside_messages(self, job: str) -> list[str]:
-        match = {"state": "set_aside", "job": job, "kind": "message"}
-        return [
-            task["_id"] async for task in self._tasks.find(match, ["_id"], sort=OLDEST_FIRST, batch_size=2000)
-        ]
+    async def get(self, task_id: str) -> Task | None:
+        doc = await self._tasks.find_one({"_id": task_id})
+        return read_task(doc) if doc else None
 
-    async def count(self, state: str, job: str) -> int:
+    async def ids_by_key(self, job: str, keys: Sequence[str]) -> dict[str, str]:
+        found: list[Doc] = []
+        for part in chunks(keys):
+            match = {"job": job, "key": {"$in": part, "$exists": True}}
+            found += await self._tasks.find(match, ["key"]).to_list()
+        return {doc["key"]: doc["_id"] for doc in found}
+
+    async def jobs_with(self, state: TaskState) -> list[str]:
+        return await self._tasks.distinct("job", {"state": state})
+
+    async def count(self, state: TaskState, job: str) -> int:
         reply = await self._tasks.database.command("count", "tasks", query={"state": state, "job": job})
         return int(reply["n"])
 
-    async def delete_some(self, job: str) -> int:
-        """A chunk of a job's tasks. Returns how many; call again until that is none."""
-        tasks = await self._tasks.find({"state": {"$in": STATES}, "job": job}, ["list"], limit=2000).to_list()
-        if lists := [task["list"] for task in tasks if "list" in task]:
-            await self._lists.delete_many({"list": {"$in": lists}})
-        return (
-            await self._tasks.delete_many({"_id": {"$in": [task["_id"] for task in tasks]}})
-        ).deleted_count
+    async def oldest(
+        self, state: TaskState, job: str | None, limit: int, session: Session = None
+    ) -> list[Task]:
+        """Of one job, or of all, job by job."""
+        match = {"state": state} | ({} if job is None else {"job": job})
+        order = [("job", 1), *_OLDEST_FIRST]
+        docs = self._tasks.find(match, sort=order, limit=limit, hint=TASKS_BY_STATE, session=session)
+        return [read_task(doc) for doc in await docs.to_list()]
+
+    async def candidates(self, job: str, limit: int, *, in_detail: bool) -> list[Candidate]:
+        """The oldest ready tasks. Without the detail, the index alone answers."""
+        docs = self._tasks.find(
+            {"state": TaskState.READY, "job": job},
+            ["_id", "ready_at", "turn", *(["kind", "solo"] if in_detail else [])],
+            sort=_OLDEST_FIRST,
+            limit=limit,
+            batch_size=limit,
+            hint=TASKS_BY_STATE,
+        )
+        return [read_candidate(doc) for doc in await docs.to_list()]
+
+    async def seats_taken(self, job: str) -> set[int]:
+        return set(await self._tasks.distinct("seat", {"job": job, "seat": {"$exists": True}}))
+
+    async def set_aside_messages(self, job: str) -> list[str]:
+        match = {"state": TaskState.SET_ASIDE, "job": job, "kind": Kind.MESSAGE}
+        docs = self._tasks.find(match, ["_id"], sort=_OLDEST_FIRST, batch_size=CHUNK)
+        return [doc["_id"] async for doc in docs]
+
+    async def holders(self, session: Session = None) -> list[str]:
+        return await self._tasks.distinct("lease", {"state": TaskState.RUNNING}, session=session)
+
+    async def held_by(self, leases: list[str]) -> list[Claim]:
+        return await self._claims({"lease": {"$in": leases}}, limit=1000)
+
+    async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
+        """Of a lease's tasks, those to cancel and those claimed with one of the tokens."""
+        which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
+        return await self._claims({"lease": lease, "$or": which})
+
+    async def _claims(self, match: Doc, limit: int = 0) -> list[Claim]:
+        """Each with its job's published keys as they are now."""
+        docs = await self._tasks.find({"state": TaskState.RUNNING} | match, limit=limit).to_list()
+        locks = await find_named(self._locks, list({doc["job"] for doc in docs}), {}, {"spec": True}, None)
+        specs = defaultdict(Spec, {lock["_id"]: Spec.of(lock["spec"]) for lock in locks})
+        return [read_claim(doc, specs[doc["job"]]) for doc in docs]
+
+    async def _add_inherited(self, docs: list[Doc]) -> None:
+        """An item is told its run's payload and parent, which are stored once."""
+        for source in {doc["source"] for doc in docs if "source" in doc}:
+            inherited = await self._tasks.find_one({"_id": source}, {"payload": 1, "parent": 1, "_id": 0})
+            for doc in docs:
+                if doc.get("source") == source:
+                    doc.update(inherited or {})
 
 
-def _retrying(finish: Finish) -> Doc:
-    fields: Doc = {"state": "ready", "ready_at": finish.retry_at, "outcome": finish.outcome, "solo": True}
-    counts = {"turn": 1} | ({finish.counts_as: 1} if finish.counts_as else {})
-    return {"$set": fields, "$inc": counts, "$unset": _HOLDING}
+def is_ready(move: ClaimTasks) -> Doc:
+    return {"state": one_of(move.FROM), "ready_at": {"$lte": move.due_by}}
 
 
-def _ending(finish: Finish, fan_out: str | None, grouped: bool) -> Doc:
-    fields: Doc = {"state": "done" if finish.expires_at else "set_aside"}
-    fields |= {"outcome": finish.outcome, "finished_at": finish.at}
-    if fan_out and finish.outcome != "succeeded":
+def still_held_by(claim: Claim) -> Doc:
+    """A task has a token only while it is running."""
+    return {"token": claim.token}
+
+
+def _selected(which: Selection) -> Doc:
+    match which:
+        case OneTask():
+            return {"_id": which.id}
+        case OpenItems():
+            return {"job": which.job, "open_in": which.run_id}
+        case TasksOfJob():
+            return {"job": which.job, "kind": {"$ne": Kind.ITEM}, "_id": {"$ne": which.other_than}}
+
+
+def _ending(move: RetryLater | Finish | SetAside, fan_out: str | None, grouped: bool) -> Doc:
+    fields: Doc = {"state": move.TO, "outcome": move.outcome}
+    if isinstance(move, RetryLater):
+        counts = {"turn": 1} | ({move.counts_as.value: 1} if move.counts_as else {})
+        fields |= {"ready_at": move.ready_at, "solo": True}
+        return {"$set": fields, "$inc": counts, "$unset": _HOLDING}
+    fields["finished_at"] = move.at
+    if fan_out and move.outcome is not RunState.SUCCEEDED:
         fields["failed_in"] = fan_out  # It must outlast its fan-out, which gives it an expiry.
-    elif finish.expires_at:
-        fields["expires_at"] = finish.expires_at
+    elif isinstance(move, Finish):
+        fields["expires_at"] = move.expires_at
     if grouped:
         fields["nudge"] = new_token()
     return {"$set": fields, "$unset": _HOLDING | dict.fromkeys(("open_in", "head", "behind"), "")}

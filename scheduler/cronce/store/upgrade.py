@@ -70,7 +70,11 @@ async def _conclude(db: Database, stamp: Doc) -> None:
     if older:
         await _undo(db, stamp)
     else:
-        await db.meta.update_one(_as_read(stamp), {"$unset": {"raising": ""}})
+        await _settle(db, stamp)
+
+
+async def _settle(db: Database, stamp: Doc) -> None:
+    await db.meta.update_one(_as_read(stamp), {"$unset": {"raising": ""}})
 
 
 async def _undo(db: Database, stamp: Doc) -> None:
@@ -81,12 +85,16 @@ async def _undo(db: Database, stamp: Doc) -> None:
 
 
 async def _nodes_below(db: Database, version: int, session: Session = None) -> list[Doc]:
-    leases = Leases(db)
+    """Only the fields that every release's lease has."""
+
+    async def read() -> list[Doc]:
+        older, fields = {"schema_version": {"$lt": version}}, ["name", "version", "host"]
+        return await db.nodes.find(older, fields, sort=[("name", 1)], session=session).to_list()
+
     # Expired is not enough, since a blocked renewal can still land. Without its lease a node must rejoin.
-    for lease in await leases.all(session):
-        if lease["expired"] and lease["schema_version"] < version:
-            await leases.end_if_expired(lease["_id"])
-    return [lease for lease in await leases.all(session) if lease["schema_version"] < version]
+    for lease in await read():
+        await Leases(db).end_if_expired(lease["_id"])
+    return await read()
 
 
 def _refusal(feature: str, older: list[Doc]) -> str:

@@ -5,19 +5,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
+from cronce.model.claim import Verdict
 from cronce.store.connection import Database, duplicates
 
 KEPT = timedelta(days=7)
-
-
-class Verdict(NamedTuple):
-    start: bool
-    but: frozenset[str] = frozenset()
-
-    def starts(self, job: str) -> bool:
-        return self.start and job not in self.but
 
 
 class Verdicts:
@@ -27,8 +19,8 @@ class Verdicts:
     async def propose(self, proposals: Mapping[str, Verdict], now: datetime) -> dict[str, Verdict]:
         """Returns the verdicts that stand, by token."""
         documents = [
-            {"_id": token, "start": start, "but": list(but), "expires_at": now + KEPT}
-            for token, (start, but) in proposals.items()
+            {"_id": token, "start": verdict.start, "but": list(verdict.but), "expires_at": now + KEPT}
+            for token, verdict in proposals.items()
         ]
         async with self._verdicts.database.client.start_session() as session:
             if not await duplicates(self._verdicts.insert_many(documents, ordered=False, session=session)):

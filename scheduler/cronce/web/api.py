@@ -4,9 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from cronce import rows
 from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
-from cronce.store.connection import Doc
-from cronce.store.database import Store
 from cronce.web import shapes
 from cronce.web.needs import Caller, Cluster
 
@@ -30,14 +29,14 @@ async def list_jobs(
 ) -> object:
     """Failing, late and running jobs come first. The header X-Total-Count says how many match."""
     page = await cluster.call(jobs.status, search, offset, limit)
-    response.headers["X-Total-Count"] = str(sum(page["counts"].values()))
-    return page["jobs"]
+    response.headers["X-Total-Count"] = str(sum(page.counts.values()))
+    return [rows.job(job) for job in page.jobs]
 
 
 @router.get("/jobs/{job}", response_model=shapes.Job)
 async def get_job(cluster: Cluster, job: str) -> object:
     """Its lock, last outcome and next slot."""
-    return await cluster.call(jobs.job, job)
+    return rows.job(await cluster.call(jobs.job, job))
 
 
 @router.get("/jobs/{job}/why")
@@ -49,7 +48,7 @@ async def explain_job(cluster: Cluster, job: str) -> shapes.Why:
 @router.get("/jobs/{job}/logs", response_model=shapes.RunInFull)
 async def get_latest_run(cluster: Cluster, job: str) -> object:
     """Its current or latest run, with the output."""
-    return await cluster.call(runs.logs, job)
+    return rows.run_in_full(await cluster.call(runs.logs, job))
 
 
 @router.post("/jobs/{job}/trigger", status_code=202)
@@ -137,20 +136,20 @@ async def list_runs(
     limit: Limit = 20,
 ) -> object:
     """History, newest first, with skipped and missed slots."""
-    return await cluster.call(runs.history, job, limit, states=state or ())
+    return [rows.run(run) for run in await cluster.call(runs.history, job, limit, states=state or ())]
 
 
 @router.get("/runs/{run_id}", response_model=shapes.RunInFull)
 async def get_run(cluster: Cluster, run_id: str) -> object:
     """With its output so far, and a fan-out's progress."""
-    return await cluster.call(runs.run, run_id)
+    return rows.run_in_full(await cluster.call(runs.run, run_id))
 
 
 @router.get("/runs/{run_id}/failed-items", response_model=list[shapes.Run])
 async def list_failed_items(cluster: Cluster, run_id: str, limit: Limit = 100) -> object:
     """The last attempt at each of a fan-out's failed items."""
     await cluster.call(runs.run, run_id)
-    return await cluster.call(runs.failed_items, run_id, limit)
+    return [rows.run(run) for run in await cluster.call(runs.failed_items, run_id, limit)]
 
 
 @router.post("/runs/{run_id}/cancel")
@@ -168,7 +167,7 @@ async def retry_run(cluster: Cluster, run_id: str) -> shapes.OneTask:
 @router.get("/queues", response_model=list[shapes.Queue])
 async def list_queues(cluster: Cluster) -> object:
     """Each job that has tasks which are not done."""
-    return await cluster.call(tasks.queues)
+    return [rows.queue(queue) for queue in await cluster.call(tasks.queues)]
 
 
 @router.get("/tasks", response_model=list[shapes.Task])
@@ -176,18 +175,15 @@ async def list_tasks(
     cluster: Cluster, job: str | None = None, state: str | None = None, limit: Limit = 50
 ) -> object:
     """Those that are `set_aside`, `running` or `waiting`, in that order."""
-    return await cluster.call(tasks.listing, job, state, limit)
+    return [rows.task(task) for task in await cluster.call(tasks.listing, job, state, limit)]
 
 
 @router.get("/tasks/{task_id}", response_model=shapes.TaskOutcome)
 async def get_task(cluster: Cluster, task_id: str) -> object:
     """Poll this until `ended` to wait for a trigger, a message or a retry."""
-
-    async def outcome(store: Store) -> Doc:
-        ended, record = await tasks.current_run(store, task_id)
-        return {"task_id": task_id, "ended": ended, "run": record and await runs.detail(store, record)}
-
-    return await cluster.call(outcome)
+    task, record = await cluster.call(tasks.current_run, task_id)
+    run = rows.run_in_full(await cluster.call(runs.in_full, record)) if record else None
+    return {"task_id": task_id, "ended": task.has_ended, "run": run}
 
 
 @router.post("/tasks/{task_id}/cancel")
@@ -205,7 +201,7 @@ async def retry_task(cluster: Cluster, task_id: str) -> shapes.OneTask:
 @router.get("/nodes", response_model=list[shapes.Node])
 async def list_nodes(cluster: Cluster) -> object:
     """The live nodes."""
-    return await cluster.call(nodes.nodes)
+    return [rows.node(node) for node in await cluster.call(nodes.nodes)]
 
 
 @router.post("/nodes/{node:path}/drain", status_code=204)

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from cronce import __version__
-from cronce.node.state import NodeState
+from cronce.node.node import RunningNode
 from cronce.operations.connection import Connection
 from cronce.web import api, health, metrics, pages, problems
 from cronce.web.departures import Departures
@@ -17,9 +17,9 @@ from cronce.web.rendering import render
 from cronce.web.tally import Tally
 
 
-def build_app(node: NodeState, token: str | None, uri: str) -> FastAPI:
-    departures, tally = Departures(node), Tally()
-    node.observers.append(tally.observe)
+def build_app(node: RunningNode, token: str | None, uri: str) -> FastAPI:
+    departures, tally = Departures(node.members), Tally()
+    node.observe(tally.observe)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -38,7 +38,8 @@ def build_app(node: NodeState, token: str | None, uri: str) -> FastAPI:
         redoc_url=None,
         lifespan=lifespan,
     )
-    app.state.node, app.state.departures, app.state.tally = node, departures, tally
+    app.state.node_name, app.state.read_status = node.status().name, node.status
+    app.state.departures, app.state.tally = departures, tally
     app.add_middleware(Guard, token=token)
     for kind in problems.EXPECTED:
         app.add_exception_handler(kind, _report)

@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from cronce.schedule.retries import FAILURES
-from cronce.store.connection import Doc
+from cronce.model.run import FAILURES, RunBrief
 from cronce.text import counted, duration, utc
 
 _ROUND_SECONDS = (
@@ -24,7 +24,7 @@ class Tick(NamedTuple):
 
 
 class Bar(NamedTuple):
-    run: Doc
+    run: RunBrief
     x: float
     width: float
     height: float = 100
@@ -37,11 +37,11 @@ class Row(NamedTuple):
     bars: list[Bar]
 
 
-def seconds_of(run: Doc, now: datetime) -> float | None:
+def seconds_of(run: RunBrief, now: datetime) -> float | None:
     """So far, if it is still going."""
-    if run["started_at"] is None:
+    if run.started_at is None:
         return None
-    return max(0.0, float(((run["finished_at"] or now) - run["started_at"]).total_seconds()))
+    return max(0.0, ((run.finished_at or now) - run.started_at).total_seconds())
 
 
 def _step(span: float, most: int) -> float:
@@ -49,7 +49,7 @@ def _step(span: float, most: int) -> float:
     return next((step for step in _ROUND_SECONDS if span / step <= most), days)
 
 
-def durations(runs: list[Doc], now: datetime) -> tuple[list[Bar], list[Tick]]:
+def durations(runs: Sequence[RunBrief], now: datetime) -> tuple[list[Bar], list[Tick]]:
     """A column for each run, the newest on the right. A tick's place is counted from the top."""
     timed = [(run, seconds) for run in runs if (seconds := seconds_of(run, now)) is not None]
     if not timed:
@@ -75,20 +75,22 @@ def time_ticks(since: datetime, now: datetime) -> list[Tick]:
     return [tick for tick in ticks if 3 < tick.at < 96]
 
 
-def lanes(runs: list[Doc], since: datetime, now: datetime) -> dict[str, list[Row]]:
+def lanes(runs: Sequence[RunBrief], since: datetime, now: datetime) -> dict[str, list[Row]]:
     """For each node, a row for each job. Where there are many, those with trouble keep theirs."""
     span = (now - since).total_seconds()
     by_node: dict[str, dict[str, list[Bar]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        left = max(0.0, 100 * (run["started_at"] - since).total_seconds() / span)
-        right = min(100.0, 100 * ((run["finished_at"] or now) - since).total_seconds() / span)
+        if run.node is None or run.started_at is None:
+            continue
+        left = max(0.0, 100 * (run.started_at - since).total_seconds() / span)
+        right = min(100.0, 100 * ((run.finished_at or now) - since).total_seconds() / span)
         bar = Bar(run, min(left, 100 - _THINNEST), max(right - left, _THINNEST))
-        by_node[run["node"]][run["job"]].append(bar)
+        by_node[run.node][run.job].append(bar)
     return {node: _rows(jobs) for node, jobs in by_node.items()}
 
 
 def _went_wrong(bar: Bar) -> bool:
-    return bar.run["state"] in FAILURES
+    return bar.run.state in FAILURES
 
 
 def _rows(jobs: dict[str, list[Bar]]) -> list[Row]:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
-from cronce.web.needs import ThisNode
+from cronce.web.needs import ReadStatus
 
 router = APIRouter(include_in_schema=False)
 
@@ -16,14 +16,7 @@ async def alive() -> PlainTextResponse:
 
 @router.get("/readyz")
 @router.head("/readyz")
-async def ready(node: ThisNode) -> PlainTextResponse:
-    obstacles = {
-        "stopping": node.stopping,
-        "no lease from MongoDB": not node.connected,
-        "joining": not node.ready,
-        "draining": node.draining,
-    }
-    for obstacle, holds in obstacles.items():
-        if holds:
-            return PlainTextResponse(f"{obstacle}\n", 503)
+async def ready(read_status: ReadStatus) -> PlainTextResponse:
+    if obstacle := read_status().obstacle:
+        return PlainTextResponse(f"{obstacle}\n", 503)
     return PlainTextResponse("ok\n")

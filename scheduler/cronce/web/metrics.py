@@ -1,6 +1,5 @@
 """`/metrics`: this node's own figures, and the cluster's as MongoDB has them. See docs/metrics.md."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -12,14 +11,16 @@ from prometheus_client.registry import Collector
 
 from cronce import __version__
 from cronce.errors import DatabaseError
-from cronce.node.state import NodeState
+from cronce.model.condition import Condition
+from cronce.model.run import RunState
+from cronce.node.status import NodeStatus
 from cronce.operations import jobs, nodes, runs, tasks
 from cronce.operations.connection import Connection
-from cronce.web.needs import Cluster, ThisNode
+from cronce.web.needs import Cluster, ReadStatus
 from cronce.web.tally import MOST_NAMED_JOBS, Histogram, Tally
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
-_NODE_STATES = ("active", "joining", "draining", "stopping", "silent")
+_UNWELL = (Condition.FAILING, Condition.LATE)
 # Prometheus keeps the label `job` for what it scrapes.
 _JOB = "job_name"
 
@@ -35,28 +36,29 @@ class _Gathered(Collector):
 
 
 @router.get("/metrics")
-async def metrics(request: Request, cluster: Cluster, node: ThisNode) -> Response:
+async def metrics(request: Request, cluster: Cluster, read_status: ReadStatus) -> Response:
     try:
         shared = await _of_cluster(cluster)
     except DatabaseError:
         shared = []
     reached = _gauge("mongodb_up", "Whether this scrape could read MongoDB.", bool(shared))
     registry = CollectorRegistry()
-    registry.register(_Gathered([*_of_node(node), *_of_runs(request.app.state.tally), reached, *shared]))
+    own = [*_of_node(read_status()), *_of_runs(request.app.state.tally)]
+    registry.register(_Gathered([*own, reached, *shared]))
     ProcessCollector(registry=registry)
     return Response(generate_latest(registry), media_type=_TEXT_FORMAT)
 
 
-def _of_node(node: NodeState) -> Iterator[Metric]:
+def _of_node(node: NodeStatus) -> Iterator[Metric]:
     yield _gauges("node_info", "Always 1.", ["node", "version"], {(node.name, __version__): 1})
-    yield _gauge("node_ready", "Whether this node takes work.", node.takes_work)
+    yield _gauge("node_ready", "Whether this node takes work.", node.obstacle is None)
     yield _gauge("node_running", "Runs under way here.", node.running)
-    yield _gauge("node_max_running", "The most that it may run.", node.config.cluster.max_running_per_node)
+    yield _gauge("node_max_running", "The most that it may run.", node.max_running)
     yield _gauge("node_config_error", "Whether the last reload failed.", node.config_error is not None)
-    yield _gauge("lease_duration_seconds", "How long a lease lasts.", node.config.cluster.lease)
-    if (renewed_at := node.renewed_at) is not None:
-        yield _gauge("lease_age_seconds", "Since the lease was last renewed.", time.monotonic() - renewed_at)
-        offset = -node.clock.ahead_of_wall()
+    yield _gauge("lease_duration_seconds", "How long a lease lasts.", node.lease_seconds)
+    if node.lease_age is not None:
+        yield _gauge("lease_age_seconds", "Since the lease was last renewed.", node.lease_age)
+        offset = node.clock_offset
         yield _gauge("node_clock_offset_seconds", "How far this machine is ahead of MongoDB.", offset)
 
 
@@ -65,7 +67,7 @@ def _of_runs(tally: Tally) -> Iterator[Metric]:
     by_state, by_job, last = dict(tally.by_state), dict(tally.by_job), dict(tally.last_duration)
     total = CounterMetricFamily("cronce_runs", "Attempts that ended here.", labels=["state"])
     for state in runs.RAN:
-        if state != "running":
+        if state is not RunState.RUNNING:
             total.add_metric([state], by_state.get(state, 0))
     yield total
     each = CounterMetricFamily("cronce_job_runs", "Attempts that ended here, by job.", labels=[_JOB, "state"])
@@ -82,21 +84,22 @@ def _of_runs(tally: Tally) -> Iterator[Metric]:
 async def _of_cluster(cluster: Connection) -> list[Metric]:
     page = await cluster.call(jobs.status, limit=MOST_NAMED_JOBS)
     live, queues = await cluster.call(nodes.nodes), await cluster.call(tasks.queues)
-    queues = sorted(queues, key=lambda queue: (-queue["set_aside"], -queue["waiting"]))[:MOST_NAMED_JOBS]
-    states = Counter(node["state"] for node in live)
-    counts = {(condition,): count for condition, count in page["counts"].items()}
-    unwell = {
-        (job["job"], job["condition"]): 1 for job in page["jobs"] if job["condition"] in ("failing", "late")
+    queues = tasks.fullest_first(queues)[:MOST_NAMED_JOBS]
+    standings = Counter(node.standing for node in live)
+    states = {(standing.value,): standings[standing] for standing in nodes.Standing}
+    counts = {(condition.value,): count for condition, count in page.counts.items()}
+    unwell = {(job.lock.job, job.condition.value): 1 for job in page.jobs if job.condition in _UNWELL}
+    successes = {
+        (job.lock.job,): at.timestamp() for job in page.jobs if (at := job.lock.health.last_success_at)
     }
-    successes = {(job["job"],): at.timestamp() for job in page["jobs"] if (at := job["last_success_at"])}
-    depths = {(queue["job"], state): queue[state] for queue in queues for state in tasks.STATES}
+    depths = {(queue.job, stage.value): depth for queue in queues for stage, depth in queue.depths.items()}
     ages = {
-        (queue["job"],): max(0, (page["now"] - (queue["oldest_ready_at"] or page["now"])).total_seconds())
+        (queue.job,): max(0, (page.now - (queue.oldest_ready_at or page.now)).total_seconds())
         for queue in queues
     }
     return [
-        _gauges("nodes", "Live nodes.", ["state"], {(state,): states[state] for state in _NODE_STATES}),
-        _gauge("configs", "Different sets of jobs among them.", len({node["config"] for node in live})),
+        _gauges("nodes", "Live nodes.", ["state"], states),
+        _gauge("configs", "Different sets of jobs among them.", len({node.config for node in live})),
         _gauges("jobs", "Jobs.", ["condition"], counts),
         _gauges("job_unwell", "1 for each job that is failing or late.", [_JOB, "condition"], unwell),
         _gauges("job_last_success_timestamp_seconds", "When it last succeeded.", [_JOB], successes),

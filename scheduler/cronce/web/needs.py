@@ -1,10 +1,11 @@
 """What a route can ask for in its signature."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from cronce.node.state import NodeState
+from cronce.node.status import NodeStatus
 from cronce.operations.connection import Connection
 
 
@@ -14,9 +15,9 @@ async def _connection(request: Request) -> Connection:
     return connection
 
 
-async def _node(request: Request) -> NodeState:
-    node: NodeState = request.app.state.node
-    return node
+async def _read_status(request: Request) -> Callable[[], NodeStatus]:
+    read_status: Callable[[], NodeStatus] = request.app.state.read_status
+    return read_status
 
 
 async def _caller(request: Request) -> str:
@@ -24,5 +25,5 @@ async def _caller(request: Request) -> str:
 
 
 Cluster = Annotated[Connection, Depends(_connection)]
-ThisNode = Annotated[NodeState, Depends(_node)]
+ReadStatus = Annotated[Callable[[], NodeStatus], Depends(_read_status)]
 Caller = Annotated[str, Depends(_caller)]

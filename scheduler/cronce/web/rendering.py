@@ -59,5 +59,5 @@ _templates.filters |= {
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-    page = _templates.get_template(template).render(values, served_by=request.app.state.node.name)
+    page = _templates.get_template(template).render(values, served_by=request.app.state.node_name)
     return HTMLResponse(page.encode(errors="replace"), status)

@@ -5,7 +5,7 @@ import threading
 import uvicorn
 
 from cronce.errors import UsageError
-from cronce.node.state import NodeState
+from cronce.node.node import RunningNode
 from cronce.web.address import listen, url_of
 from cronce.web.app import build_app
 
@@ -24,7 +24,7 @@ class WebServer:
         self.url = url_of(self._listener)
         self._serving: tuple[uvicorn.Server, threading.Thread] | None = None
 
-    def start(self, node: NodeState) -> None:
+    def start(self, node: RunningNode) -> None:
         config = uvicorn.Config(
             build_app(node, self._token, self._uri),
             loop="asyncio",

@@ -2,11 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter
-from datetime import datetime
 
+from cronce.model.claim import Claim
+from cronce.model.run import Ending, Kind, RunState
 from cronce.schedule.turns import jitter
-from cronce.store.claims import Claim
-from cronce.store.connection import Doc
 
 MOST_NAMED_JOBS = 1000
 UNNAMED = "(others)"
@@ -30,26 +29,25 @@ class Tally:
     def __init__(self) -> None:
         self.lateness, self.task_wait = Histogram(_DELAYS), Histogram(_DELAYS)
         self.durations = Histogram(_DURATIONS)
-        self.by_state: Counter[str] = Counter()
-        self.by_job: Counter[tuple[str, str]] = Counter()
+        self.by_state: Counter[RunState] = Counter()
+        self.by_job: Counter[tuple[str, RunState]] = Counter()
         self.last_duration: dict[str, float] = {}
         self._named: set[str] = set()
 
-    def observe(self, claim: Claim, ending: Doc) -> None:
+    def observe(self, claim: Claim, ending: Ending) -> None:
         if len(self._named) < MOST_NAMED_JOBS:
             self._named.add(claim.job)
-        named, state, details = claim.job in self._named, ending["state"], claim.details
+        named, state, started = claim.job in self._named, ending.state, ending.started_at
         self.by_state[state] += 1
         self.by_job[claim.job if named else UNNAMED, state] += 1
-        started: datetime | None = ending.get("started_at")
-        if started is None or state == "lost":
+        if started is None or state is RunState.LOST:
             return
-        seconds = (ending["finished_at"] - started).total_seconds()
+        seconds = (ending.finished_at - started).total_seconds()
         self.durations.add(seconds)
         if named:
             self.last_duration[claim.job] = seconds
-        if not claim.on_lock:
-            self.task_wait.add((started - details["ready_at"]).total_seconds())
-        elif details["kind"] == "slot" and details["attempt"] == 1:
-            delay = jitter(claim.job, longest) if (longest := claim.spec.get("jitter")) else 0
+        if claim.ready_at and not claim.on_lock:
+            self.task_wait.add((started - claim.ready_at).total_seconds())
+        elif claim.attempt.kind is Kind.SLOT and claim.attempt.number == 1:
+            delay = jitter(claim.job, longest) if (longest := claim.spec.jitter) else 0
             self.lateness.add((started - claim.slot).total_seconds() - delay)

@@ -1,0 +1,115 @@
+"""An attempt that holds a lock or a task, in the one form that running and completing it need."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from cronce.model.run import Kind, Outcome
+from cronce.model.spec import Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    lease: str
+    node: str
+    token: str
+    """New for every claim, so that a claim whose reply was lost can be recognised."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """What a task hands to its run."""
+
+    payload: str | None = None
+    """JSON text, like `parent`."""
+    parent: str | None = None
+    parent_run_id: str | None = None
+    """The run that a follower follows, or that an item is part of."""
+    pinned_to: str | None = None
+    """The name of the node that is to run it, while that lives."""
+    group: str | None = None
+    item_list: str | None = None
+    """To fan out over: the list that `enqueue --each` stored."""
+    redo: str | None = None
+    """To fan out over: the failed items of this run."""
+    size: int | None = None
+    """The number of items in `item_list` or `redo`."""
+    total: int | None = None
+    """With `redo`: the number of items that the run had at first."""
+
+    @property
+    def brings_items(self) -> bool:
+        return self.item_list is not None or self.redo is not None
+
+
+NO_INPUTS = Inputs()
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One of a fan-out's."""
+
+    text: str
+    """JSON."""
+    position: int
+    shards: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    kind: Kind
+    number: int = 1
+    failures: int = 0
+    """Of the attempts before this one, like `losses`."""
+    losses: int = 0
+    fans_out: bool = False
+    task: str | None = None
+    work: str | None = None
+    """For a task's run under a lock: what its id starts with."""
+    inputs: Inputs = NO_INPUTS
+    item: Item | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Claim:
+    job: str
+    spec: Spec
+    run_id: str
+    slot: datetime
+    attempt: Attempt
+    fence: int
+    claimed_at: datetime
+    token: str
+    lease: str | None
+    """None while the lock is waiting, like `node`."""
+    node: str | None
+    on_lock: bool = True
+    """False for a message or an item that holds only its task."""
+    ready_at: datetime | None = None
+    """From when such a task could have started."""
+    cancel: str | None = None
+    """The reason, once somebody has asked."""
+    reserved: bool = False
+    """It was claimed ahead of its slot, so a verdict says whether it starts."""
+    cursor_moved_on: bool = False
+    """Later slots have been passed over meanwhile."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """An attempt with the outcome that a node offers for it. The first outcome to be stored stands."""
+
+    claim: Claim
+    outcome: Outcome
+    announced: bool = False
+    """A `running` record is likely to exist."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """Whether the runs of a reservation start. The first to be stored stands."""
+
+    start: bool
+    but: frozenset[str] = frozenset()
+
+    def starts(self, job: str) -> bool:
+        return self.start and job not in self.but

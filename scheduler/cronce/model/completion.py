@@ -1,0 +1,70 @@
+"""From "claimed" to "ended": what an outcome leads to, for a message and for a run under a lock alike."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from cronce.model import lock_transitions, task_transitions
+from cronce.model.claim import Claim
+from cronce.model.lock_transitions import AnyRelease, NoteMessage, ReleaseForItems, ReleaseForRetry
+from cronce.model.retries import Count, Retry, next_attempt
+from cronce.model.run import FAILURES, Ending, Kind, Outcome, Sealed
+from cronce.model.task_transitions import AnyEnd, RetryLater
+from cronce.text import utc
+
+# Times on locks and tasks are rounded up to this, so that runs which end together share a write.
+_GRAIN = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Conclusion:
+    claim: Claim
+    outcome: Outcome
+    lock: AnyRelease | None = None
+    task: AnyEnd | None = None
+    retry: Retry | None = None
+
+
+def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion:
+    """It rests on the claim and the stored outcome alone, so that any node can repeat it."""
+    if isinstance(outcome, Sealed):
+        return Conclusion(claim, outcome, ReleaseForItems(claim.claimed_at))
+    state, attempt = outcome.state, claim.attempt
+    ended = math.ceil(outcome.finished_at.timestamp() / _GRAIN) * _GRAIN
+    if retry := _retry(claim, outcome):
+        ready_at = utc(ended + retry.delay if retry.delay else ended - _GRAIN)
+        if claim.on_lock:
+            waiting = ReleaseForRetry(state, ready_at, retry.counts_as or Count.FAILURES)
+            return Conclusion(claim, outcome, lock=waiting, retry=retry)
+        return Conclusion(claim, outcome, task=RetryLater(state, ready_at, retry.counts_as), retry=retry)
+    return Conclusion(
+        claim,
+        outcome,
+        lock_transitions.release(claim, state, ended) if claim.on_lock else None,
+        task_transitions.end(attempt.kind, state, utc(ended), expires_at) if attempt.task else None,
+    )
+
+
+def _retry(claim: Claim, ending: Ending) -> Retry | None:
+    if ending.total is not None or claim.cancel:  # A fan-out's items have had their own retries.
+        return None
+    return next_attempt(claim.spec, claim.attempt, ending.state, batched=ending.batch is not None)
+
+
+def finals(conclusions: Iterable[Conclusion]) -> list[tuple[Claim, Ending]]:
+    """The runs that are over for good, and so count for followers and health. An item is only part of one."""
+    return [
+        (each.claim, each.outcome)
+        for each in conclusions
+        if isinstance(each.outcome, Ending) and not each.retry and each.claim.attempt.kind is not Kind.ITEM
+    ]
+
+
+def note_messages(over: Iterable[tuple[Claim, Ending]]) -> list[NoteMessage]:
+    """One for each job. Among messages that end together, a failure is the news."""
+    latest: dict[str, Ending] = {}
+    for claim, ending in over:
+        if not claim.on_lock and (claim.job not in latest or latest[claim.job].state not in FAILURES):
+            latest[claim.job] = ending
+    return [NoteMessage(job, ending.state, ending.finished_at) for job, ending in latest.items()]

@@ -1,0 +1,100 @@
+"""A job's lock. It is also the job's cursor through its slots, and holds its definition and its health."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from cronce.model.claim import Claim
+from cronce.model.run import Passed, RunState
+from cronce.model.spec import Spec
+
+
+class Status(StrEnum):
+    IDLE = "idle"
+    RUNNING = "running"
+    """A lease holds it."""
+    WAITING = "waiting"
+    """A run is under way, and no lease holds it. Any node moves it on."""
+
+
+class WaitsFor(StrEnum):
+    RETRY = "retry"
+    TURN = "turn"
+    """In line for a shared `lock`."""
+    ITEMS = "items"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LockHead:
+    """As much of a lock as a decision to claim it needs. A burst reads thousands at once."""
+
+    job: str
+    definition: str
+    """The digest of the winning one."""
+    status: Status = Status.IDLE
+    version: int = 0
+    """Raised by each claim. It is the fencing token."""
+    token: str | None = None
+    """Of the latest claim."""
+    lease: str | None = None
+    next_slot: datetime | None = None
+    """The cursor: the first slot that has not been dealt with."""
+    behind: bool = False
+    """The latest run was working through a backlog."""
+    passed: Passed | None = None
+    """The latest slots that did not run."""
+    locked_at: datetime | None = None
+    ended_at: datetime | None = None
+    guard_until: datetime | None = None
+    paused: bool = False
+    paused_at: datetime | None = None
+    resumed_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Health:
+    """What condition.py judges."""
+
+    job: str
+    created_at: datetime
+    last_success_at: datetime | None = None
+    failing_since: datetime | None = None
+    paused: bool = False
+    resumed_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lock(LockHead):
+    spec: Spec
+    health: Health
+    description: str = ""
+    seen: tuple[str, ...] = ()
+    """The digests of its definitions, in the order in which the cluster first met them."""
+    claim: Claim | None = None
+    """Unless it is idle."""
+    waits_for: WaitsFor | None = None
+    ready_at: datetime | None = None
+    slot: datetime | None = None
+    """Of the latest claim."""
+    last_decided: datetime | None = None
+    """The last slot that was claimed or passed over."""
+    owner: str | None = None
+    last_owner: str | None = None
+    last_state: RunState | None = None
+    paused_by: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaitingLock(Lock):
+    claim: Claim
+    waits_for: WaitsFor
+    ready_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Owing:
+    """History that a move of the cursor left in the lock, and that is yet to be copied to the runs."""
+
+    job: str
+    spec: Spec
+    records: tuple[Passed, ...]

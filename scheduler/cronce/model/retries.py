@@ -1,0 +1,49 @@
+"""What follows an attempt: another one, or a closed lock for a while. Any node reaches the same answer."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cronce.model.claim import Attempt
+from cronce.model.run import Kind, RunState
+from cronce.model.spec import Spec
+
+MOST_LOSSES = 3
+AUTO_GUARD = 5.0
+_LONGEST_BACKOFF = 86400.0
+
+
+class Count(StrEnum):
+    FAILURES = "failures"
+    LOSSES = "losses"
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    delay: float
+    counts_as: Count | None
+    """None where the batch that it was in takes the blame."""
+
+
+def next_attempt(spec: Spec, attempt: Attempt, state: RunState, *, batched: bool = False) -> Retry | None:
+    if state is RunState.SUCCEEDED:
+        return None
+    if state is RunState.LOST:
+        # Listing a fan-out's items has no side effects of the job's.
+        by_default = attempt.kind in (Kind.MESSAGE, Kind.ITEM) or attempt.fans_out
+        reruns = spec.on_lost == "rerun" if spec.on_lost else by_default
+        return Retry(0, Count.LOSSES) if reruns and attempt.losses + 1 < MOST_LOSSES else None
+    if batched:
+        return Retry(0, None)
+    if state is RunState.CANCELLED or attempt.failures >= spec.retries:
+        return None
+    growth = math.exp(min(attempt.failures * math.log(spec.retry_backoff), 50))
+    return Retry(min(spec.retry_delay * growth, max(spec.retry_delay, _LONGEST_BACKOFF)), Count.FAILURES)
+
+
+def guard_until(drift_guard: float | None, ended: float, next_arrival: float | None) -> float | None:
+    """`drift_guard` is None for `auto`, which never costs a slot."""
+    if drift_guard is not None:
+        return ended + drift_guard if drift_guard else None
+    until = min(ended + AUTO_GUARD, next_arrival or math.inf)
+    return until if until > ended else None

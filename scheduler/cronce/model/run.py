@@ -1,0 +1,143 @@
+"""A run: how an attempt ends, and its record in history."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+
+
+FAILURES = frozenset({RunState.FAILED, RunState.TIMED_OUT, RunState.LOST, RunState.MISSED})
+
+
+class Kind(StrEnum):
+    """What a run is for. All but a slot are tasks."""
+
+    SLOT = "slot"
+    TRIGGER = "trigger"
+    BACKFILL = "backfill"
+    RETRY = "retry"
+    FOLLOWER = "follower"
+    MESSAGE = "message"
+    SPLIT = "split"
+    ITEM = "item"
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """The first and the last of what a run wrote. `length` counts all of it."""
+
+    head: str
+    tail: str
+    length: int
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    state: RunState
+    finished_at: datetime
+    reason: str | None = None
+    started_at: datetime | None = None
+    exit_code: int | None = None
+    output: Output | None = None
+    batch: str | None = None
+    """Where messages shared a call: the first one's run, which has the output."""
+    node: str | None = None
+    """Where it ran, if its claim no longer says."""
+    total: int | None = None
+    """For a fan-out whose list was sealed: the number of its items."""
+    failed: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sealed:
+    """A fan-out's own part is over: its items are all stored. The run goes on until they have ended."""
+
+    total: int
+    started_at: datetime | None = None
+    output: Output | None = None
+
+
+Outcome = Ending | Sealed
+
+
+@dataclass(frozen=True, slots=True)
+class Passed:
+    """Consecutive slots that were skipped or missed for one reason."""
+
+    slot: datetime
+    last_slot: datetime
+    count: int
+    state: RunState
+    reason: str
+
+    def run_id(self, job: str) -> str:
+        return run_id(slot_work(job, self.slot), 0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunBrief:
+    """As much of a record as a chart needs."""
+
+    id: str
+    job: str
+    state: RunState
+    slot: datetime
+    recorded_at: datetime
+    count: int = 1
+    node: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    total: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run(RunBrief):
+    """One attempt, or one stretch of slots that were passed over."""
+
+    kind: Kind
+    attempt: int
+    reason: str | None = None
+    exit_code: int | None = None
+    fence: int | None = None
+    task: str | None = None
+    item: Any = None
+    parent_run_id: str | None = None
+    last_slot: datetime | None = None
+    batch: str | None = None
+    failed: int | None = None
+    output: Output | None = None
+    """Lists of runs are read without it."""
+
+    @property
+    def work(self) -> str:
+        return work_of(self.id)
+
+
+@lru_cache(maxsize=256)
+def _stamp(slot: datetime) -> str:
+    return slot.strftime("%Y%m%dT%H%M%SZ")
+
+
+def slot_work(job: str, slot: datetime) -> str:
+    """*Work* is what all the attempts at one slot or task have in common."""
+    return f"{job}@{_stamp(slot)}"
+
+
+def run_id(work: str, attempt: int) -> str:
+    return f"{work}.{attempt}"
+
+
+def work_of(run_id: str) -> str:
+    return run_id.rpartition(".")[0]

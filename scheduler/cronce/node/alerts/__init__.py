@@ -1,0 +1,1 @@
+"""Delivering the alerts that outcomes and lateness have raised."""

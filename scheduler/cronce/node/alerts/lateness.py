@@ -1,0 +1,43 @@
+"""Raising an alert for each job that has gone too long without a success."""
+
+from collections.abc import Callable
+
+from cronce.config.job import Config
+from cronce.model.alert import AlertEvent, late_alert
+from cronce.model.condition import is_late
+from cronce.node.events import Event, Events
+from cronce.node.routines import Routine
+from cronce.node.session.clock import Clock
+from cronce.store.alerts import Alerts
+from cronce.store.jobs import Jobs
+
+
+class LatenessWatch:
+    def __init__(
+        self,
+        jobs: Jobs,
+        alerts: Alerts,
+        clock: Clock,
+        config: Callable[[], Config],
+        joined: Callable[[], bool],
+        events: Events,
+    ) -> None:
+        self._jobs, self._alerts, self._clock = jobs, alerts, clock
+        self._config, self._joined, self._events = config, joined, events
+        self.routine = Routine("lateness", self._check, 2)
+
+    async def _check(self) -> None:
+        watched = {
+            job.name: job.spec
+            for job in self._config().jobs.values()
+            if job.spec.expect_success_every and AlertEvent.LATE in job.spec.notify
+        }
+        if not watched or not self._joined():
+            return
+        now, healths = self._clock.date(), await self._jobs.health(list(watched))
+        late = [late_alert(health) for health in healths if is_late(watched[health.job], health, now)]
+        known = await self._alerts.known([alert.id for alert in late])
+        for alert in late:
+            if alert.id not in known:
+                await self._alerts.add(alert, now)
+                self._events.tell(Event.ALERT_RAISED)

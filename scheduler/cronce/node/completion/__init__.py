@@ -1,0 +1,1 @@
+"""Winding up attempts, whether they held a lock or a task, and whichever node ran them."""

@@ -1,0 +1,76 @@
+"""From an outcome to the release: history first, then what the outcome owes, and the release last.
+
+Every step can be repeated, by any node, with the same result. So a crash between two writes loses
+nothing: the claim is still held, and recovery starts again from the outcome that is stored.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from cronce.model.alert import Result
+from cronce.model.claim import Claim, Ended
+from cronce.model.completion import Conclusion, conclude, finals, note_messages
+from cronce.model.run import Ending, RunState
+from cronce.model.task_transitions import DiscardItems
+from cronce.node.completion.followers import Followers
+from cronce.node.completion.health import HealthKeeper
+from cronce.store.database import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    conclusions: Sequence[Conclusion]
+    offered: Sequence[Ended]
+    """As this node saw them, without those of other nodes whose outcome was stored already."""
+    own: bool
+    """They ran on this node."""
+
+
+class Completer:
+    def __init__(
+        self, store: Store, followers: Followers, health: HealthKeeper, expiry: Callable[[], datetime]
+    ) -> None:
+        """`expiry` gives that of history which is written now."""
+        self._store, self._followers, self._health, self._expiry = store, followers, health, expiry
+        self._listeners: list[Callable[[Completed], None]] = []
+
+    def listen(self, *listeners: Callable[[Completed], None]) -> None:
+        self._listeners += listeners
+
+    async def complete(self, attempts: Sequence[Ended], *, own: bool = False) -> None:
+        store, expiry = self._store, self._expiry()
+        earlier = await store.runs.finish(attempts, expiry)
+        conclusions = [conclude(a.claim, earlier.get(a.claim.run_id, a.outcome), expiry) for a in attempts]
+        for attempt, conclusion in zip(attempts, conclusions, strict=True):
+            if own and conclusion.outcome is not attempt.outcome:
+                await self._report_late(attempt, conclusion)
+            if attempt.claim.attempt.fans_out and isinstance(conclusion.outcome, Ending):
+                await self._tidy_items(attempt.claim, conclusion.outcome, conclusion.task is not None, expiry)
+
+        over = finals(conclusions)
+        await self._followers.create(over)
+        await self._health.note([Result(c.job, c.spec, c.run_id, e.state, e.finished_at) for c, e in over])
+        for move in note_messages(over):
+            await store.jobs.note_message(move)
+        await store.tasks.end([(each.claim, each.task) for each in conclusions if each.task])
+        await store.locks.release([(each.claim, each.lock) for each in conclusions if each.lock])
+
+        completed = Completed(conclusions, [a for a in attempts if own or a.claim.run_id not in earlier], own)
+        for listener in self._listeners:
+            listener(completed)
+
+    async def _report_late(self, ours: Ended, standing: Conclusion) -> None:
+        """Of a run that was written off while this node was away."""
+        written_off = isinstance(standing.outcome, Ending) and standing.outcome.state is RunState.LOST
+        if written_off and isinstance(ours.outcome, Ending) and ours.outcome.state is not RunState.LOST:
+            await self._store.runs.add_late_report(ours.claim.run_id, ours.outcome)
+
+    async def _tidy_items(self, claim: Claim, ending: Ending, ends_task: bool, expiry: datetime) -> None:
+        items, item_list = self._store.items, claim.attempt.inputs.item_list
+        if ending.total is None:
+            await items.discard(DiscardItems(claim.job, claim.run_id))
+        elif ending.failed:
+            await items.expire_failed(claim.run_id, expiry)
+        if item_list and ends_task:
+            await items.expire_list(item_list, expiry)

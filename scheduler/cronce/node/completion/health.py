@@ -1,0 +1,48 @@
+"""Marking jobs as failing, and raising the alerts that their outcomes deserve."""
+
+from collections.abc import Sequence
+
+from cronce.model import alert
+from cronce.model.alert import Alert, AlertEvent, Result
+from cronce.model.lock import Health
+from cronce.model.lock_transitions import MarkFailing
+from cronce.model.run import FAILURES, RunState
+from cronce.node.events import Event, Events
+from cronce.node.session.clock import Clock
+from cronce.store.alerts import Alerts
+from cronce.store.jobs import Jobs
+
+
+class HealthKeeper:
+    def __init__(self, jobs: Jobs, alerts: Alerts, clock: Clock, events: Events) -> None:
+        self._jobs, self._alerts, self._clock, self._events = jobs, alerts, clock, events
+
+    async def note(self, results: Sequence[Result]) -> None:
+        """Safe to repeat. It comes before the release, which ends a job's failing after a success."""
+        failed = {result.job: result for result in results if result.state in FAILURES}
+        await self._jobs.mark_failing(MarkFailing(job, result.at) for job, result in failed.items())
+        succeeded = [each for each in results if each.spec.notify and each.state is RunState.SUCCEEDED]
+        latest = {each.job: each for each in (*succeeded, *failed.values()) if each.spec.notify}
+        for health in await self._jobs.health(list(latest)):
+            await (self._failed if health.job in failed else self._succeeded)(latest[health.job], health)
+        for result in succeeded:
+            if success := alert.success_alert(result):
+                await self._raise(success)
+
+    async def _failed(self, result: Result, health: Health) -> None:
+        if failure := alert.failure_alert(result, health):
+            recent = await self._alerts.count_since(
+                result.job, AlertEvent.FAILURE, self._clock.date() - alert.HOUR
+            )
+            if recent < alert.MOST_FAILURE_ALERTS_AN_HOUR:
+                await self._raise(failure)
+
+    async def _succeeded(self, result: Result, health: Health) -> None:
+        if recovery := alert.recovery_alert(result, health):
+            bad_news = alert.bad_news(result.spec, health, self._clock.date())
+            if bad_news is None or await self._alerts.any_of(bad_news, result.job):
+                await self._raise(recovery)
+
+    async def _raise(self, new: Alert) -> None:
+        await self._alerts.add(new, self._clock.date())
+        self._events.tell(Event.ALERT_RAISED)

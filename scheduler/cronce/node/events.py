@@ -1,0 +1,56 @@
+"""What the parts of a node tell each other. A part says what has happened, and not who is to act on it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from enum import Enum, auto
+
+
+class Event(Enum):
+    # The session.
+    JOINED = auto()
+    RECONNECTED = auto()
+    REPORT_CHANGED = auto()
+    """There is something new for the lease to say."""
+    STANDING_PUBLISHED = auto()
+    """The lease now says something that bears on the others' turns and definitions."""
+    CATALOG_PUBLISHED = auto()
+    MEMBERS_CHANGED = auto()
+    RELOADED = auto()
+    DEFINITIONS_ADOPTED = auto()
+    ORPHAN_DEFINITION_SEEN = auto()
+    """No live node has a lock's definition: its author came and went unseen, or wrote late."""
+
+    # Work.
+    TIMER_SET = auto()
+    PLACE_FREED = auto()
+    ROOM_LEFT = auto()
+    """Those with the first call on free places have had their chance."""
+    CLAIM_UNANSWERED = auto()
+    RESERVATION_ABANDONED = auto()
+    SLOTS_REOPENED = auto()
+    LINED_UP = auto()
+    CANCEL_REQUESTED = auto()
+    FAN_OUT_ADVANCED = auto()
+    TASKS_MADE_READY = auto()
+    WORK_UNBLOCKED = auto()
+    """Something that waits for a lock, or behind its group, may be able to go on."""
+    ALERT_RAISED = auto()
+
+    # The doorbell, whichever node or client rang it.
+    HEARD_OF_READY_TASKS = auto()
+    HEARD_OF_UNBLOCKED_WORK = auto()
+    HEARD_OF_CLUSTER_CHANGE = auto()
+
+
+class Events:
+    def __init__(self) -> None:
+        self._listeners: dict[Event, list[Callable[[], object]]] = defaultdict(list)
+
+    def on(self, *events: Event, do: Callable[[], object]) -> None:
+        """`do` is called in the teller's stride, so it may only note that there is work."""
+        for event in events:
+            self._listeners[event].append(do)
+
+    def tell(self, event: Event) -> None:
+        for listener in self._listeners[event]:
+            listener()

@@ -1,0 +1,1 @@
+"""Running what this node has claimed, through its supervisor."""

@@ -1,0 +1,58 @@
+"""Keeps the history of runs that are still going up to date: their records, and their output so far."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from cronce.model.claim import Claim
+from cronce.model.run import Output
+from cronce.node.routines import Routine
+from cronce.store.connection import chunks
+from cronce.store.runs import Runs
+
+# A run that ends sooner is written to history once, not twice.
+_ANNOUNCE_AFTER = 0.15
+
+
+class Announcer:
+    def __init__(self, runs: Runs, quiet: Callable[[], Awaitable[None]]) -> None:
+        self._runs, self._quiet = runs, quiet
+        self._unannounced: dict[str, tuple[Claim, float]] = {}
+        self._sent: set[str] = set()
+        """The runs whose record has been written, or may have been."""
+        self._outputs: dict[str, Output] = {}
+        self.routine = Routine("announcements", self._publish, rest=0.05)
+
+    def started(self, claims: Iterable[Claim]) -> None:
+        now = time.monotonic()
+        self._unannounced.update((claim.run_id, (claim, now)) for claim in claims)
+        self.routine.again(_ANNOUNCE_AFTER)
+
+    def wrote(self, run_id: str, output: dict[str, Any]) -> None:
+        if run_id in self._unannounced or run_id in self._sent:
+            self._outputs[run_id] = Output(**output)
+            self.routine.again()
+
+    def ended(self, run_id: str) -> bool:
+        """Whether it may have a record."""
+        self._unannounced.pop(run_id, None)
+        self._outputs.pop(run_id, None)
+        announced = run_id in self._sent
+        self._sent.discard(run_id)
+        return announced
+
+    async def _publish(self) -> None:
+        await self._quiet()
+        due_by = time.monotonic() - _ANNOUNCE_AFTER
+        due = [claim for claim, started in self._unannounced.values() if started <= due_by]
+        for some in chunks(due, 500):
+            if claims := [claim for claim in some if claim.run_id in self._unannounced]:
+                self._sent.update(claim.run_id for claim in claims)
+                await self._runs.announce(claims)
+            for claim in claims:
+                self._unannounced.pop(claim.run_id, None)
+        if outputs := {key: text for key, text in self._outputs.items() if key not in self._unannounced}:
+            await self._runs.set_output(outputs)
+            self._outputs = {key: text for key, text in self._outputs.items() if outputs.get(key) is not text}
+        if self._unannounced:
+            self.routine.again(_ANNOUNCE_AFTER)

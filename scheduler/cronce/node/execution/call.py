@@ -1,0 +1,54 @@
+"""One start of a job's code, and what it is told."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from cronce.config.job import Job
+from cronce.model.claim import Claim
+from cronce.model.run import Kind
+from cronce.runners.facts import Facts
+from cronce.text import iso
+
+
+class Call(NamedTuple):
+    job: Job
+    claims: Sequence[Claim]
+    """Several only with `batch`."""
+
+    @property
+    def first(self) -> Claim:
+        return self.claims[0]
+
+    def facts(self) -> Facts:
+        claim = self.first
+        attempt, item = claim.attempt, claim.attempt.item
+        facts: Facts = {
+            "job": claim.job,
+            "run_id": claim.run_id,
+            "node": claim.node,
+            "slot": _slot_text(claim.slot),
+            "attempt": attempt.number,
+            "fence": claim.fence,
+        }
+        if not attempt.task:
+            return facts
+        given: Facts = {
+            "payload": self._payload(),
+            "item": item and item.text,
+            "parent": attempt.inputs.parent,
+        }
+        if item and item.shards:
+            given |= {"shard": item.position, "shards": item.shards}
+        return facts | {name: value for name, value in given.items() if value is not None}
+
+    def _payload(self) -> str | None:
+        if self.job.keys.batch > 1 and self.first.attempt.kind is Kind.MESSAGE:
+            return f"[{','.join(claim.attempt.inputs.payload or 'null' for claim in self.claims)}]"
+        return self.first.attempt.inputs.payload
+
+
+@lru_cache(maxsize=64)
+def _slot_text(slot: datetime) -> str:
+    return iso(slot.replace(microsecond=0))

@@ -1,0 +1,89 @@
+"""A fan-out's own part: storing its items, which are held until its record is sealed with their total."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from cronce.errors import UsageError
+from cronce.model.claim import Item
+from cronce.model.fanout import item_tasks
+from cronce.model.lease import Tenure
+from cronce.model.run import RunState
+from cronce.node.execution.call import Call
+from cronce.node.log import Log
+from cronce.node.session.clock import Clock
+from cronce.runners.listing import list_items
+from cronce.store.connection import StoreError, chunks
+from cronce.store.items import Items
+from cronce.store.tasks import Tasks
+
+T = TypeVar("T")
+
+
+class Stop(NamedTuple):
+    state: RunState
+    reason: str
+
+
+class _Interrupted(Exception):
+    """With the fields of a `Stop`."""
+
+
+class Expander:
+    def __init__(self, tasks: Tasks, items: Items, clock: Clock, tenure: Callable[[], Tenure], log: Log):
+        self._tasks, self._items, self._clock, self._tenure, self._log = tasks, items, clock, tenure, log
+
+    async def store_items(
+        self, call: Call, listed: str | None, stop: Callable[[], Stop | None]
+    ) -> int | Stop:
+        """Returns the total, or why it gave up. `listed` is what the command or call of `for_each` gave."""
+        claim, given = call.first, call.first.attempt.inputs
+        try:
+            items = await self._gather(call, listed, stop)
+            if given.size not in (None, len(items)):
+                raise UsageError("its items have expired from history; start a new run instead")
+            total, now = len(items) if given.total is None else given.total, self._clock.date()
+            for some in chunks(items, 1000):
+                await self._patiently(
+                    call, stop, partial(self._tasks.add, item_tasks(claim, some, total, now))
+                )
+        except _Interrupted as interruption:
+            return Stop(*interruption.args)
+        except UsageError as error:
+            return Stop(RunState.FAILED, str(error))
+        return total
+
+    async def _gather(self, call: Call, listed: str | None, stop: Callable[[], Stop | None]) -> list[Item]:
+        given, source = call.first.attempt.inputs, call.job.keys.for_each
+        if given.redo:
+            return [
+                each.item
+                for each in await self._patiently(call, stop, partial(self._items.failed, given.redo))
+            ]
+        if given.item_list:
+            texts = await self._patiently(call, stop, partial(self._items.read_list, given.item_list))
+            return await asyncio.to_thread(_numbered, texts, None)
+        if source is None:
+            raise UsageError("the job no longer has `for_each`")
+        # In a thread, since a million items would hold up the heartbeat.
+        return await asyncio.to_thread(lambda: _numbered(list_items(source, listed), source.shards))
+
+    async def _patiently(
+        self, call: Call, stop: Callable[[], Stop | None], operation: Callable[[], Awaitable[T]]
+    ) -> T:
+        while True:
+            if asked := stop():
+                raise _Interrupted(*asked)
+            if not self._tenure().holds(call.first.lease, time.monotonic()):
+                raise _Interrupted(RunState.LOST, "its node could not renew its lease in time")
+            try:
+                return await operation()
+            except StoreError as error:
+                self._log.trouble(error)
+                await asyncio.sleep(0.25)
+
+
+def _numbered(texts: list[str], shards: int | None) -> list[Item]:
+    return [Item(text, position, shards) for position, text in enumerate(texts)]

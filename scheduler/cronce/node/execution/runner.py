@@ -1,0 +1,140 @@
+"""Runs what this node has claimed, and hands each outcome on to be completed."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from cronce.model.claim import Ended
+from cronce.model.lock import LockHead
+from cronce.model.run import Ending, Outcome, Output, RunState, Sealed
+from cronce.node import reports
+from cronce.node.capacity import Place, Places
+from cronce.node.execution.announcer import Announcer
+from cronce.node.execution.call import Call
+from cronce.node.execution.expansion import Expander, Stop
+from cronce.node.log import Log
+from cronce.node.routines import Spawn
+from cronce.node.session.clock import Clock
+from cronce.runners import link
+from cronce.runners.recipes import Recipes
+from cronce.text import utc
+
+
+class Runner:
+    """The owner of the calls under way."""
+
+    def __init__(
+        self,
+        supervisor: link.SupervisorLink,
+        recipes: Callable[[], Recipes],
+        announcer: Announcer,
+        expander: Expander,
+        hand_on: Callable[[Ended], None],
+        clock: Clock,
+        spawn: Spawn,
+        log: Log,
+    ) -> None:
+        self._supervisor, self._recipes, self._announcer = supervisor, recipes, announcer
+        self._expander, self._hand_on = expander, hand_on
+        self._clock, self._spawn, self._log = clock, spawn, log
+        self._calls: dict[str, Call] = {}
+        """By the run id of each claim, like `_cancels`."""
+        self._cancels: dict[str, str] = {}
+        self._stops: dict[str, Stop] = {}
+        self._lock_holders: set[tuple[str, str]] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._calls)
+
+    def runs(self, run_id: str) -> bool:
+        return run_id in self._calls
+
+    def runs_under(self, lock: LockHead) -> bool:
+        """The run that holds this lock is still going here."""
+        return (lock.job, lock.token) in self._lock_holders
+
+    def start(self, calls: Sequence[Call], places: Places) -> None:
+        """Each call takes one of the places. Their claims are of one lease."""
+        if not calls:
+            return
+        plain, recipes = [call for call in calls if not call.first.attempt.fans_out], self._recipes()
+        starts = [(recipes.work(call.job), call.facts()) for call in plain]
+        processes = self._supervisor.start(calls[0].first.lease or "", starts)
+        for call, process in zip(plain, processes, strict=True):
+            self._spawn(self._attend(call, places.hand_on(), process))
+        for call in calls:
+            self._calls.update((claim.run_id, call) for claim in call.claims)
+            if call.first.on_lock:
+                self._lock_holders.add((call.first.job, call.first.token))
+            if call.first.attempt.fans_out:
+                self._spawn(self._attend(call, places.hand_on(), None))
+        self._announcer.started(claim for call in calls for claim in call.claims)
+        reports.started(self._log, [call.first for call in calls])
+
+    def cancel(self, run_id: str, reason: str) -> None:
+        if call := self._calls.get(run_id):
+            self._cancels[run_id] = reason
+            self._stop(call, Stop(RunState.CANCELLED, reason))
+
+    def cancel_unstarted(self, call: Call, reason: str) -> None:
+        self._hand_on(Ended(call.first, Ending(RunState.CANCELLED, self._clock.date(), reason)))
+
+    def stop_all(self, reason: str, *, at_once: bool) -> None:
+        for call in self._calls.values():
+            self._stop(call, Stop(RunState.LOST, reason), at_once=at_once)
+
+    def _stop(self, call: Call, stop: Stop, *, at_once: bool = False) -> None:
+        self._stops.setdefault(call.first.run_id, stop)
+        self._supervisor.stop(call.first.run_id, stop.state, stop.reason, at_once=at_once)
+
+    async def _attend(self, call: Call, place: Place, process: Awaitable[link.Outcome] | None) -> None:
+        outcome: Outcome | None = None
+        try:
+            outcome = self._ending(await process) if process else await self._expand(call)
+        finally:
+            # Whatever happens, the claim goes on to its release, and the place comes free.
+            place.give_back()
+            self._wind_up(call, outcome or self._lost("its node met an unexpected error"))
+
+    def _wind_up(self, call: Call, outcome: Outcome) -> None:
+        first, of_the_rest = call.first, outcome
+        if len(call.claims) > 1 and isinstance(outcome, Ending):
+            outcome = replace(outcome, batch=first.run_id)
+            of_the_rest = replace(outcome, output=None)
+        for claim in call.claims:
+            del self._calls[claim.run_id]
+            reason = self._cancels.pop(claim.run_id, None)
+            ended = Ended(
+                replace(claim, cancel=reason) if reason else claim,
+                outcome if claim is first else of_the_rest,
+                self._announcer.ended(claim.run_id),
+            )
+            self._hand_on(ended)
+        self._lock_holders.discard((first.job, first.token))
+        self._stops.pop(first.run_id, None)
+
+    async def _expand(self, call: Call) -> Outcome:
+        """A fan-out's own part: list the items, and store them."""
+        claim, listing = call.first, link.Outcome(RunState.SUCCEEDED, time.monotonic(), time.monotonic())
+        if (recipe := self._recipes().listing(call.job)) and not claim.attempt.inputs.brings_items:
+            (process,) = self._supervisor.start(claim.lease or "", [(recipe, call.facts())])
+            listing = await process
+        if (listed := self._ending(listing)).state is not RunState.SUCCEEDED:
+            return listed
+        stored = await self._expander.store_items(
+            call, listing.result, partial(self._stops.get, claim.run_id)
+        )
+        if isinstance(stored, Stop):
+            return replace(listed, state=stored.state, reason=stored.reason, finished_at=self._clock.date())
+        return Sealed(stored, listed.started_at, listed.output)
+
+    def _ending(self, process: link.Outcome) -> Ending:
+        started, ended = utc(self._clock.at(process.started)), utc(self._clock.at(process.ended))
+        output = Output(**process.output) if process.output else None
+        return Ending(RunState(process.state), ended, process.reason, started, process.exit_code, output)
+
+    def _lost(self, reason: str) -> Ending:
+        now = self._clock.date()
+        return Ending(RunState.LOST, now, reason, now)

@@ -1,0 +1,152 @@
+"""Claiming slots: one `findAndModify` each, or in batches for a burst."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from cronce.config.job import Job
+from cronce.model.claim import Claim, Holder
+from cronce.model.lock import LockHead
+from cronce.model.lock_transitions import ClaimSlot, LineUpForSlot, Reserve, SlotStep, take_slot
+from cronce.model.run import run_id, slot_work
+from cronce.node.capacity import Places
+from cronce.node.execution.call import Call
+from cronce.node.execution.runner import Runner
+from cronce.node.intake.claims import Claims
+from cronce.node.intake.reservations import Reservations
+from cronce.node.log import Log
+from cronce.node.session.admission import Admission
+from cronce.node.session.clock import Clock
+from cronce.schedule.catchup import OVERDUE_AFTER, Run
+from cronce.store.connection import StoreError, chunks
+from cronce.store.locks import Locks
+
+BURST = 16
+# Well under the driver's pool of 100, so that the heartbeat never queues behind a burst.
+_MOST_AT_ONCE = 32
+
+
+class Plan(NamedTuple):
+    job: Job
+    move: ClaimSlot | LineUpForSlot
+
+    @classmethod
+    def of(cls, job: Job, lock: LockHead, run: Run) -> "Plan":
+        return cls(job, take_slot(lock, job.spec, job.rules, run))
+
+
+class Batch(NamedTuple):
+    """Claims of one step."""
+
+    jobs: Sequence[Job]
+    moves: Sequence[ClaimSlot]
+
+
+class SlotClaimer:
+    def __init__(
+        self,
+        locks: Locks,
+        claims: Claims,
+        reservations: Reservations,
+        runner: Runner,
+        admission: Admission,
+        clock: Clock,
+        batch_size: Callable[[], int],
+        log: Log,
+    ) -> None:
+        self._locks, self._claims, self._reservations, self._runner = locks, claims, reservations, runner
+        self._admission, self._clock, self._batch_size, self._log = admission, clock, batch_size, log
+        self._under_way = asyncio.Semaphore(_MOST_AT_ONCE)
+
+    def split(self, plans: Sequence[Plan]) -> tuple[list[Batch], list[Plan]]:
+        """The batches, and the plans to claim one by one."""
+        singles: list[Plan] = []
+        alike: dict[SlotStep, list[tuple[Job, ClaimSlot]]] = defaultdict(list)
+        for job, move in plans:
+            if len(plans) > BURST and isinstance(move, ClaimSlot):
+                alike[move.step].append((job, move))
+            else:
+                singles.append(Plan(job, move))
+        parts = [some for same in alike.values() for some in chunks(same, self._batch_size())]
+        singles += [Plan(*part[0]) for part in parts if len(part) == 1]
+        return [Batch(*zip(*part, strict=True)) for part in parts if len(part) > 1], singles
+
+    async def claim(self, plans: Sequence[Plan], places: Places) -> list[str]:
+        """With a place for each plan. Starts what it wins, and returns the names of the rest."""
+        if len(plans) == 1:
+            return await self._claim_one(plans[0], places)
+        batches, singles = self.split(plans)
+        claims = [self._claim_batch(batch, places) for batch in batches]
+        claims += [self._claim_one(plan, places) for plan in singles]
+        return [name for names in await asyncio.gather(*claims) for name in names]
+
+    async def reserve(self, batches: Sequence[Batch], places: Places) -> list[str]:
+        """Like `claim`, for batches that fall due in one instant to come."""
+        holders = [self._claims.new_holder() for _ in batches]
+        with self._claims.attending(holders):
+            stamps = [
+                self._stamp(batch, holder, partial(self._locks.reserve, Reserve(batch.moves)))
+                for batch, holder in zip(batches, holders, strict=True)
+            ]
+            calls = [call for won in await asyncio.gather(*stamps) for call in won]
+            places.keep(len(calls))
+            lost = _not_among([job for batch in batches for job in batch.jobs], calls)
+            if calls:
+                steps = [batch.moves[0].step for batch in batches]
+                due, overdue = steps[0].arrives_at, min(map(_overdue_at, steps))
+                lost += await self._reservations.start_when_due(calls, places, due, overdue)
+        return lost
+
+    async def _claim_one(self, plan: Plan, places: Places) -> list[str]:
+        (job, move), won = plan, False
+        try:
+            with places.split(1) as place:
+                async with self._under_way:
+                    if not self._admission.takes_work():
+                        return [job.name]
+                    if isinstance(move, ClaimSlot):
+                        won = await self._claims.claim_lock(job, place, partial(self._locks.claim_slot, move))
+                    else:
+                        won = await self._claims.line_up(self._locks.line_up_for_slot(move))
+        except StoreError as error:
+            self._log.trouble(error)
+        return [] if won else [job.name]
+
+    async def _claim_batch(self, batch: Batch, places: Places) -> list[str]:
+        with places.split(len(batch.jobs)) as ours:
+            write = partial(self._locks.claim_slots, batch.moves)
+            calls = await self._stamp(batch, self._claims.new_holder(), write)
+            self._runner.start(calls, ours)
+        return _not_among(batch.jobs, calls)
+
+    async def _stamp(
+        self, batch: Batch, holder: Holder, write: Callable[[Holder], Awaitable[dict[str, int]]]
+    ) -> list[Call]:
+        versions: dict[str, int] = {}
+        try:
+            async with self._under_way:
+                if self._admission.takes_work_under(holder.lease):
+                    versions = await self._claims.send(holder, batch.jobs, write(holder))
+        except StoreError as error:
+            self._log.trouble(error)
+        # Reading the locks back would take as long as claiming them.
+        step = batch.moves[0].step
+        held = (max(self._clock.date(), step.arrives_at), holder.token, holder.lease, holder.node)
+
+        def call(job: Job, fence: int) -> Call:
+            first_run = run_id(slot_work(job.name, step.slot), step.attempt.number)
+            return Call(job, [Claim(job.name, job.spec, first_run, step.slot, step.attempt, fence, *held)])
+
+        return [call(job, versions[job.name]) for job in batch.jobs if job.name in versions]
+
+
+def _overdue_at(step: SlotStep) -> float:
+    gap = (step.next_slot - step.slot).total_seconds() if step.next_slot else OVERDUE_AFTER
+    return step.arrives_at.timestamp() + min(gap, OVERDUE_AFTER)
+
+
+def _not_among(jobs: Sequence[Job], calls: Sequence[Call]) -> list[str]:
+    won = {call.job.name for call in calls}
+    return [job.name for job in jobs if job.name not in won]

@@ -1,0 +1,80 @@
+"""Claiming a job's lock for the oldest task that needs it: a trigger, a backfill, a retry or a follower."""
+
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+
+from cronce.config.job import Job
+from cronce.model.lock import LockHead
+from cronce.model.lock_transitions import ClaimForTask, take_for_task
+from cronce.model.task import Task, TaskState
+from cronce.node.capacity import Capacity
+from cronce.node.completion.completer import Completed
+from cronce.node.events import Event, Events
+from cronce.node.intake.claims import Claims
+from cronce.node.intake.turns import Contender, Turns
+from cronce.node.routines import Routine
+from cronce.node.session.admission import Admission
+from cronce.node.session.clock import Clock
+from cronce.store.connection import Session
+from cronce.store.database import Store
+
+
+class Requests:
+    def __init__(
+        self,
+        store: Store,
+        claims: Claims,
+        capacity: Capacity,
+        admission: Admission,
+        turns: Turns,
+        clock: Clock,
+        events: Events,
+        *,
+        declared: Callable[[], Collection[str]],
+        quiet: Callable[[], Awaitable[None]],
+        every: Callable[[], float],
+    ) -> None:
+        self._store, self._claims, self._capacity, self._admission = store, claims, capacity, admission
+        self._events, self._declared, self._quiet = events, declared, quiet
+        self._awaited: set[str] = set()
+        """Jobs for whose lock a task was last seen to wait."""
+        self.routine = Routine("requests", self._serve, every, rest=0.01)
+        self._contender = Contender(turns, capacity, clock, self.routine, events)
+        events.on(Event.HEARD_OF_UNBLOCKED_WORK, Event.MEMBERS_CHANGED, do=self.routine.again)
+
+    def is_starved(self) -> bool:
+        return self._contender.is_starved()
+
+    def completed(self, done: Completed) -> None:
+        released = (each.claim for each in done.conclusions if each.lock)
+        if any(claim.attempt.task or claim.job in self._awaited for claim in released):
+            self._events.tell(Event.WORK_UNBLOCKED)
+
+    async def _serve(self) -> None:
+        if not self._admission.has_joined():
+            return
+        await self._quiet()
+        store = self._store
+        self._awaited = set(await store.tasks.jobs_with(TaskState.PENDING))
+        names = [name for name in self._awaited if name in self._declared()]
+        # The lock is read before the task. A task ends before its lock is released, so one that is still
+        # pending then has not run, unless the lock changes again, which the claim would notice.
+        async with store.in_order() as session:
+            with self._contender.round():
+                for lock in await store.locks.heads(names, session=session):
+                    is_open = lock.status in ClaimForTask.FROM and not lock.paused
+                    if is_open and (job := self._admission.runnable(lock)):
+                        for task in await store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
+                            await self._start(job, lock, task, session)
+
+    async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:
+        if not self._contender.may_start(lock, task.inputs.pinned_to):
+            return
+        locks = self._store.locks
+        with self._capacity.set_aside(1) as place:
+            last_attempt = await self._store.runs.last_attempt(task.work or task.id, session)
+            move = take_for_task(lock, job.spec, task, last_attempt)
+            if isinstance(move, ClaimForTask):
+                await self._claims.claim_lock(job, place, partial(locks.claim_for_task, move))
+            else:
+                await self._claims.line_up(locks.line_up_for_task(move))

@@ -1,0 +1,225 @@
+"""The path of a slot: read the lock, decide, wait for this node's turn, claim.
+
+The timer only makes this prompt. `_look` works from the stored cursor alone, so it also serves for
+catching up, and a firing that comes late, twice or never does no harm.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+
+from cronce.config.job import Job
+from cronce.model.lock import LockHead
+from cronce.model.lock_transitions import RequestCancel, pass_over
+from cronce.model.slots import passes_from
+from cronce.node import reports
+from cronce.node.capacity import Capacity, Places
+from cronce.node.completion.completer import Completed
+from cronce.node.completion.passed import OwedHistory
+from cronce.node.events import Event, Events
+from cronce.node.intake.claimer import BURST, Batch, Plan, SlotClaimer
+from cronce.node.intake.survey import Agenda, Surveyor, ToPass
+from cronce.node.log import Log
+from cronce.node.routines import Routine, Spawn
+from cronce.node.session.admission import Admission
+from cronce.node.session.clock import Clock
+from cronce.schedule import turns
+from cronce.schedule.catchup import NEVER
+from cronce.store.connection import StoreError
+from cronce.store.locks import Locks
+from cronce.text import utc
+
+_PLAN_KEEPS_FOR = 0.5
+_REPLACED = "replaced by the next slot"
+
+
+class Slots:
+    def __init__(
+        self,
+        locks: Locks,
+        surveyor: Surveyor,
+        claimer: SlotClaimer,
+        owed: OwedHistory,
+        capacity: Capacity,
+        admission: Admission,
+        clock: Clock,
+        events: Events,
+        spawn: Spawn,
+        log: Log,
+        *,
+        jobs: Callable[[], Mapping[str, Job]],
+        turn_step: Callable[[], float],
+        keep_quiet_until: Callable[[float], None],
+    ) -> None:
+        self._locks, self._surveyor, self._claimer, self._owed = locks, surveyor, claimer, owed
+        self._capacity, self._admission, self._clock = capacity, admission, clock
+        self._events, self._spawn, self._log = events, spawn, log
+        self._jobs, self._turn_step, self._keep_quiet_until = jobs, turn_step, keep_quiet_until
+        self._undecided: set[str] = set()
+        """Jobs that owe a slot about which nothing could be done yet."""
+        self._starved: dict[str, None] = {}
+        """Jobs that this node would have started, had it had room. Oldest first."""
+        self._writing: set[str] = set()
+        """Jobs whose cursor this node is moving."""
+        self._sweep = Routine("catch-up", lambda: self._look(None), 15, rest=0.1)
+        self._second_look = Routine("undecided slots", self._look_again, 0.5, rest=0.02)
+        self._feeding = Routine("starved slots", self._feed_starved, rest=0.002)
+        self.routines = (self._sweep, self._second_look, self._feeding)
+        events.on(
+            *(Event.TIMER_SET, Event.RECONNECTED, Event.MEMBERS_CHANGED, Event.HEARD_OF_CLUSTER_CHANGE),
+            do=self._sweep.again,
+        )
+        events.on(Event.PLACE_FREED, do=self._feeding.again)
+
+    def is_starved(self) -> bool:
+        return bool(self._starved) and self._admission.takes_work()
+
+    async def fire(self, instant: float, jobs: Sequence[Job]) -> None:
+        """Called a little before the instant, so that only the claim is left to do when it comes."""
+        if not self._admission.has_joined():
+            return
+        ours, unclear = await self._prepare(instant, jobs)
+        if len(ours) > BURST and self._clock.now() < instant:
+            ours = self._reserve_most(ours, instant)
+        quiet = turns.quiet_time(len(jobs), sum(bool(job.keys.command) for job in jobs))
+        await self._clock.sleep_until(instant, sharp=bool(ours))
+        if len(jobs) > BURST:
+            self._keep_quiet_until(instant + quiet)
+        if unclear:
+            self._spawn(self._look(unclear))
+        if self._admission.takes_work() and self._clock.now() - instant < _PLAN_KEEPS_FOR:
+            await self._claim(ours)
+        else:
+            await self._look([plan.job.name for plan in ours])
+
+    def completed(self, done: Completed) -> None:
+        """Slots may have arrived while these held their locks."""
+        jobs, now, names = self._jobs(), self._clock.now(), []
+        for claim in (each.claim for each in done.conclusions if each.lock):
+            if job := jobs.get(claim.job):
+                following = job.rules.schedule.next_after(claim.slot.timestamp())
+                if claim.attempt.task or (following and following + job.rules.delay <= now):
+                    names.append(job.name)
+        if names:
+            self._spawn(self._look(names))
+
+    async def _prepare(self, instant: float, jobs: Sequence[Job]) -> tuple[list[Plan], list[str]]:
+        """The claims that will be ours at the instant, and the jobs that need a fresh look then."""
+        try:
+            locks = await self._locks.heads(list({job.name for job in jobs}))
+        except StoreError:
+            locks = []
+        # A lock that still owes an earlier slot may well change before the instant.
+        locks = [lock for lock in locks if self._is_up_to_date(lock, instant)]
+        agenda = self._surveyor.survey(locks, self._writing, instant)
+        agenda.by_rank[1] += agenda.not_due  # Another node has reserved them.
+        self._await_turns(agenda, len(jobs), instant)
+        clear = {plan.job.name for plan in agenda.to_claim}.union(*agenda.by_rank.values())
+        return agenda.to_claim, list({job.name for job in jobs} - clear)
+
+    def _is_up_to_date(self, lock: LockHead, instant: float) -> bool:
+        job = self._admission.runnable(lock)
+        return bool(job and lock.next_slot and lock.next_slot.timestamp() + job.rules.delay >= instant)
+
+    def _reserve_most(self, plans: list[Plan], instant: float) -> list[Plan]:
+        """Returns those that are left to claim at the instant."""
+        room = self._capacity.room
+        batches, singles = self._claimer.split(plans[:room])
+        if batches:
+            places = self._capacity.set_aside(sum(len(batch.jobs) for batch in batches))
+            self._spawn(self._reserve(batches, places, instant))
+        return singles + plans[room:]
+
+    async def _reserve(self, batches: list[Batch], places: Places, instant: float) -> None:
+        with places, self._moving([job.name for batch in batches for job in batch.jobs]):
+            lost = await self._claimer.reserve(batches, places)
+        await self._look_later(instant, lost, instant)
+
+    async def _look(self, names: Sequence[str] | None, waited_for: float = NEVER) -> None:
+        """Deal with the slots that these jobs owe, or all jobs."""
+        if not self._admission.has_joined() or names == []:
+            return
+        try:
+            now = self._clock.now()
+            locks = await self._locks.heads(names, due_by=utc(now))
+            agenda = self._surveyor.survey(locks, self._writing, now, waited_for)
+            self._undecided.update(agenda.undecided)
+            self._await_turns(agenda, len(locks), now)
+            await self._replace(agenda.to_replace)
+            if agenda.to_pass:
+                await asyncio.gather(self._claim(agenda.to_claim), self._pass_over(agenda.to_pass, now))
+            else:
+                await self._claim(agenda.to_claim)
+        except StoreError as error:
+            self._log.trouble(error)
+            self._sweep.again(0.5)
+
+    def _await_turns(self, agenda: Agenda, due_together: int, decided_at: float) -> None:
+        later: dict[float, list[str]] = defaultdict(list)
+        for rank, names in agenda.by_rank.items():
+            if names:
+                later[turns.wait(rank, due_together, self._turn_step())] += names
+        for wait, names in later.items():
+            self._spawn(self._look_later(decided_at + wait, names, decided_at))
+
+    async def _look_later(self, instant: float, names: list[str], waited_for: float) -> None:
+        await self._clock.sleep_until(instant)
+        await self._look(names, waited_for)
+
+    async def _look_again(self) -> None:
+        names, self._undecided = self._undecided, set()
+        await self._look([name for name in names if name not in self._starved])
+
+    async def _feed_starved(self) -> None:
+        """Slots have a time to keep, so they get free places first."""
+        while self.is_starved() and self._capacity.room:
+            names = list(islice(self._starved, self._capacity.room))
+            for name in names:
+                del self._starved[name]
+            await self._look(names, waited_for=self._clock.now())
+        self._events.tell(Event.ROOM_LEFT)
+
+    async def _claim(self, plans: list[Plan]) -> None:
+        room = self._capacity.room
+        plans, starved = plans[:room], plans[room:]
+        self._starved.update((plan.job.name, None) for plan in starved)
+        with self._capacity.set_aside(len(plans)) as places, self._moving([plan.job.name for plan in plans]):
+            lost = await self._claimer.claim(plans, places)
+        if lost:
+            self._undecided.update(lost)
+            self._second_look.again(0.05)
+
+    async def _replace(self, locks: list[LockHead]) -> None:
+        for lock in locks:
+            self._undecided.add(lock.job)
+            if await self._locks.request_cancel(RequestCancel(lock, _REPLACED)):
+                self._events.tell(Event.CANCEL_REQUESTED)
+
+    async def _pass_over(self, to_pass: list[ToPass], now: float) -> None:
+        names = [each.job.name for each in to_pass]
+        planned = [(job, lock, *passes_from(lock, job.rules, first, now)) for job, lock, first in to_pass]
+        with self._moving(names):
+            moves = [pass_over(lock, job.rules.schedule, passes) for job, lock, passes, _ in planned]
+            if not await self._locks.pass_over(moves):  # Another node was quicker, and does the rest.
+                return self._undecided.update(names)
+        for job, _, passes, _ in planned[:BURST]:
+            reports.passed(self._log, job.name, passes)
+        plans, rest = [], []
+        for job, lock, _, run in planned:
+            if run and self._admission.runnable(lock):
+                plans.append(Plan.of(job, lock, run))
+            else:
+                rest.append(job.name)
+        await self._claim(plans)
+        await self._look(rest, now)
+        await self._owed.copy(names)
+
+    @contextmanager
+    def _moving(self, names: list[str]) -> Iterator[None]:
+        self._writing.update(names)
+        try:
+            yield
+        finally:
+            self._writing.difference_update(names)

@@ -1,0 +1,87 @@
+"""Asks `decide_slot` about many locks from this node's standpoint, and sorts the answers into an agenda."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cronce.config.job import Config, Job
+from cronce.model.lease import Members
+from cronce.model.lock import LockHead
+from cronce.model.order import Order
+from cronce.model.slots import AwaitTurn, Hold, Standpoint, decide_slot
+from cronce.node.events import Event, Events
+from cronce.node.intake.claimer import Plan
+from cronce.node.intake.turns import Turns
+from cronce.node.session.admission import Admission
+from cronce.schedule.catchup import NEVER, Pass, Replace, Run
+
+
+class ToPass(NamedTuple):
+    job: Job
+    lock: LockHead
+    first: Pass
+
+
+@dataclass(slots=True)
+class Agenda:
+    to_claim: list[Plan] = field(default_factory=list)
+    to_pass: list[ToPass] = field(default_factory=list)
+    to_replace: list[LockHead] = field(default_factory=list)
+    by_rank: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The jobs at which other nodes have their turn first."""
+    undecided: list[str] = field(default_factory=list)
+    not_due: list[str] = field(default_factory=list)
+
+
+class Surveyor:
+    def __init__(
+        self,
+        config: Callable[[], Config],
+        members: Callable[[], Members],
+        admission: Admission,
+        turns: Turns,
+        runs_under: Callable[[LockHead], bool],
+        events: Events,
+    ) -> None:
+        self._config, self._members, self._admission, self._turns = config, members, admission, turns
+        self._runs_under, self._events = runs_under, events
+
+    def survey(
+        self, locks: Sequence[LockHead], writing: Collection[str], now: float, waited_for: float = NEVER
+    ) -> Agenda:
+        """`writing` are the jobs whose cursors this node is moving already."""
+        jobs, order, agenda = self._config().jobs, self._turns.order(), Agenda()
+        for lock in locks:
+            if (job := jobs.get(lock.job)) is None:
+                continue
+            if job.definition != lock.definition:
+                if not self._members().knowing(lock.definition):
+                    self._events.tell(Event.ORPHAN_DEFINITION_SEEN)
+                continue
+            match decide_slot(lock, job.rules, self._standpoint(job, lock, order, writing), now, waited_for):
+                case AwaitTurn(rank=rank):
+                    agenda.by_rank[rank].append(job.name)
+                case Run() as run:
+                    agenda.to_claim.append(Plan.of(job, lock, run))
+                case Pass() as first:
+                    agenda.to_pass.append(ToPass(job, lock, first))
+                case Replace():
+                    agenda.to_replace.append(lock)
+                case Hold.UNDECIDED:
+                    agenda.undecided.append(job.name)
+                case Hold.NOT_DUE:
+                    agenda.not_due.append(job.name)
+        return agenda
+
+    def _standpoint(self, job: Job, lock: LockHead, order: Order, writing: Collection[str]) -> Standpoint:
+        may_start, held = self._admission.runnable(lock) is not None, lock.lease is not None
+        runs_it, stands_in = held and self._runs_under(lock), held and self._stands_in(job, lock)
+        return Standpoint(may_start, order.rank(lock), runs_it, stands_in, job.name in writing)
+
+    def _stands_in(self, job: Job, lock: LockHead) -> bool:
+        if job.rules.overlap != "replace":
+            return False
+        members = self._members()
+        owner = members.get(lock.lease)
+        return owner is not None and job.definition not in members.catalog(owner).knows

@@ -1,0 +1,49 @@
+"""Whether this node takes work, and whether it would start a given job. It keeps nothing of its own."""
+
+import time
+from collections.abc import Callable
+
+from cronce.config.job import Config, Job
+from cronce.model.lease import Tenure
+from cronce.model.lock import LockHead
+
+
+def can_run(job: Job, tags: frozenset[str]) -> bool:
+    return job.keys.enabled and tags.issuperset(job.keys.run_on)
+
+
+class Admission:
+    def __init__(
+        self,
+        tags: frozenset[str],
+        config: Callable[[], Config],
+        tenure: Callable[[], Tenure],
+        *,
+        joined: Callable[[], bool],
+        draining: Callable[[], bool],
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._tags, self._config, self._tenure = tags, config, tenure
+        self.has_joined, self.is_stopping, self._draining = joined, stopping, draining
+
+    def obstacle(self) -> str | None:
+        if self.is_stopping():
+            return "stopping"
+        if not self._tenure().is_connected(time.monotonic()):
+            return "no lease from MongoDB"
+        if not self.has_joined():
+            return "joining"
+        return "draining" if self._draining() else None
+
+    def takes_work(self) -> bool:
+        return self.obstacle() is None
+
+    def takes_work_under(self, lease: str | None) -> bool:
+        return self._tenure().lease == lease and self.takes_work()
+
+    def runnable(self, lock: LockHead) -> Job | None:
+        """The lock's job, if this node has the winning definition and would start it."""
+        job = self._config().jobs.get(lock.job)
+        if job and job.definition == lock.definition and can_run(job, self._tags) and self.takes_work():
+            return job
+        return None

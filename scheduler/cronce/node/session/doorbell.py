@@ -1,0 +1,79 @@
+"""Passes on to every node the events that concern them all. It is only a hint: nodes poll too."""
+
+from collections.abc import Callable
+from functools import partial
+
+from cronce.config.job import Config
+from cronce.node.events import Event, Events
+from cronce.node.routines import Routine, Spawn
+from cronce.store.doorbell import Doorbell, News
+
+LONGEST_POLL = 5.0
+_POLL_UNHEARD, _TASK_POLL_UNHEARD = 1.0, 0.25
+_RUNG_FOR = {
+    Event.TASKS_MADE_READY: News.QUEUES,
+    Event.WORK_UNBLOCKED: News.WAITING,
+    Event.SLOTS_REOPENED: News.CONTROL,
+    Event.JOINED: News.ANY,
+    Event.STANDING_PUBLISHED: News.ANY,
+    Event.DEFINITIONS_ADOPTED: News.ANY,
+}
+_HEARD_AS = {
+    News.QUEUES: Event.HEARD_OF_READY_TASKS,
+    News.WAITING: Event.HEARD_OF_UNBLOCKED_WORK,
+    News.CONTROL: Event.HEARD_OF_CLUSTER_CHANGE,
+}
+
+
+class Relay:
+    def __init__(self, bell: Doorbell, config: Callable[[], Config], events: Events, spawn: Spawn) -> None:
+        self._bell, self._config, self._events, self._spawn = bell, config, events, spawn
+        self._listening = self._ringing = False
+        self._untold = News(0)
+        self.routine = Routine("doorbell", self._listen)
+        for event, news in _RUNG_FOR.items():
+            events.on(event, do=partial(self._ring, news))
+
+    def is_listening(self) -> bool:
+        return self._listening
+
+    def poll_interval(self) -> float:
+        """With a doorbell, polling is only the safety net."""
+        return (
+            min(max(self._config().cluster.lease / 10, 1), LONGEST_POLL) if self._listening else _POLL_UNHEARD
+        )
+
+    def task_poll_interval(self) -> float:
+        return self.poll_interval() if self._listening else _TASK_POLL_UNHEARD
+
+    async def _listen(self) -> None:
+        def rang(news: News) -> None:
+            self._listening = True
+            self._hear(news)
+
+        try:
+            await self._bell.listen(rang)
+        finally:
+            self._listening = False
+            self._hear(News.ANY)
+
+    def _hear(self, news: News) -> None:
+        for kind, event in _HEARD_AS.items():
+            if kind in news:
+                self._events.tell(event)
+
+    def _ring(self, news: News) -> None:
+        """Rings that pile up become one."""
+        self._hear(news)
+        self._untold |= news
+        if not self._ringing:
+            self._ringing = True
+            self._spawn(self._tell_others())
+
+    async def _tell_others(self) -> None:
+        try:
+            while news := self._untold:
+                self._untold = News(0)
+                await self._bell.ring(news)
+        finally:
+            self._ringing = False

@@ -1,0 +1,119 @@
+"""The lease: beginning it, renewing it, and telling the supervisor how long runs may last."""
+
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from tzdata import IANA_VERSION
+
+from cronce import __version__
+from cronce.config.job import Config
+from cronce.errors import DatabaseError
+from cronce.model.lease import Identity, Report, Tenure
+from cronce.node.events import Event, Events
+from cronce.node.log import Log
+from cronce.node.routines import Routine
+from cronce.node.session.clock import Clock
+from cronce.runners.link import SupervisorLink
+from cronce.runners.system import python_module
+from cronce.store.connection import StoreError
+from cronce.store.database import Store
+
+_LONGEST_CALL = 4.0
+
+
+def identity_of(name: str, tags: Iterable[str]) -> Identity:
+    host, pid = socket.gethostname(), os.getpid()
+    return Identity(
+        name=name, host=host, pid=pid, tags=sorted(tags), version=__version__, tzdata=IANA_VERSION
+    )
+
+
+class Heartbeat:
+    """The owner of the node's `Tenure`, and the one part that sets its clock."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        uri: str,
+        store: Store,
+        clock: Clock,
+        supervisor: SupervisorLink,
+        events: Events,
+        log: Log,
+        *,
+        config: Callable[[], Config],
+        report: Callable[[], Report],
+        draining: Callable[[], bool],
+        refuse: Callable[[DatabaseError], None],
+    ) -> None:
+        self._identity, self._uri, self._store, self._clock = identity, uri, store, clock
+        self._supervisor, self._events, self._log = supervisor, events, log
+        self._config, self._report, self._draining, self._refuse = config, report, draining, refuse
+        self._tenure = Tenure()
+        self._started_at: datetime | None = None
+        self._abandoned: list[str] = []
+        self._standing: object = None
+        self.routine = Routine("heartbeat", self._beat, rest=0.01)
+        events.on(Event.REPORT_CHANGED, Event.JOINED, do=self.routine.again)
+
+    def tenure(self) -> Tenure:
+        return self._tenure
+
+    async def leave(self) -> None:
+        """Only once no run is left."""
+        if lease := self._tenure.lease:
+            self._tenure = self._tenure.ended()
+            await self._store.leases.end(lease)
+            await self._store.doorbell.ring()
+
+    async def _beat(self) -> None:
+        store, seconds = self._store, self._config().cluster.lease
+        self.routine.again(seconds / 10)
+        try:
+            with store.within(min(_LONGEST_CALL, seconds / 2)):
+                await self._renew(self._tenure.lease or await self._begin(seconds), seconds)
+                await self._clock.measure(store)
+                while self._abandoned:
+                    await store.leases.end(self._abandoned[-1])
+                    self._abandoned.pop()
+        except StoreError:
+            self._tenure = self._tenure.troubled(time.monotonic())
+            raise
+        except DatabaseError as error:
+            self._refuse(error)
+
+    async def _begin(self, seconds: float) -> str:
+        store, lease = self._store, secrets.token_hex(8)
+        await self._clock.measure(store)
+        if not await store.check_schema():  # MongoDB has come back empty.
+            await store.prepare()
+        self._started_at = self._started_at or self._clock.date()
+        self._abandoned = [*self._abandoned[-7:], lease]  # Should the write land after we have given up.
+        await store.leases.begin(lease, seconds, self._identity, self._started_at, draining=self._draining())
+        self._tenure = self._tenure.begun(self._abandoned.pop())
+        self._supervisor.set_will(python_module("cronce.node.farewell"), {"uri": self._uri, "lease": lease})
+        return lease
+
+    async def _renew(self, lease: str, seconds: float) -> None:
+        before, sent, report = self._tenure, time.monotonic(), self._report()
+        if not await self._store.leases.renew(lease, seconds, report):
+            return self._lose()
+        self._tenure = before.renewed(sent, seconds, report.catalog)
+        self._supervisor.set_deadline(lease, self._tenure.deadline, slack=seconds / 10)
+        if before.catalog != report.catalog:
+            self._events.tell(Event.CATALOG_PUBLISHED)
+        if (standing := (lease, report.catalog, report.ready, report.stopping)) != self._standing:
+            self._standing = standing
+            self._events.tell(Event.STANDING_PUBLISHED)
+        if not before.is_connected(sent):
+            self._events.tell(Event.RECONNECTED)
+
+    def _lose(self) -> None:
+        self._log.warn("lease_lost", "the lease has ended; stopping all runs and joining again")
+        self._tenure = self._tenure.ended().troubled(time.monotonic())
+        self._supervisor.set_deadline(None, 0.0)
+        self.routine.again()

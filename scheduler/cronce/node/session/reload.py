@@ -1,0 +1,69 @@
+"""Reloading the configuration when its files change. A bad one leaves the last good one in place."""
+
+import asyncio
+from pathlib import Path
+
+from cronce.config.job import Config
+from cronce.config.load import load_config
+from cronce.errors import ConfigError
+from cronce.node.events import Event, Events
+from cronce.node.log import Log
+from cronce.node.origin import Loaded, Sighting
+from cronce.node.routines import Routine
+from cronce.text import counted
+
+_SETTLE = 0.2
+_MOST_ERROR_TEXT = 2000
+
+
+class Reloader:
+    """The owner of the configuration. It polls, since notifications miss swapped links and network disks."""
+
+    def __init__(self, loaded: Loaded, events: Events, log: Log) -> None:
+        assert loaded.config is not None
+        self._config, loaded.config = loaded.config, None  # Or the caller would keep it alive after a reload.
+        self._origin, self._events, self._log = loaded.origin, events, log
+        self._folder = loaded.sighting.folder
+        self._loaded: Sighting | None = loaded.sighting
+        self._error: str | None = None
+        self.routine = Routine("reload", self._check, 0.5)
+
+    def config(self) -> Config:
+        return self._config
+
+    def folder(self) -> Path:
+        """Where jobs run: it changes with the configuration, so that the two are of one release."""
+        return self._folder
+
+    def error(self) -> str | None:
+        """Why the last reload failed."""
+        return self._error
+
+    def force(self) -> None:
+        self._loaded = None
+        self.routine.again()
+
+    def log_warnings(self) -> None:
+        for warning in self._config.warnings:
+            self._log.warn("config_warning", str(warning))
+
+    async def _check(self) -> None:
+        seen = await asyncio.to_thread(self._origin.sight)
+        if seen == self._loaded:
+            return
+        await asyncio.sleep(_SETTLE)  # A file that is being written can be valid and half there.
+        if seen != await asyncio.to_thread(self._origin.sight):
+            return self.routine.again()
+        self._loaded = seen
+        try:
+            self._config = await asyncio.to_thread(load_config, seen.folder / self._origin.config)
+        except ConfigError as error:
+            self._error = str(error)[:_MOST_ERROR_TEXT]
+            self._log.warn("reload_failed", f"keeping the last good configuration, because {error}")
+        else:
+            self._error, self._folder = None, seen.folder
+            self.log_warnings()
+            self._events.tell(Event.RELOADED)
+            jobs = len(self._config.jobs)
+            self._log.say("reloaded", f"reloaded {counted(jobs, 'job')} in {seen.folder}", jobs=jobs)
+        self._events.tell(Event.REPORT_CHANGED)

@@ -1,0 +1,1 @@
+"""What keeps locks and tasks from staying stuck."""

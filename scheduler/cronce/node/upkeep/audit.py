@@ -1,0 +1,71 @@
+"""Compares what MongoDB says this node holds with what it runs: lost replies, late claims, cancels."""
+
+import time
+from collections.abc import Callable
+
+from cronce.model.claim import Claim
+from cronce.model.lease import Tenure
+from cronce.model.task_transitions import HandBack
+from cronce.node.capacity import Capacity
+from cronce.node.events import Event, Events
+from cronce.node.execution.call import Call
+from cronce.node.execution.runner import Runner
+from cronce.node.intake.claims import Claims
+from cronce.node.intake.reservations import reopen_unstarted
+from cronce.node.routines import Routine
+from cronce.node.session.clock import Clock
+from cronce.store.database import Store
+
+
+class Audit:
+    def __init__(
+        self,
+        store: Store,
+        claims: Claims,
+        runner: Runner,
+        capacity: Capacity,
+        tenure: Callable[[], Tenure],
+        clock: Clock,
+        events: Events,
+    ) -> None:
+        self._store, self._claims, self._runner, self._capacity = store, claims, runner, capacity
+        self._tenure, self._clock, self._events = tenure, clock, events
+        self.routine = Routine("audit", self._check, 0.5, rest=0.05)
+        events.on(
+            Event.CLAIM_UNANSWERED,
+            Event.CANCEL_REQUESTED,
+            Event.HEARD_OF_CLUSTER_CHANGE,
+            do=self.routine.again,
+        )
+
+    async def _check(self) -> None:
+        lease, in_doubt = self._tenure().lease, self._claims.in_doubt()
+        if lease and (in_doubt or self._runner.is_busy):
+            await self._check_locks(lease, in_doubt)
+            await self._check_tasks(lease, in_doubt)
+
+    async def _check_locks(self, lease: str, in_doubt: list[str]) -> None:
+        reserved = []
+        for claim in await self._store.locks.needing_attention(lease, in_doubt):
+            if claim.token in in_doubt and claim.reserved:
+                self._claims.resolve(claim)
+                reserved.append(claim)  # It is not started, since its slot may be yet to come.
+            elif claim.token in in_doubt:
+                self._start(claim)
+            if claim.cancel:
+                self._runner.cancel(claim.run_id, claim.cancel)
+        await reopen_unstarted(self._store, reserved, self._clock.date(), self._events)
+
+    def _start(self, claim: Claim) -> None:
+        if self._tenure().is_connected(time.monotonic()) and (job := self._claims.resolve(claim)):
+            with self._capacity.set_aside(1) as place:
+                self._runner.start([Call(job, [claim])], place)
+
+    async def _check_tasks(self, lease: str, in_doubt: list[str]) -> None:
+        claims = await self._store.tasks.needing_attention(lease, in_doubt)
+        for claim in claims:
+            if claim.cancel:
+                self._runner.cancel(claim.run_id, claim.cancel)
+        if unstarted := [claim for claim in claims if claim.token in in_doubt]:
+            await self._store.tasks.hand_back(HandBack(unstarted))
+            self._events.tell(Event.TASKS_MADE_READY)

@@ -1,0 +1,83 @@
+"""The safety nets: for locks that this node holds unawares, and for items that no run will release."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from cronce.model.claim import Ended
+from cronce.model.lease import Tenure
+from cronce.model.run import Ending, RunState
+from cronce.model.task import TaskState
+from cronce.model.task_transitions import DiscardItems
+from cronce.node.completion.backlog import Backlog
+from cronce.node.completion.completer import Completer
+from cronce.node.events import Event, Events
+from cronce.node.execution.runner import Runner
+from cronce.node.intake.claims import Claims
+from cronce.node.intake.reservations import reopen_unstarted
+from cronce.node.routines import Routine
+from cronce.node.session.clock import Clock
+from cronce.store.database import Store
+
+
+class StrayLocks:
+    """A lock that this node holds and knows nothing of would stay held for as long as the node lives."""
+
+    def __init__(
+        self,
+        store: Store,
+        claims: Claims,
+        runner: Runner,
+        backlog: Backlog,
+        completer: Completer,
+        clock: Clock,
+        events: Events,
+        *,
+        tenure: Callable[[], Tenure],
+        quiet: Callable[[], Awaitable[None]],
+        every: float,
+    ) -> None:
+        self._store, self._claims, self._runner, self._backlog = store, claims, runner, backlog
+        self._completer, self._clock, self._events = completer, clock, events
+        self._tenure, self._quiet = tenure, quiet
+        self.routine = Routine("stray locks", self._write_off, every)
+        events.on(Event.RESERVATION_ABANDONED, do=partial(self.routine.again, 0.5))
+
+    async def _write_off(self) -> None:
+        """One that was released since the read looks the same, but completing a run twice changes nothing."""
+        await self._quiet()
+        if (lease := self._tenure().lease) is None:
+            return
+        held, ended = await self._store.locks.held_by([lease]), self._backlog.run_ids()
+        unknown = [
+            claim
+            for claim in held
+            if not (
+                self._runner.runs(claim.run_id) or claim.run_id in ended or self._claims.account_for(claim)
+            )
+        ]
+        ending = Ending(RunState.LOST, self._clock.date(), "its node lost track of it")
+        if strays := await reopen_unstarted(self._store, unknown, ending.finished_at, self._events):
+            await self._completer.complete([Ended(claim, ending) for claim in strays])
+
+
+class StrayItems:
+    """A dead node's last write can store items after its run has been written off."""
+
+    def __init__(
+        self, store: Store, joined: Callable[[], bool], quiet: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._store, self._joined, self._quiet = store, joined, quiet
+        self.routine = Routine("stray items", self._discard, 10)
+
+    async def _discard(self) -> None:
+        if not self._joined():
+            return
+        await self._quiet()
+        store = self._store
+        for job in await store.tasks.jobs_with(TaskState.HELD):
+            # The item first: a run that does not hold the lock afterwards never will again.
+            async with store.in_order() as session:
+                for item in await store.tasks.oldest(TaskState.HELD, job, 1, session):
+                    lock, fan_out = await store.jobs.get(job, session), item.inputs.parent_run_id
+                    if fan_out and not (lock and lock.claim and lock.claim.run_id == fan_out):
+                        await store.items.discard(DiscardItems(job, fan_out))

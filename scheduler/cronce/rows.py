@@ -1,0 +1,114 @@
+"""What `--json`, the HTTP API and `cronce.Client` give. The keys and their order are public.
+
+Rows hold only JSON's types and aware datetimes, never an enum, since users pickle and dump them.
+"""
+
+import json
+from typing import Any
+
+from cronce.model.run import Run
+from cronce.operations.jobs import JobStatus
+from cronce.operations.nodes import LiveNode
+from cronce.operations.runs import Progress, RunInFull, run_id_of
+from cronce.operations.tasks import ListedTask, Queue
+
+Row = dict[str, Any]
+
+
+def job(status: JobStatus) -> Row:
+    lock = status.lock
+    return {
+        "job": lock.job,
+        "status": lock.status.value,
+        "owner": lock.owner,
+        "version": lock.version,
+        "slot": lock.slot,
+        "next_slot": lock.next_slot,
+        "paused": lock.paused,
+        "last_state": lock.last_state.value if lock.last_state else None,
+        "condition": status.condition.value,
+        "description": lock.description,
+        "last_owner": lock.last_owner,
+        "locked_at": lock.locked_at,
+        "guard_until": lock.guard_until,
+        "waits_for": lock.waits_for.value if lock.waits_for else None,
+        "last_success_at": lock.health.last_success_at,
+        "failing_since": lock.health.failing_since,
+        "schedule": status.schedule,
+        "run_id": lock.claim.run_id if lock.claim else None,
+        "progress": _progress(status.progress),
+    }
+
+
+def run(record: Run) -> Row:
+    return {
+        "run_id": run_id_of(record),
+        "job": record.job,
+        "slot": record.slot,
+        "attempt": record.attempt,
+        "state": record.state.value,
+        "reason": record.reason,
+        "count": record.count,
+        "node": record.node,
+        "started_at": record.started_at,
+        "finished_at": record.finished_at,
+        "exit_code": record.exit_code,
+        "item": record.item,
+        "parent_run_id": record.parent_run_id,
+        "kind": record.kind.value,
+    }
+
+
+def run_in_full(full: RunInFull) -> Row:
+    more = {"fence": full.run.fence, "output": full.output, "progress": _progress(full.progress)}
+    return run(full.run) | more
+
+
+def task(listed: ListedTask) -> Row:
+    stored = listed.task
+    return {
+        "task_id": stored.id,
+        "job": stored.job,
+        "kind": stored.kind.value,
+        "state": listed.stage.value,
+        "group": stored.inputs.group,
+        "key": stored.key,
+        "attempt": stored.attempt,
+        "created_at": stored.created_at,
+        "ready_at": stored.ready_at,
+        "payload": json.loads(stored.inputs.payload or "null"),
+        "item": json.loads(stored.item.text) if stored.item else None,
+        "run_id": stored.run_id if stored.attempt else None,
+        "reason": listed.reason,
+    }
+
+
+def queue(backlog: Queue) -> Row:
+    depths = {stage.value: depth for stage, depth in backlog.depths.items()}
+    return {"job": backlog.job, **depths, "oldest_ready_at": backlog.oldest_ready_at}
+
+
+def node(live: LiveNode) -> Row:
+    lease, identity, report = live.lease, live.lease.identity, live.lease.report
+    return {
+        "name": identity.name,
+        "host": identity.host,
+        "pid": identity.pid,
+        "version": identity.version,
+        "tags": list(identity.tags),
+        "running": report.running,
+        "max_running": report.max_running,
+        "jobs": report.jobs,
+        "clock_offset": report.clock_offset,
+        "config_error": report.config_error,
+        "started_at": lease.started_at,
+        "renewed_at": lease.renewed_at,
+        "expires_at": lease.expires_at,
+        "state": live.standing.value,
+        "config": live.config,
+        "config_drift": live.config_drift,
+    }
+
+
+def _progress(items: Progress | None) -> Row | None:
+    return {"total": items.total, "done": items.done, "failed": items.failed} if items else None

@@ -1,0 +1,67 @@
+"""`cronce doctor`: whether each job could start on this machine, learnt without running any of it."""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass
+
+from cronce.config.job import Job
+from cronce.config.models import PythonSettings
+from cronce.model.digest import digest
+from cronce.runners.probes import check_program
+from cronce.runners.recipes import Recipes
+from cronce.runners.setting import LaunchError, Recipe, resolve
+from cronce.runners.trial import Trial, trial
+from cronce.text import iso, utc
+
+_IMPORT_TIMEOUT = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    reason: str
+    is_certain: bool = True
+
+
+async def faults(python: PythonSettings, jobs: Iterable[Job]) -> AsyncIterator[tuple[Job, Fault]]:
+    recipes = Recipes(python)
+    alike: dict[str, list[tuple[Job, Recipe]]] = defaultdict(list)
+    for job in jobs:
+        for probe in _probes(recipes, job):
+            alike[digest(probe)].append((job, probe))
+    async with trial() as here:
+        for same in alike.values():
+            if fault := await _fault(here, same[0][1]):
+                for job, _ in same:
+                    yield job, fault
+
+
+def _probes(recipes: Recipes, job: Job) -> Iterator[Recipe]:
+    """Recipes with the job's user, folder and environment, which run none of the job itself."""
+    for recipe in filter(None, (recipes.work(job), recipes.listing(job))):
+        probe = {key: value for key, value in recipe.items() if key not in ("capture", "stdin", "args")}
+        probe |= {"timeout": _IMPORT_TIMEOUT, "kill_grace": 1}
+        if "call" in recipe:
+            arguments = {"target": recipe["call"], "arguments": dict.fromkeys(recipe.get("args", ()))}
+            arguments["lists_items"] = "capture" in recipe
+            yield probe | {"call": "cronce.runners.probes:check_function", "args": arguments, "capture": True}
+        elif isinstance(recipe["command"], str):
+            yield probe | {"command": "exit 0"}
+        else:
+            yield probe | {"command": "exit 0", "shell": "/bin/sh", "program": recipe["command"][0]}
+
+
+async def _fault(here: Trial, probe: Recipe) -> Fault | None:
+    try:
+        setting = resolve(probe, dict(os.environ))
+    except LaunchError as error:
+        return Fault(str(error))
+    program = probe.get("program", "${")
+    if "${" not in program and (missing := check_program(program, setting.env.get("PATH"), setting.cwd)):
+        return Fault(missing)
+    outcome = await here.run(probe, {"job": "doctor", "slot": iso(utc(int(time.time())))})
+    if outcome.reason:
+        return Fault(outcome.reason)
+    return next((Fault(doubt, is_certain=False) for doubt in json.loads(outcome.result or "[]")), None)

@@ -1,0 +1,128 @@
+"""A document of `job_locks`, to and from the model. locks.py and jobs.py have the writes.
+
+{ _id: "backup", status: "running", version: 412, owner: "node-a", last_owner: "node-c",
+  lease: "…", token: "…",           // who holds it, and by which claim
+  slot, cursor, next_slot,          // the run's slot, the last one dealt with, the first one not
+  run: {kind: "slot", attempt: 1},  // while running or waiting; `reserved` if claimed ahead of the slot
+  waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
+  holds: "database",                // the shared `lock`; a unique index admits one holder
+  owed: [{slot, count, …}], passed, // history that is not yet in `runs`, and the latest such record
+  locked_at, claimed_at, ended_at, guard_until, behind, cancel,
+  definition: "…", spec: {schedule: {…}, retries: 2},  // the winning hash, and its published keys
+  seen: ["…", "…"],                                    // hashes, in the order first seen
+  description, paused, paused_by, paused_at, resumed_at,
+  last_state, last_success_at, failing_since, created_at, updated_at, schema_version }
+"""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from cronce.model.claim import Attempt, Claim
+from cronce.model.lock import Health, Lock, LockHead, Status, WaitsFor
+from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
+from cronce.model.spec import Spec
+from cronce.store.claims import input_fields, read_inputs
+from cronce.store.connection import Doc
+
+L = TypeVar("L", bound=Lock)
+
+HEAD = dict.fromkeys(
+    (
+        *("status", "version", "token", "lease", "definition", "next_slot", "behind", "passed"),
+        *("locked_at", "ended_at", "guard_until", "paused", "paused_at", "resumed_at"),
+    ),
+    True,
+)
+HEALTH = dict.fromkeys(("created_at", "last_success_at", "failing_since", "paused", "resumed_at"), True)
+
+
+def read_head(doc: Doc) -> LockHead:
+    return LockHead(**_head(doc))
+
+
+def read_lock(doc: Doc, kind: type[L]) -> L:
+    spec = Spec.of(doc["spec"])
+    return kind(
+        **_head(doc),
+        spec=spec,
+        health=read_health(doc),
+        description=doc["description"],
+        seen=tuple(doc["seen"]),
+        claim=read_claim(doc, spec) if "run" in doc else None,
+        waits_for=WaitsFor(doc["waits_for"]) if "waits_for" in doc else None,
+        ready_at=doc.get("ready_at"),
+        slot=doc["slot"],
+        last_decided=doc.get("cursor"),
+        owner=doc["owner"],
+        last_owner=doc["last_owner"],
+        last_state=doc["last_state"] and RunState(doc["last_state"]),
+        paused_by=doc.get("paused_by"),
+    )
+
+
+def read_claim(doc: Doc, spec: Spec | None = None) -> Claim:
+    """Of a lock that is not idle."""
+    run = doc["run"]
+    attempt = Attempt(
+        Kind(run["kind"]),
+        run["attempt"],
+        run.get("failures", 0),
+        run.get("losses", 0),
+        run.get("fans_out", False),
+        run.get("task"),
+        run.get("work"),
+        read_inputs(run),
+    )
+    return Claim(
+        job=doc["_id"],
+        spec=spec or Spec.of(doc["spec"]),
+        run_id=run_id(attempt.work or slot_work(doc["_id"], doc["slot"]), attempt.number),
+        slot=doc["slot"],
+        attempt=attempt,
+        fence=doc["version"],
+        claimed_at=doc["claimed_at"],
+        token=doc["token"],
+        lease=doc.get("lease"),
+        node=doc["owner"],
+        cancel=doc.get("cancel"),
+        reserved="lease" in doc and run.get("reserved") == doc["token"],
+        cursor_moved_on=doc.get("cursor", doc["slot"]) != doc["slot"],
+    )
+
+
+def read_health(doc: Doc) -> Health:
+    return Health(job=doc["_id"], **{key: doc[key] for key in HEALTH if key in doc})
+
+
+def read_passed(doc: Doc) -> Passed:
+    return Passed(doc["slot"], doc["last_slot"], doc["count"], RunState(doc["state"]), doc["reason"])
+
+
+def run_fields(attempt: Attempt) -> Doc:
+    """Of a first claim. Later attempts are counted in place."""
+    fields: Doc = {"kind": attempt.kind, "attempt": attempt.number}
+    if attempt.task:
+        fields |= {"task": attempt.task, "work": attempt.work} | input_fields(attempt.inputs)
+    return fields | ({"fans_out": True} if attempt.fans_out else {})
+
+
+def passed_fields(record: Passed) -> Doc:
+    """In this order, since MongoDB takes a record out of `owed` only if it is the same, key for key."""
+    stretch = {"slot": record.slot, "count": record.count, "last_slot": record.last_slot}
+    return stretch | {"state": record.state, "reason": record.reason}
+
+
+def owe(records: Sequence[Passed]) -> Doc:
+    """The part of an update that stores the history which a move of the cursor owes."""
+    fields = {"passed": passed_fields(records[-1]), "cursor": records[-1].last_slot}
+    if any(record.state is RunState.MISSED for record in records):
+        fields["last_state"] = RunState.MISSED
+    return {"$set": fields, "$push": {"owed": {"$each": [passed_fields(record) for record in records]}}}
+
+
+def _head(doc: Doc) -> Doc:
+    fields = {key: doc[key] for key in HEAD if key in doc}
+    fields["job"], fields["status"] = doc["_id"], Status(doc["status"])
+    if "passed" in doc:
+        fields["passed"] = read_passed(doc["passed"])
+    return fields

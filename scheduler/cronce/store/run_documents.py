@@ -1,0 +1,115 @@
+"""A document of `runs`, to and from the model.
+
+{ _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
+  started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task,
+  output: {head, tail, length}, total, failed,  // the last two for a fan-out
+  recorded_at, expires_at, schema_version }
+"""
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from cronce.model.claim import Claim
+from cronce.model.run import Ending, Kind, Outcome, Output, Passed, Run, RunBrief, RunState, Sealed
+from cronce.store import schema
+from cronce.store.connection import Doc
+from cronce.store.lock_documents import passed_fields
+
+BRIEF = dict.fromkeys(
+    ("job", "state", "slot", "recorded_at", "count", "node", "started_at", "finished_at", "total"), True
+)
+_DETAILS = (
+    *("attempt", "reason", "exit_code", "fence", "task", "item"),
+    *("parent_run_id", "last_slot", "batch", "failed"),
+)
+_OF_AN_ENDING = ("finished_at", "reason", "started_at", "exit_code", "batch", "node", "total", "failed")
+_BLANK = {
+    **dict.fromkeys(("reason", "node", "started_at", "finished_at", "exit_code", "item", "parent_run_id")),
+    "count": 1,
+    "is_item": False,
+    "schema_version": schema.VERSION,
+}
+_DEEPEST_ITEM = 20
+
+
+def read_brief(doc: Doc) -> RunBrief:
+    return RunBrief(**_brief(doc))
+
+
+def read_run(doc: Doc) -> Run:
+    output = Output(**doc["output"]) if doc.get("output") else None
+    details = {key: doc[key] for key in _DETAILS if key in doc}
+    return Run(**_brief(doc), **details, kind=Kind(doc["kind"]), output=output)
+
+
+def read_outcome(doc: Doc) -> Outcome:
+    """Of a record that has ended, or was sealed."""
+    if doc["state"] == RunState.RUNNING:
+        return Sealed(doc["total"], doc["started_at"])
+    return Ending(RunState(doc["state"]), **{key: doc[key] for key in _OF_AN_ENDING if key in doc})
+
+
+def running_record(claim: Claim) -> Doc:
+    attempt = claim.attempt
+    record = {
+        "_id": claim.run_id,
+        "run_id": claim.run_id,
+        "job": claim.job,
+        "slot": claim.slot,
+        "attempt": attempt.number,
+        "kind": attempt.kind,
+        "state": RunState.RUNNING,
+        **_BLANK,
+        "node": claim.node,
+        "started_at": claim.claimed_at if claim.lease else None,
+        "recorded_at": claim.claimed_at,
+        "fence": claim.fence,
+    }
+    if attempt.task:
+        record["task"] = attempt.task
+        record["parent_run_id"] = attempt.inputs.parent_run_id
+        if attempt.item:
+            item = json.loads(attempt.item.text)
+            record["item"] = item if _fits_bson(item, 0) else attempt.item.text
+            record["is_item"] = True
+    return record
+
+
+def outcome_fields(outcome: Outcome, expires_at: datetime) -> Doc:
+    fields: Doc
+    if isinstance(outcome, Sealed):
+        fields = {"state": RunState.RUNNING, "started_at": outcome.started_at, "total": outcome.total}
+    else:
+        fields = {key: value for key in _OF_AN_ENDING if (value := getattr(outcome, key)) is not None}
+        fields["state"], fields["expires_at"] = outcome.state, expires_at
+    return fields | {"output": output_fields(outcome.output)} if outcome.output else fields
+
+
+def output_fields(output: Output) -> Doc:
+    return {"head": output.head, "tail": output.tail, "length": output.length}
+
+
+def passed_record(job: str, passed: Passed, now: datetime, expires_at: datetime) -> Doc:
+    # Sorted by its first slot, so that it comes before the run that ended the stretch.
+    record: Doc = {"_id": (run_id := passed.run_id(job)), "job": job, "recorded_at": passed.slot} | _BLANK
+    record |= passed_fields(passed) | {"run_id": run_id, "attempt": 0, "kind": Kind.SLOT}
+    return record | {"expires_at": expires_at, "finished_at": now}
+
+
+def _brief(doc: Doc) -> Doc:
+    return {key: doc[key] for key in BRIEF if key in doc} | {
+        "id": doc["_id"],
+        "state": RunState(doc["state"]),
+    }
+
+
+def _fits_bson(value: Any, depth: int) -> bool:
+    if depth > _DEEPEST_ITEM:
+        return False
+    if isinstance(value, dict):
+        return all(not re.search(r"[$\0]", key) and _fits_bson(v, depth + 1) for key, v in value.items())
+    if isinstance(value, list):
+        return all(_fits_bson(v, depth + 1) for v in value)
+    return not isinstance(value, int) or abs(value) < 2**63

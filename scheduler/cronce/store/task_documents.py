@@ -1,0 +1,97 @@
+"""A document of `tasks`, to and from the model. groups.py and items.py show the fields that they add.
+
+{ _id, job, kind: "message", state: "ready", slot, ready_at, payload: "<JSON text>", key,
+  turn,                                   // whose turn it is, modulo the number of nodes
+  attempt, failures, losses, solo,        // `solo`: never again in a batch
+  lease, token, owner, claimed_at, seat,  // while running; a unique `seat` enforces max_parallel
+  cancel, outcome, created_at, finished_at, expires_at, schema_version }
+"""
+
+from cronce.model.claim import Attempt, Claim, Item
+from cronce.model.run import Kind, RunState, run_id
+from cronce.model.spec import Spec
+from cronce.model.task import Candidate, Task, TaskState
+from cronce.model.task_transitions import Add
+from cronce.store import schema
+from cronce.store.claims import input_fields, read_inputs
+from cronce.store.connection import Doc
+from cronce.store.groups import place_fields
+
+
+def read_task(doc: Doc) -> Task:
+    return Task(
+        id=doc["_id"],
+        job=doc["job"],
+        kind=Kind(doc["kind"]),
+        state=TaskState(doc["state"]),
+        slot=doc["slot"],
+        ready_at=doc["ready_at"],
+        created_at=doc["created_at"],
+        attempt=doc["attempt"],
+        key=doc.get("key"),
+        work=doc.get("work"),
+        inputs=read_inputs(doc),
+        item=read_item(doc) if "item" in doc else None,
+        lease=doc.get("lease"),
+        outcome=RunState(doc["outcome"]) if "outcome" in doc else None,
+    )
+
+
+def read_claim(doc: Doc, spec: Spec) -> Claim:
+    """Of a task that is running."""
+    attempt = Attempt(
+        Kind(doc["kind"]),
+        doc["attempt"],
+        doc.get("failures", 0),
+        doc.get("losses", 0),
+        task=doc["_id"],
+        inputs=read_inputs(doc),
+        item=read_item(doc) if "item" in doc else None,
+    )
+    return Claim(
+        job=doc["job"],
+        spec=spec,
+        run_id=run_id(doc["_id"], attempt.number),
+        slot=doc["slot"],
+        attempt=attempt,
+        fence=attempt.number,
+        claimed_at=doc["claimed_at"],
+        token=doc["token"],
+        lease=doc["lease"],
+        node=doc["owner"],
+        on_lock=False,
+        ready_at=doc["ready_at"],
+        cancel=doc.get("cancel"),
+    )
+
+
+def read_candidate(doc: Doc) -> Candidate:
+    kind = Kind(doc["kind"]) if "kind" in doc else None
+    return Candidate(doc["_id"], doc["ready_at"], doc["turn"], kind, doc.get("solo", False))
+
+
+def read_item(doc: Doc) -> Item:
+    return Item(doc["item"], doc["position"], doc.get("shards"))
+
+
+def new_document(move: Add, nudge: str) -> Doc:
+    doc = {
+        "_id": move.id,
+        "job": move.job,
+        "kind": move.kind,
+        "state": move.state,
+        "attempt": 0,
+        "turn": move.turn,
+        "slot": move.slot or move.at,
+        "ready_at": move.ready_at or move.at,
+        "created_at": move.at,
+        "schema_version": schema.VERSION,
+        **input_fields(move.inputs),
+    }
+    optional: Doc = {"key": move.key, "work": move.work}
+    if item := move.item:
+        optional |= {"open_in": move.inputs.parent_run_id, "source": move.inherits_from}
+        optional |= {"item": item.text, "position": item.position, "shards": item.shards}
+    if move.place:
+        optional |= place_fields(move.place, nudge)
+    return doc | {key: value for key, value in optional.items() if value is not None}

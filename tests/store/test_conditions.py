@@ -1,0 +1,50 @@
+"""MongoDB sorts and counts jobs by its own translation of `condition_of`."""
+
+import asyncio
+from collections import Counter
+from itertools import product
+
+from cronce.model.condition import Condition, condition_of
+from cronce.model.lock import Status
+from cronce.store.database import Store
+from tests.model.builders import at
+
+NOW = 1000
+INSIDE, AT_THE_LIMIT, OUTSIDE, LONG_AGO = at(899.501), at(899.5), at(899.499), at(0)
+# None leaves the field out.
+CHOICES = {
+    "enabled": [None, True, False],
+    "expect_success_every": [None, 100.5],
+    "failing_since": [None, LONG_AGO],
+    "paused": [False, True],
+    "status": list(Status),
+    "created_at": [INSIDE, AT_THE_LIMIT, OUTSIDE],
+    "last_success_at": [None, INSIDE, AT_THE_LIMIT, OUTSIDE],
+    "resumed_at": [None, INSIDE, AT_THE_LIMIT, OUTSIDE],
+}
+
+
+def every_lock():
+    for number, values in enumerate(product(*CHOICES.values())):
+        doc = {key: value for key, value in zip(CHOICES, values, strict=True) if value is not None}
+        spec = {key: doc.pop(key) for key in ("enabled", "expect_success_every") if key in doc}
+        doc |= {"_id": f"job-{number}", "spec": spec, "definition": "", "description": "", "seen": []}
+        yield doc | dict.fromkeys(("slot", "owner", "last_owner", "last_state"))
+
+
+def test_mongodb_counts_and_orders_every_kind_of_job_as_the_model_judges_it(cluster):
+    stored = cluster.db.job_locks.insert_many(every_lock()).inserted_ids
+
+    async def read():
+        store = Store(cluster.uri, timeout=60)
+        try:
+            return await store.jobs.page("", at(NOW), 0, None)
+        finally:
+            await store.close()
+
+    page = asyncio.run(read())
+    judged = {lock.job: condition_of(lock, at(NOW)) for lock in page.locks}
+    order = ["failing", "late", "running", "waiting", "paused", "ok", "disabled"]
+    assert set(judged.values()) == set(Condition)
+    assert page.counts == Counter(judged.values())
+    assert list(judged) == sorted(stored, key=lambda job: (order.index(judged[job]), job))

@@ -1,0 +1,37 @@
+"""Simulated nodes race each other on the real store, and the promises hold. Without a guard they do not."""
+
+import secrets
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from tests.store.simulation.database import Database
+from tests.store.simulation.machine import Machine
+from tests.store.simulation.workloads import WORKLOADS
+
+
+@pytest.fixture(scope="module")
+def database(mongod):
+    with closing(Database(mongod, f"test_{secrets.token_hex(6)}")) as database:
+        yield database
+
+
+def explore(database, workload, examples, steps=40):
+    seeded = settings(
+        max_examples=examples,
+        stateful_step_count=steps,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: Machine(database, WORKLOADS[workload]), settings=seeded)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_the_promises_hold(database, workload):
+    explore(database, workload, examples=10)
