@@ -14,6 +14,8 @@ from typing import Any
 import cronce
 from benchmarks.rig import NODES, UNLIMITED, Rig
 from cronce.local.child import Child
+from tests.support.cluster import CRONCE
+from tests.upgrade.releases import Release
 
 _AGENDA = Path(__file__).with_name("agenda")
 _ENQUEUE_AT_ONCE = 10_000
@@ -27,7 +29,16 @@ def every(period: int) -> str:
 class Cronce:
     nodes: int = NODES
     aged: bool = False
-    name = "Cronce"
+    release: Release | None = None
+    """Its nodes in place of today's. The client that fills a queue is today's either way."""
+
+    @property
+    def name(self) -> str:
+        return f"release {self.release.name}" if self.release else "Cronce"
+
+    @property
+    def command(self) -> list[str]:
+        return self.release.command() if self.release else CRONCE
 
     @property
     def settings(self) -> str:
@@ -37,17 +48,17 @@ class Cronce:
         job = {"schedule": every(period), "call": "benchmarks.probe:scheduled"}
         rig.cluster.write({f"job-{n}": job for n in range(jobs)}, max_running_per_node=UNLIMITED)
         if self.aged:
-            rig.start_cronce(1)[0].stop()
+            rig.start_cronce(1, command=self.command)[0].stop()
             age = {"$toInt": {"$multiply": [{"$rand": {}}, 1_000_000]}}
             rig.cluster.db.job_locks.update_many({}, [{"$set": {"version": {"$add": ["$version", age]}}}])
-        rig.start_cronce(self.nodes)
+        rig.start_cronce(self.nodes, command=self.command)
 
     def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
         """Returns what lets the nodes at the tasks."""
         rig.cluster.write(
             {"task": {"call": "benchmarks.probe:queued", "batch": 1}}, max_running_per_node=1000
         )
-        rig.start_cronce(self.nodes)
+        rig.start_cronce(self.nodes, command=self.command)
         client = cronce.Client(rig.cluster.uri)
         client.pause("task")
         for first in range(0, tasks, _ENQUEUE_AT_ONCE):

@@ -12,7 +12,7 @@ from benchmarks.probe import STARTS_VARIABLE
 from benchmarks.starts import Starts
 from cronce.local.child import Child
 from tests.support import servers, wait_for
-from tests.support.cluster import Cluster, NodeProcess
+from tests.support.cluster import CRONCE, Cluster, NodeProcess
 
 NODES = 3
 UNLIMITED = 50_000
@@ -28,8 +28,8 @@ class Rig:
         self._cleanup = cleanup
         self._peers: list[Child] = []
 
-    def start_cronce(self, count: int = NODES, *flags: str) -> list[NodeProcess]:
-        nodes = [self.cluster.start(f"node-{n}", *flags, wait=False) for n in range(count)]
+    def start_cronce(self, count: int = NODES, *flags: str, command: list[str] = CRONCE) -> list[NodeProcess]:
+        nodes = [self.cluster.start(f"node-{n}", *flags, wait=False, command=command) for n in range(count)]
         return [node.wait_until_ready(300) for node in nodes]
 
     def start_peer(self, argv: Sequence[object]) -> Child:

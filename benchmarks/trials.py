@@ -31,9 +31,13 @@ class Bench:
     def bursts(self, contender: Contender, jobs: int, period: int = 0, count: int = 0) -> Trial:
         period, count = period or self.plan.period, count or self.plan.bursts
         if (key := (contender, jobs, period, count)) not in self._bursts:
-            _announce(contender, f"{jobs:,} jobs every {period} s")
-            self._bursts[key] = self.record("bursts", contender, jobs, **_measure_bursts(*key))
+            self._bursts[key] = self.fresh_bursts(*key)
         return self._bursts[key]
+
+    def fresh_bursts(self, contender: Contender, jobs: int, period: int, count: int) -> Trial:
+        """Shared with no other scenario."""
+        _announce(contender, f"{jobs:,} jobs every {period} s")
+        return self.record("bursts", contender, jobs, **_measure_bursts(contender, jobs, period, count))
 
     def queue(self, contender: Cronce | Agenda, tasks: int, waiting: int = 0) -> Trial:
         """The time from releasing `waiting` tasks until `tasks` of them have started."""

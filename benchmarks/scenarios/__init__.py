@@ -1,6 +1,6 @@
 """Each scenario measures Cronce against one or more of its targets."""
 
-from benchmarks.scenarios import footprint, schedules, tasks
+from benchmarks.scenarios import footprint, releases, schedules, tasks
 
 SCENARIOS = {
     "lateness": schedules.lateness,
@@ -17,4 +17,5 @@ SCENARIOS = {
     "start-up": footprint.start_up,
     "cli": footprint.cli,
     "memory": footprint.memory,
+    "releases": releases.releases,
 }
