@@ -1,6 +1,8 @@
 # Every target sets up .venv by itself. ARGS is passed on: make bench ARGS="lateness --quick"
 PYTHON ?= python3
-WORKERS ?= 3
+# Tests mostly wait, so two cores keep several workers busy. Those of `make chaos` are heavier.
+test: WORKERS ?= 6
+chaos: WORKERS ?= 3
 SECONDS ?= 300
 SEED ?= 1
 
@@ -14,7 +16,7 @@ dev: .venv/.runtime
 	@PATH="$(CURDIR)/$(BIN):$$PATH" exec $(BIN)/cronce dev $(ARGS)
 
 test: test-programs
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -31,10 +33,15 @@ bench: bytecode
 
 # As an install would, or PYTHONDONTWRITEBYTECODE has every process compile Cronce anew.
 bytecode: .venv/.development
-	@$(BIN)/python -m compileall -q scheduler
+	@$(BIN)/python -m compileall -q scheduler tests/support tests/cluster/task_jobs.py
 
-test-programs: bytecode
+test-programs: bytecode .venv/.collected
 	@$(BIN)/python -m tests.support.prepare
+
+# Or every worker would rewrite the assertions of every test. The run itself reports what does not import.
+.venv/.collected: .venv/.development $(wildcard tests/*/test_*.py)
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --collect-only >/dev/null || true
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cronce needs Python 3.11 or later: make PYTHON=python3.12")'

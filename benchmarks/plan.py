@@ -25,5 +25,7 @@ PRESETS = {
     "full": Plan(),
     "quick": Plan(period=5, bursts=2, tasks=2000, backlog=100_000, runs=20_000, idle=10, rounds=2),
     # Shows that the benchmarks work. Its figures mean nothing.
-    "smoke": Plan(jobs=20, period=2, bursts=2, commands=10, tasks=100, backlog=1000, runs=400, idle=2, rounds=2),
+    "smoke": Plan(
+        jobs=20, period=2, bursts=2, commands=10, tasks=100, backlog=1000, runs=400, idle=2, rounds=2
+    ),
 }

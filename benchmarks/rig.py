@@ -98,7 +98,7 @@ def _cpu_ms(processes: list[psutil.Process]) -> float:
 def fresh_rig() -> Iterator[Rig]:
     with (
         servers.replica_set(cache_gb=_CACHE_GB) as server,
-        Cluster(server) as cluster,
+        Cluster(server, fork=False) as cluster,
         ExitStack() as cleanup,
     ):
         yield Rig(cluster, cleanup)

@@ -5,11 +5,13 @@ import pytest
 from tests.support import servers
 from tests.support.cluster import Cluster
 
+pytest_plugins = ["tests.support.scheduling"]
+
 
 @pytest.fixture(scope="session")
 def mongod() -> Iterator[servers.Server]:
     """A one-member replica set that tests share. A test that harms its server starts its own."""
-    with servers.replica_set() as server:
+    with servers.replica_set(shared=True) as server:
         yield server
 
 

@@ -60,7 +60,7 @@ def wait_until_it_has_items_running(storm, host):
 @pytest.mark.parametrize("release", RELEASES, ids=str)
 @pytest.mark.parametrize("gently", [True, False], ids=["stopped", "killed"])
 def test_nodes_are_replaced_one_by_one_under_load(cluster, release, gently):
-    old, new = release.command(), CRONCE
+    old, new = release.command(), ["env", *CRONCE]  # Not forked: `code_run_by` reads its command line.
     old_code, new_code = Path(old[0]).parents[1], Path(cronce.__file__).parent
 
     def replace(host, command, code):

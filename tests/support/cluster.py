@@ -20,6 +20,7 @@ from pymongo.errors import PyMongoError
 from cronce.local.child import Child
 from tests.support import points
 from tests.support.clocks import WrongClock
+from tests.support.forked import Forked, ForkServer
 from tests.support.ledger import Ledger
 from tests.support.processes import Family, freeze_tree, kill_all
 from tests.support.proxy import Proxy
@@ -35,13 +36,19 @@ def plain_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("CRONCE_")}
 
 
+_PATH = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).with_name("site")), str(ROOT)])}
+_FORKS = ForkServer(plain_environment() | _PATH)
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
 
 class NodeProcess:
-    def __init__(self, cluster: "Cluster", name: str, child: Child, log: Path, clock: WrongClock | None):
+    def __init__(
+        self, cluster: "Cluster", name: str, child: Child | Forked, log: Path, clock: WrongClock | None
+    ):
         self.name, self.pid, self.log_file, self.clock = name, child.pid, log, clock
         self._cluster, self._child = cluster, child
 
@@ -112,8 +119,9 @@ class NodeProcess:
 
 
 class Cluster:
-    def __init__(self, server: Server) -> None:
-        self.server = server
+    def __init__(self, server: Server, *, fork: bool = True) -> None:
+        """Without `fork`, every node and command does its own imports, as it does for a user."""
+        self.server, self._fork = server, fork
         self.folder = Path(tempfile.mkdtemp(prefix="cronce-cluster-")).resolve()
         self.folder.chmod(0o755)  # For jobs with `user`.
         self.config = self.folder / "cronce.yaml"
@@ -125,9 +133,8 @@ class Cluster:
         self.nodes: list[NodeProcess] = []
         self.family = Family()
         self._proxies: list[Proxy] = []
-        path = os.pathsep.join([str(Path(__file__).with_name("site")), str(ROOT)])
-        self.env = plain_environment() | self.family.env
-        self.env |= {"CRONCE_MONGO_URI": self.uri, "PYTHONPATH": path, "COLUMNS": "200"}
+        self.env = plain_environment() | self.family.env | _PATH
+        self.env |= {"CRONCE_MONGO_URI": self.uri, "COLUMNS": "200"}
 
     def write(self, jobs: dict[str, Any], **cluster_settings: Any) -> Path:
         return self.write_config({"jobs": jobs} | ({"cluster": cluster_settings} if cluster_settings else {}))
@@ -165,9 +172,12 @@ class Cluster:
         wrong_clock = None if clock is None else WrongClock(stem.with_suffix(".clock"), clock)
         environment = self.env | {"CRONCE_MONGO_URI": uri or self.uri}
         environment |= (wrong_clock.env if wrong_clock else {}) | (proxy.env if proxy else {}) | (env or {})
-        argv = [*command, "start", "--name", name, *(["--config", config] if config else []), *flags]
-        with stem.with_suffix(".log").open("ab") as log:
-            child = Child(argv, cwd=self.folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
+        args = ["start", "--name", name, *(["--config", config] if config else []), *flags]
+        with stem.with_suffix(".log").open("ab") as log, open(os.devnull) as nothing:
+            if self._fork and command in (CRONCE, points.COMMAND) and _FORKS.suits(environment):
+                child = Forked(_FORKS, [command[-1], *args], self.folder, environment, (nothing, log, log))
+            else:
+                child = Child([*command, *args], cwd=self.folder, env=environment, stdout=log, stderr=log)
         node = NodeProcess(self, name, child, stem.with_suffix(".log"), wrong_clock)
         self.nodes.append(node)
         return node.wait_until_ready() if wait else node
@@ -188,15 +198,11 @@ class Cluster:
         input: str = "",
         timeout: float = 120,
     ) -> subprocess.CompletedProcess[str]:
-        result = subprocess.run(
-            [*CRONCE, *map(str, args)],
-            cwd=self.folder,
-            env=self.env | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        options = {"cwd": self.folder, "env": self.env | (env or {}), "input": input, "timeout": timeout}
+        if self._fork and _FORKS.suits(options["env"]):
+            result = _FORKS.run(["cronce", *args], **options)
+        else:
+            result = subprocess.run([*CRONCE, *map(str, args)], capture_output=True, text=True, **options)
         if check and result.returncode:
             raise AssertionError(f"{args} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
         return result

@@ -14,9 +14,12 @@ from tests.support.clocks import find_libfaketime
 from tests.support.postgres import fetch_postgres
 from tests.support.servers import OLDEST_VERSION
 
+# Chromium without its own user interface, which costs more to start than most pages do to test.
+_HEADLESS = "chromium-headless-shell"
+
 
 def find_chromium() -> str | None:
-    names = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+    names = (_HEADLESS, "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
     return next(filter(None, map(shutil.which, names)), None)
 
 
@@ -50,6 +53,12 @@ def _install_with_apt(packages: list[str]) -> None:
         )
 
 
+def _apt_offers(package: str) -> bool:
+    if not shutil.which("apt-cache"):
+        return False
+    return bool(subprocess.run(["apt-cache", "show", package], capture_output=True).stdout)
+
+
 def main() -> None:
     if missing := _missing(list(_SYSTEM_PACKAGES)):
         _install_with_apt(missing)
@@ -62,6 +71,8 @@ def main() -> None:
             f"  Arch            sudo pacman -S {names}\n"
             "The tests that inject faults need Linux. Elsewhere, run: .venv/bin/pytest tests/unit"
         )
+    if not shutil.which(_HEADLESS) and _apt_offers(_HEADLESS):
+        _install_with_apt([_HEADLESS])
     try:
         find_mongod()
         fetch_mongod(OLDEST_VERSION)

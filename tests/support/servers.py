@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
+import psutil
 import pymongo
 import trustme
 from pymongo import MongoClient
@@ -26,6 +27,9 @@ OLDEST_VERSION = f"{OLDEST_MAJOR}.0"
 PASSWORD = "s3cret/p@ss:word"
 
 _AS_MEMBER = ["--replSet", REPLICA_SET, "--oplogSize", "256"]
+# By default the files of a dropped database stay open for five minutes.
+_FORGETFUL = ["--setParameter", "minSnapshotHistoryWindowInSeconds=5"]
+_ROOM_IN_MEMORY = 6 * 2**30
 
 
 class Member(Mongod):
@@ -171,8 +175,12 @@ class Server:
 
 
 @contextmanager
-def replica_set(members: int = 1, version: str | None = None, cache_gb: float = 0.25) -> Iterator[Server]:
-    with _running(members, _AS_MEMBER, version, cache_gb) as server:
+def replica_set(
+    members: int = 1, version: str | None = None, cache_gb: float = 0.25, shared: bool = False
+) -> Iterator[Server]:
+    """A `shared` one makes and drops a database for each test, at a file for each index."""
+    options, parent = (_AS_MEMBER + _FORGETFUL, _folder_in_memory()) if shared else (_AS_MEMBER, None)
+    with _running(members, options, version, cache_gb, parent) as server:
         form_replica_set(REPLICA_SET, [member.address for member in server.members])
         server.wait_until_healthy()
         if members > 1:
@@ -255,10 +263,10 @@ def _add_secondary_and_arbiter(server: Server) -> None:
 
 @contextmanager
 def _running(
-    count: int, options: list, version: str | None = None, cache_gb: float = 0.25
+    count: int, options: list, version: str | None = None, cache_gb: float = 0.25, parent: str | None = None
 ) -> Iterator[Server]:
     program = fetch_mongod(version) if version else find_mongod()
-    folder = Path(tempfile.mkdtemp(prefix="cronce-mongod-"))
+    folder = Path(tempfile.mkdtemp(prefix="cronce-mongod-", dir=parent))
     options = [*options, "--wiredTigerCacheSizeGB", cache_gb, "--setParameter", "enableTestCommands=1"]
     server = Server([Member(program, folder / str(n), options) for n in range(count)])
     try:
@@ -280,6 +288,14 @@ def _closed_afterwards(server: Server) -> Iterator[Server]:
             with pymongo.timeout(0.5):
                 server.client.close()
         server.kill()
+
+
+def _folder_in_memory() -> str | None:
+    """None where it is small, as in most containers."""
+    with suppress(OSError):
+        if min(shutil.disk_usage("/dev/shm").free, psutil.virtual_memory().available) > _ROOM_IN_MEMORY:
+            return "/dev/shm"
+    return None
 
 
 def _all_vote(server: Server) -> bool:

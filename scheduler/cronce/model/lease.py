@@ -45,7 +45,6 @@ class Lease:
     expired: bool = False
     """By MongoDB's clock, when it was read."""
     draining: bool = False
-    schema_version: int = 1
 
     @property
     def name(self) -> str:

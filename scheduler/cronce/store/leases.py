@@ -78,5 +78,4 @@ def _read(doc: Doc) -> Lease:
         expires_at=doc["expires_at"],
         expired=doc["expired"],
         draining=doc["draining"],
-        schema_version=doc["schema_version"],
     )
