@@ -9,6 +9,8 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from tests.store.simulation.database import Database
 from tests.store.simulation.machine import Machine
+from tests.store.simulation.mutants import MUTANTS
+from tests.store.simulation.promises import Broken
 from tests.store.simulation.workloads import WORKLOADS
 
 
@@ -32,6 +34,17 @@ def explore(database, workload, examples, steps=40):
     run_state_machine_as_test(lambda: Machine(database, WORKLOADS[workload]), settings=seeded)
 
 
+@pytest.mark.parametrize("examples", [3, pytest.param(50, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("workload", WORKLOADS)
-def test_the_promises_hold(database, workload):
-    explore(database, workload, examples=10)
+def test_the_promises_hold(database, workload, examples):
+    explore(database, workload, examples)
+
+
+@pytest.mark.parametrize(
+    "mutant",
+    [pytest.param(each, id=each.name, marks=[] if each.is_quick else pytest.mark.slow) for each in MUTANTS],
+)
+def test_a_promise_is_broken_without(database, monkeypatch, mutant):
+    monkeypatch.setattr(mutant.owner, mutant.guard, mutant.replacement)
+    with pytest.raises(Broken):
+        explore(database, mutant.workload, examples=200)

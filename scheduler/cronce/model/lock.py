@@ -39,6 +39,8 @@ class LockHead:
     lease: str | None = None
     next_slot: datetime | None = None
     """The cursor: the first slot that has not been dealt with."""
+    last_decided: datetime | None = None
+    """The last slot that was claimed or passed over."""
     behind: bool = False
     """The latest run was working through a backlog."""
     passed: Passed | None = None
@@ -76,8 +78,6 @@ class Lock(LockHead):
     ready_at: datetime | None = None
     slot: datetime | None = None
     """Of the latest claim."""
-    last_decided: datetime | None = None
-    """The last slot that was claimed or passed over."""
     owner: str | None = None
     last_owner: str | None = None
     last_state: RunState | None = None

@@ -300,6 +300,8 @@ def _records(lock: LockHead, schedule: Schedule, passes: Iterable[Pass]) -> tupl
             latest
             and (latest.state, latest.reason) == (state, reason)
             and schedule.next_after(latest.last_slot.timestamp()) == span.first
+            # After a change of schedule, a slot of the old one may have run in between.
+            and not latest.last_slot < (lock.last_decided or first) < first
         ):
             first, count = latest.slot, latest.count + span.size
         latest = Passed(first, utc(span.last), count, RunState(state), reason)

@@ -28,7 +28,7 @@ L = TypeVar("L", bound=Lock)
 
 HEAD = dict.fromkeys(
     (
-        *("status", "version", "token", "lease", "definition", "next_slot", "behind", "passed"),
+        *("status", "version", "token", "lease", "definition", "next_slot", "cursor", "behind", "passed"),
         *("locked_at", "ended_at", "guard_until", "paused", "paused_at", "resumed_at"),
     ),
     True,
@@ -52,7 +52,6 @@ def read_lock(doc: Doc, kind: type[L]) -> L:
         waits_for=WaitsFor(doc["waits_for"]) if "waits_for" in doc else None,
         ready_at=doc.get("ready_at"),
         slot=doc["slot"],
-        last_decided=doc.get("cursor"),
         owner=doc["owner"],
         last_owner=doc["last_owner"],
         last_state=doc["last_state"] and RunState(doc["last_state"]),
@@ -123,6 +122,7 @@ def owe(records: Sequence[Passed]) -> Doc:
 def _head(doc: Doc) -> Doc:
     fields = {key: doc[key] for key in HEAD if key in doc}
     fields["job"], fields["status"] = doc["_id"], Status(doc["status"])
+    fields["last_decided"] = fields.pop("cursor", None)
     if "passed" in doc:
         fields["passed"] = read_passed(doc["passed"])
     return fields

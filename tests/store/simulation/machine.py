@@ -23,7 +23,7 @@ from tests.store.simulation.promises import Promises
 
 _UPKEEP = ["recover", "audit", "write_off_strays", "publish", "announce", "copy_owed"]
 _INTAKE = ["promote", "take_messages", "claim_slots", "claim_for_tasks", "move_waiting_runs"]
-_MOST_ROUNDS_TO_SETTLE = 90
+_MOST_ROUNDS_TO_SETTLE = 400
 
 
 class Fate(Enum):
@@ -72,6 +72,28 @@ class Machine(RuleBasedStateMachine):
     def two_nodes_read_the_same_and_one_writes(self, chore, node, fate):
         self.a_node_looks_for_work(chore, node + 1, (Fate.STALLS, 0))
         self.a_node_looks_for_work(chore, node, fate)
+
+    @rule(chore=picks, node=picks, command=picks, job=picks, detail=picks)
+    def somebody_steps_in_between_a_read_and_its_write(self, chore, node, command, job, detail):
+        self._clear_the_way()
+        reader = self._begin(_pick(self._nodes, node), _pick(self._workload.chores, chore))
+        self._network.advance(reader, 0)
+        self.somebody_steps_in(command, job, detail)
+        self._network.finish(reader)
+
+    @rule(chore=picks, node=picks, edition=st.none() | picks, seconds=st.sampled_from([60, 150]))
+    def a_node_acts_on_what_it_read_minutes_ago(self, chore, node, edition, seconds):
+        self._clear_the_way(seconds)
+        name, chore = _pick(self._nodes, node), _pick(self._workload.chores, chore)
+        if edition is not None:
+            self._do(self._nodes[name].load(_pick(self._workload.editions, edition)))
+        reader = self._begin(name, chore if edition is None else "publish")
+        self._network.advance(reader, 0)
+        for _ in range(2):
+            self._clock.advance(60)
+            self._round(_pick(self._nodes, node + 1))
+        self._clear_the_way(2)
+        self._network.finish(reader)
 
     @rule(chore=st.sampled_from(_UPKEEP), node=picks, fate=fates)
     def a_node_does_upkeep(self, chore, node, fate):
@@ -193,11 +215,19 @@ class Machine(RuleBasedStateMachine):
     def _do(self, coroutine):
         self._network.finish(self._network.begin("-", coroutine))
 
-    def _round(self, name):
-        """One node is undisturbed, while all that has stalled stays so."""
-        node = self._nodes[name]
+    def _finish_runs(self, node):
         for run_id in list(node.running):
             self._network.finish(node.end_run(run_id, RunState.SUCCEEDED))
+
+    def _clear_the_way(self, seconds=60):
+        """So that there is likely to be something to claim."""
+        for node in self._nodes.values():
+            self._finish_runs(node)
+        self._clock.advance(seconds)
+
+    def _round(self, name):
+        """One node is undisturbed, while all that has stalled stays so."""
+        self._finish_runs(self._nodes[name])
         for chore in _UPKEEP + _INTAKE:
             self._network.finish(self._begin(name, chore))
 

@@ -24,6 +24,8 @@ class Mutant(NamedTuple):
     workload: str
     """One in which the guard matters."""
     replacement: object = _no_condition
+    is_quick: bool = False
+    """`make test` tries it. `make chaos` tries the others."""
 
     @property
     def name(self):
@@ -31,14 +33,14 @@ class Mutant(NamedTuple):
 
 
 MUTANTS = [
-    Mutant(locks, "slot_is_open", "slots"),
+    Mutant(locks, "slot_is_open", "slots", is_quick=True),
     Mutant(locks, "cursor_is_as_read", "slots"),
     Mutant(locks, "unclaimed_since_read", "triggers"),
     Mutant(locks, "still_held_by", "slots"),
     Mutant(locks, "is_not_paused", "slots"),
     Mutant(locks, "definition_still_wins", "slots"),
     Mutant(locks, "time_has_come", "slots"),
-    Mutant(tasks, "is_ready", "queues"),
+    Mutant(tasks, "is_ready", "queues", is_quick=True),
     Mutant(tasks, "still_held_by", "queues"),
     Mutant(runs, "has_no_outcome", "slots"),
     Mutant(jobs, "cursor_is_as_read", "slots"),
