@@ -53,7 +53,7 @@ def main() -> int:
     given = parser.parse_args()
     with (
         servers.three_members() as server,
-        Cluster(server) as cluster,
+        Cluster(server, fork=False) as cluster,
         storm_over(cluster, given.seed, burst=given.burst) as storm,
     ):
         storm.rage(given.seconds, say=partial(print, file=sys.stderr))

@@ -14,7 +14,7 @@ def test_a_short_storm_breaks_no_promise():
     kinds = (*faults.HOST_FAULTS, faults.step_down_primary, edit_jobs)
     with (
         servers.three_members() as server,
-        Cluster(server) as cluster,
+        Cluster(server, fork=False) as cluster,
         storm_over(cluster, seed=1, burst=100) as storm,
     ):
         storm.rage(240, kinds, gap=2, until=lambda: len(storm.struck) == len(kinds))

@@ -122,6 +122,7 @@ def test_on_lost_rerun_repeats_the_slot_as_numbered_attempts_and_gives_up_after_
         (Point.RELEASE, "succeeded"),
         (Point.PASS_OVER, None),
         (Point.RECORD_PASSED, None),
+        (Point.GROW_PASSED, None),
         (Point.CLEAR_OWED, None),
     ],
 )

@@ -74,6 +74,23 @@ def test_a_node_that_is_cut_off_stops_its_run_before_another_starts_unless_told_
     assert_promises_kept(cluster, "continues", may_overlap=True)
 
 
+def test_a_run_that_outlives_its_lease_does_not_make_its_node_skip_the_slots_of_the_outage(cluster):
+    gate, proxy = cluster.folder / "gate", cluster.proxy()
+    keys = {"every": "1s", "on_disconnect": "continue", "catchup": "all"}
+    cluster.write({"job": {**keys, "command": cluster.ledger.held(gate)}}, lease=LEASE)
+    node = cluster.start("alone", proxy=proxy)
+    cluster.ledger.wait_for_starts("job")
+    proxy.cut()
+    wait_for(lambda: not cluster.db.nodes.find_one({"$expr": {"$gt": ["$expires_at", "$$NOW"]}}))
+    owed = cluster.lock("job")["next_slot"]
+    proxy.heal()
+
+    _, second = cluster.ledger.wait_for_starts("job", 2)
+    assert second.slot == owed
+    gate.touch()
+    assert node.stop() == 0
+
+
 @pytest.mark.slow
 def test_a_cut_shorter_than_the_lease_stops_no_run_and_loses_no_outcome(cluster):
     gate, proxy = cluster.folder / "gate", cluster.proxy()

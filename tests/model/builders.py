@@ -27,14 +27,14 @@ def health(**fields):
     return Health(job="job", **_dated({"created_at": 0} | fields))
 
 
-def lock(kind=Lock, **fields):
-    return kind(**{"job": "job", "definition": "new", "spec": spec(), "health": health()} | _dated(fields))
+def lock(**fields):
+    return Lock(**{"job": "job", "definition": "new", "spec": spec(), "health": health()} | _dated(fields))
 
 
 def waiting(job="job", waits_for=WaitsFor.TURN, cancel=None, **fields):
     held = claim(job=job, lease=None, node=None, cancel=cancel)
-    fields = {"ready_at": 0} | fields
-    return lock(WaitingLock, job=job, status=Status.WAITING, waits_for=waits_for, claim=held, **fields)
+    fields = _dated({"definition": "new", "spec": spec(), "ready_at": 0} | fields)
+    return WaitingLock(job=job, status=Status.WAITING, waits_for=waits_for, claim=held, **fields)
 
 
 def claim(kind=Kind.SLOT, **fields):

@@ -6,11 +6,12 @@ import pytest
 
 from cronce.model.claim import Inputs, Item
 from cronce.model.followers import describe_parent, follower_task, is_in_use
-from tests.model.builders import at, claim, ending, lease, lock, members, spec
+from cronce.model.lock import Follower
+from tests.model.builders import at, claim, ending, lease, members, spec
 
 
 def follower(job="report", **keys):
-    return lock(job=job, spec=spec(None, after="job", **keys))
+    return Follower(job, "new", spec(None, after="job", **keys))
 
 
 def test_a_followers_id_is_the_one_that_release_1_derives():

@@ -72,8 +72,9 @@ def test_consecutive_slots_that_are_passed_over_for_one_reason_share_a_record(la
     assert (move.records, move.next_slot) == ((expected,), at(300))
 
 
-def test_a_record_does_not_grow_across_a_slot_that_ran_under_an_earlier_schedule():
-    ran_at_150 = lock(passed=passed(60, 120, 2), last_decided=150)
+@pytest.mark.parametrize("last_decided", [150, 180], ids=["directly", "after a reservation was reopened"])
+def test_a_record_does_not_grow_across_a_slot_that_ran_under_an_earlier_schedule(last_decided):
+    ran_at_150 = lock(passed=passed(60, 120, 2), last_decided=last_decided)
     move = moves.pass_over(ran_at_150, MINUTELY, [Pass(Span(180, 240, 2), "skipped", PAUSED)])
     assert move.records == (passed(180, 240, 2),)
 

@@ -59,7 +59,7 @@ def test_a_slot_that_waits_for_the_run_stays_undecided():
 
 
 @pytest.mark.parametrize(
-    "we", [Standpoint(runs_it=True), Standpoint(stands_in=True, may_start=False, rank=2)]
+    "we", [Standpoint(runs_it=True), Standpoint(replaces_for_owner=True, may_start=False, rank=2)]
 )
 def test_a_run_is_replaced_at_once_by_its_owner_or_by_a_node_that_stands_in(we):
     assert isinstance(decide(RUNNING, we, overlap="replace"), Replace)

@@ -43,7 +43,8 @@ def test_mongodb_counts_and_orders_every_kind_of_job_as_the_model_judges_it(clus
             await store.close()
 
     page = asyncio.run(read())
-    judged = {lock.job: condition_of(lock, at(NOW)) for lock in page.locks}
+    judged = {lock.job: condition_of(lock, at(NOW)) for lock, _ in page.locks}
+    assert {lock.job: condition for lock, condition in page.locks} == judged
     order = ["failing", "late", "running", "waiting", "paused", "ok", "disabled"]
     assert set(judged.values()) == set(Condition)
     assert page.counts == Counter(judged.values())

@@ -59,6 +59,7 @@ class Point(Enum):
     # A slot that does not run.
     PASS_OVER = At(Locks, "pass_over")
     RECORD_PASSED = At(Runs, "record_passed")
+    GROW_PASSED = At(Runs, "record_passed", requests=("bulk_write",))
     CLEAR_OWED = At(Locks, "clear_owed")
 
     # A burst.

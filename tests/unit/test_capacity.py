@@ -14,7 +14,7 @@ def capacity(freed):
 
 
 def test_places_that_were_not_handed_on_come_back_whatever_happens(capacity, freed):
-    with pytest.raises(TimeoutError), capacity.set_aside(3) as places:
+    with pytest.raises(TimeoutError), capacity.take(3) as places:
         place = places.hand_on()
         assert capacity.room == 2
         raise TimeoutError
@@ -24,7 +24,7 @@ def test_places_that_were_not_handed_on_come_back_whatever_happens(capacity, fre
 
 
 def test_a_place_is_given_back_once(capacity):
-    with capacity.set_aside(2) as places:
+    with capacity.take(2) as places:
         place = places.hand_on()
         place.give_back()
         with pytest.raises(RuntimeError, match="twice"):
@@ -33,11 +33,11 @@ def test_a_place_is_given_back_once(capacity):
 
 
 def test_places_that_are_split_off_outlive_the_others(capacity):
-    with capacity.set_aside(5) as places:
+    with capacity.take(5) as places:
         batch = places.split(3)
     assert capacity.in_use == 3
     with batch:
-        batch.keep(1)
+        batch.give_back(2)
         assert capacity.in_use == 1
     assert capacity.in_use == 0
 
@@ -45,7 +45,7 @@ def test_places_that_are_split_off_outlive_the_others(capacity):
 def test_a_lower_limit_takes_no_place_away():
     limits = [4]
     capacity = Capacity(lambda: limits[-1], lambda: None)
-    with capacity.set_aside(3):
+    with capacity.take(3):
         limits.append(2)
         assert (capacity.in_use, capacity.room) == (3, 0)
     assert capacity.room == 2

@@ -13,17 +13,8 @@ SOURCE = Path(cronce.__file__).parent
 DOCS = Path(__file__).parents[2] / "docs"
 DESIGN = (DOCS / "design.md").read_text()
 LAYERS = [
-    *(
-        "cli",
-        "web",
-        "client",
-        "rows",
-        "operations",
-        "node.node",
-        "node.shutdown",
-        "node.upkeep",
-        "node.alerts",
-    ),
+    *("cli", "web", "client", "rows", "operations", "local"),
+    *("node.node", "node.shutdown", "node.upkeep", "node.alerts"),
     *("node.intake", "node.execution", "node.completion", "node.session", "node"),
     *("store", "runners", "config", "model", "schedule"),
 ]
@@ -68,9 +59,7 @@ def test_the_pieces_of_the_protocol_are_where_it_says():
     places = re.findall(r"`(\w+)` in \[.*?\]\((.*?)\)", section("The protocol"))
     assert len(places) >= 5
     for name, path in places:
-        assert re.search(rf"^ *(class |def |async def )?{name}\b", (DOCS / path).read_text(), re.MULTILINE), (
-            name
-        )
+        assert re.search(rf"(class|def) {name}\b|\n{name}( =|:)", (DOCS / path).read_text()), name
 
 
 def test_imports_point_one_way():

@@ -10,7 +10,12 @@ from cronce.node.routines import Background, Routine
 from cronce.node.vitals import Progress, Vitals
 
 IDLE = Progress("queue")
-FAILING = IDLE.began(0).failed(KeyError("secret"), 0)
+
+
+def failed_at(*times, progress=IDLE):
+    for now in times:
+        progress = progress.began(now).failed(KeyError("secret"), now)
+    return progress
 
 
 def actions(caplog):
@@ -24,10 +29,12 @@ def actions(caplog):
         (IDLE.began(0), 30, None),
         (IDLE.began(0), 31, "has not finished a step in 30s"),
         (IDLE.began(0).succeeded(), 31, None),
-        (FAILING, 30, None),
-        (FAILING, 31, "keeps failing: KeyError"),
-        (FAILING.began(29).failed(ValueError(), 30), 31, "keeps failing: ValueError"),
-        (FAILING.began(29).succeeded().failed(ValueError(), 30), 31, None),
+        (failed_at(0, 15, 30), 35, None),
+        (failed_at(0, 15, 31), 35, "keeps failing: KeyError"),
+        (failed_at(0, 15, 31).began(32), 35, "keeps failing: KeyError"),
+        (failed_at(31, progress=failed_at(0, 15).succeeded()), 35, None),
+        (failed_at(0, 15, 31), 100, None),
+        (failed_at(0, 100), 100, None),
     ],
 )
 def test_what_ails_a_part(progress, now, ailment):
@@ -36,7 +43,7 @@ def test_what_ails_a_part(progress, now, ailment):
 
 def test_the_log_says_once_that_a_part_is_unwell_and_once_that_it_is_well(caplog):
     caplog.set_level(logging.INFO, "cronce")
-    history = [FAILING]
+    history = [failed_at(0, 15, 31)]
     vitals = Vitals([lambda: history[-1], lambda: Progress("timer")], lambda: True, Log("a"))
     for now in (0, 35, 40):
         vitals.judge(now)
@@ -48,7 +55,7 @@ def test_the_log_says_once_that_a_part_is_unwell_and_once_that_it_is_well(caplog
 
 def test_no_part_is_blamed_for_an_outage_or_just_after_it(caplog):
     connected = [False]
-    vitals = Vitals([lambda: FAILING], lambda: connected[-1], Log("a"))
+    vitals = Vitals([lambda: failed_at(*range(0, 130, 10))], lambda: connected[-1], Log("a"))
     for now in (0, 100):
         vitals.judge(now)
     connected.append(True)
@@ -82,5 +89,5 @@ def test_a_part_that_hangs_and_one_that_fails_do_not_hold_up_a_third():
 
     hanging, failing, well = asyncio.run(scenario())
     assert hanging.ailment(hanging.busy_since + 31) == "has not finished a step in 30s"
-    assert failing.ailment(failing.failing_since + 31) == "keeps failing: KeyError"
-    assert well.failing_since is None
+    assert (failing.cause, well.cause) == ("KeyError", "")
+    assert failing.failed_at > failing.failing_since

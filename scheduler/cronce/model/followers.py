@@ -7,7 +7,7 @@ from datetime import datetime
 from cronce.model.claim import Claim, Inputs, Item
 from cronce.model.digest import digest
 from cronce.model.lease import Members
-from cronce.model.lock import Lock
+from cronce.model.lock import Follower
 from cronce.model.run import FAILURES, Ending, Kind, RunState
 from cronce.model.task_transitions import Add
 
@@ -19,13 +19,13 @@ def follows(when: str, state: RunState) -> bool:
     return when == "always" or (state is RunState.SUCCEEDED if when == "success" else state in FAILURES)
 
 
-def is_in_use(follower: Lock, declared: Collection[str], members: Members) -> bool:
+def is_in_use(follower: Follower, declared: Collection[str], members: Members) -> bool:
     """A lock lingers after the configuration that has its parent has dropped it. `declared` are our jobs."""
     dropped = follower.spec.after in declared and follower.job not in declared
     return follower.spec.enabled and not (dropped and not members.knowing(follower.definition))
 
 
-def follower_task(follower: Lock, parent: Claim, ending: Ending, told: str, now: datetime) -> Add:
+def follower_task(follower: Follower, parent: Claim, ending: Ending, told: str, now: datetime) -> Add:
     """Its id derives from the parent's run, so that it is created once, however many nodes try."""
     task_id = "after-" + digest([follower.job, parent.run_id]) + digest([parent.run_id, follower.job])[:8]
     pinned_to = ending.node or parent.node if follower.spec.same_node else None

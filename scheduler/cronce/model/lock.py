@@ -40,7 +40,7 @@ class LockHead:
     next_slot: datetime | None = None
     """The cursor: the first slot that has not been dealt with."""
     last_decided: datetime | None = None
-    """The last slot that was claimed or passed over."""
+    """The last slot that was claimed, reserved or passed over."""
     behind: bool = False
     """The latest run was working through a backlog."""
     passed: Passed | None = None
@@ -85,10 +85,21 @@ class Lock(LockHead):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class WaitingLock(Lock):
+class WaitingLock(LockHead):
+    spec: Spec
     claim: Claim
     waits_for: WaitsFor
     ready_at: datetime
+    last_owner: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Follower:
+    """A job with `after`, as its lock has it."""
+
+    job: str
+    definition: str
+    spec: Spec
 
 
 @dataclass(frozen=True, slots=True)

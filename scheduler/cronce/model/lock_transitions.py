@@ -100,6 +100,10 @@ class LineUpForTask:
     attempt: Attempt
 
 
+def is_open_to_tasks(lock: LockHead) -> bool:
+    return lock.status in ClaimForTask.FROM and not lock.paused
+
+
 def take_for_task(lock: LockHead, spec: Spec, task: Task, last_attempt: int) -> ClaimForTask | LineUpForTask:
     """`last_attempt` is the highest in history, read after the lock: while that stays, none can be added."""
     attempt = Attempt(
@@ -154,7 +158,7 @@ def release(claim: Claim, state: RunState, ended: float) -> Release:
 class ReleaseForRetry:
     """Numbers the next attempt, and lets go of a shared lock meanwhile."""
 
-    FROM, TO = (RUNNING, WAITING), WAITING
+    FROM, TO = (RUNNING,), WAITING
     state: RunState
     ready_at: datetime
     counts_as: Count
@@ -301,7 +305,7 @@ def _records(lock: LockHead, schedule: Schedule, passes: Iterable[Pass]) -> tupl
             and (latest.state, latest.reason) == (state, reason)
             and schedule.next_after(latest.last_slot.timestamp()) == span.first
             # After a change of schedule, a slot of the old one may have run in between.
-            and not latest.last_slot < (lock.last_decided or first) < first
+            and not (lock.last_decided and lock.last_decided > latest.last_slot)
         ):
             first, count = latest.slot, latest.count + span.size
         latest = Passed(first, utc(span.last), count, RunState(state), reason)

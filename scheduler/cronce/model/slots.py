@@ -23,8 +23,8 @@ class Standpoint(NamedTuple):
     rank: int = 0
     """Its place in the order of turns, if it may start the job."""
     runs_it: bool = False
-    """The run that holds the lock is still going on this node."""
-    stands_in: bool = False
+    """This node's lease holds the lock, and the run is still going."""
+    replaces_for_owner: bool = False
     """The owner has another definition, so it leaves the slots alone and would never replace its run."""
     is_writing: bool = False
     """It is moving the cursor already. A second write would only contend with the first."""
@@ -53,7 +53,7 @@ def decide_slot(
     if lock.next_slot is None or (arrived := lock.next_slot.timestamp() + rules.delay) > now:
         return Hold.NOT_DUE
     # Only the owner knows whether a run is still going, or has ended and awaits its release.
-    if we.is_writing or (lock.status is Status.RUNNING and not we.runs_it and not we.stands_in):
+    if we.is_writing or (lock.status is Status.RUNNING and not we.runs_it and not we.replaces_for_owner):
         return Hold.UNDECIDED
     to_do = catchup.decide(rules, _state(lock, int(lock.next_slot.timestamp())), now)
     if to_do is None:

@@ -18,7 +18,7 @@ class Place:
 
 
 class Places:
-    """Places that are set aside. Leaving the `with` gives back those that were not handed on."""
+    """Places that have been taken. Leaving the `with` gives back those that were not handed on."""
 
     def __init__(self, places: list[Place]) -> None:
         self._places = places
@@ -27,7 +27,7 @@ class Places:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.keep(0)
+        self.give_back()
 
     def hand_on(self) -> Place:
         return self._places.pop()
@@ -35,9 +35,9 @@ class Places:
     def split(self, count: int) -> "Places":
         return Places([self.hand_on() for _ in range(count)])
 
-    def keep(self, count: int) -> None:
-        """Gives back the others."""
-        while len(self._places) > count:
+    def give_back(self, count: int | None = None) -> None:
+        """By default, all that are left."""
+        for _ in range(len(self._places) if count is None else count):
             self.hand_on().give_back()
 
 
@@ -54,7 +54,7 @@ class Capacity:
     def room(self) -> int:
         return max(0, self._limit() - self._in_use)
 
-    def set_aside(self, count: int) -> Places:
+    def take(self, count: int) -> Places:
         """Look at `room` first, with no `await` between. Only a lock that is already held may exceed it."""
         self._in_use += count
         return Places([Place(self._free) for _ in range(count)])

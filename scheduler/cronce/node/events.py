@@ -1,4 +1,7 @@
-"""What the parts of a node tell each other. A part says what has happened, and not who is to act on it."""
+"""What the parts of a node tell each other. A part says what has happened, and not who is to act on it.
+
+The end of a run has details, so it is not among these: see `Completer.listen`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -24,7 +27,7 @@ class Event(Enum):
     TIMER_SET = auto()
     PLACE_FREED = auto()
     ROOM_LEFT = auto()
-    """Those with the first call on free places have had their chance."""
+    """Those with the first call on free places have had their chance, and have left some."""
     CLAIM_UNANSWERED = auto()
     RESERVATION_ABANDONED = auto()
     SLOTS_REOPENED = auto()
@@ -36,7 +39,7 @@ class Event(Enum):
     """Something that waits for a lock, or behind its group, may be able to go on."""
     ALERT_RAISED = auto()
 
-    # The doorbell, whichever node or client rang it.
+    # The doorbell, whichever node or client rang it. To hear of work from anywhere, listen to these.
     HEARD_OF_READY_TASKS = auto()
     HEARD_OF_UNBLOCKED_WORK = auto()
     HEARD_OF_CLUSTER_CHANGE = auto()
@@ -47,7 +50,7 @@ class Events:
         self._listeners: dict[Event, list[Callable[[], object]]] = defaultdict(list)
 
     def on(self, *events: Event, do: Callable[[], object]) -> None:
-        """`do` is called in the teller's stride, so it may only note that there is work."""
+        """`do` runs inside `tell`, so it must neither block nor raise."""
         for event in events:
             self._listeners[event].append(do)
 

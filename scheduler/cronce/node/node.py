@@ -31,14 +31,14 @@ from cronce.node.execution.workers import Workers
 from cronce.node.intake.claimer import SlotClaimer
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.groups import Promoter
-from cronce.node.intake.lines import Lines
 from cronce.node.intake.queue import Queue
 from cronce.node.intake.requests import Requests
-from cronce.node.intake.reservations import Reservations
+from cronce.node.intake.reservations import Reopener, Reservations
 from cronce.node.intake.slots import Slots
 from cronce.node.intake.survey import Surveyor
 from cronce.node.intake.timer import Timer
 from cronce.node.intake.turns import Turns
+from cronce.node.intake.waiting import WaitingLocks
 from cronce.node.log import Log
 from cronce.node.origin import Loaded
 from cronce.node.routines import Background, Routine
@@ -93,11 +93,10 @@ class RunningNode:
         )
 
         # The session.
+        # fmt: off
         self._heartbeat = Heartbeat(
-            *(identity_of(name, tagged), uri, store, clock, self._supervisor, events, log),
-            config=config,
-            report=self._report,
-            draining=lambda: self._roster.is_draining(),
+            identity_of(name, tagged), uri, store, clock, self._supervisor, events, log,
+            config=config, report=self._report, draining=lambda: self._roster.is_draining(),
             refuse=self._shutdown.refuse,
         )
         tenure = self._heartbeat.tenure
@@ -105,21 +104,18 @@ class RunningNode:
         self._definitions = Definitions(tagged, store, clock, config, tenure, events, log)
         members, joined = self._roster.members, self._definitions.has_joined
         self._admission = admission = Admission(
-            *(tagged, config, tenure),
-            joined=joined,
-            draining=self._roster.is_draining,
-            stopping=self._shutdown.has_begun,
+            tagged, config, tenure,
+            joined=joined, draining=self._roster.is_draining, stopping=self._shutdown.has_begun,
         )
         self._relay = relay = Relay(store.doorbell, config, events, spawn)
 
         # Completion and execution.
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
-        self._completer = completer = Completer(
-            store, Followers(store, clock, jobs, members, events), health, expiry
-        )
+        followers = Followers(store.jobs, store.tasks, store.items, clock, jobs, members)
+        self._completer = completer = Completer(store, followers, health, expiry)
         self._backlog = backlog = Backlog(completer, quiet.wait)
         owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
-        fan_outs = FanOuts(name, store, clock, members, expiry, events)
+        fan_outs = FanOuts(name, store.tasks, store.items, store.runs, clock, members, expiry, events)
         expander = Expander(store.tasks, store.items, clock, tenure, log)
         self._runner = runner = Runner(
             self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock, spawn, log
@@ -128,69 +124,46 @@ class RunningNode:
         # Intake.
         claims = Claims(name, tenure, runner, events)
         turns = Turns(name, clock, members, tenure, claims.turn_step, relay.is_listening)
-        reservations = Reservations(store, runner, admission, tenure, clock, events, log)
-        claimer = SlotClaimer(
-            store.locks,
-            claims,
-            reservations,
-            runner,
-            admission,
-            clock,
-            lambda: config().cluster.claim_batch,
-            log,
+        reopener = Reopener(store.locks, store.verdicts, events)
+        reservations = Reservations(
+            store.locks, store.verdicts, reopener, runner, admission, tenure, clock, events, log
         )
-        surveyor = Surveyor(config, members, admission, turns, runner.runs_under, events)
+        claimer = SlotClaimer(
+            store.locks, claims, reservations, runner, admission, clock,
+            lambda: config().cluster.claim_batch, log,
+        )
+        surveyor = Surveyor(config, members, tenure, admission, turns, runner.runs_under, events)
         slots = Slots(
-            *(store.locks, surveyor, claimer, owed, capacity, admission, clock, events, spawn, log),
-            jobs=jobs,
-            turn_step=claims.turn_step,
-            keep_quiet_until=quiet.keep_until,
+            store.locks, surveyor, claimer, owed, capacity, admission, clock, events, spawn, log,
+            jobs=jobs, turn_step=claims.turn_step, keep_quiet_until=quiet.keep_until,
         )
         self._timer = Timer(slots.fire, config, joined, clock, events, spawn)
         poll = relay.task_poll_interval
-        lines = Lines(
-            *(store, claims, fan_outs, completer, capacity, admission, turns, clock, events),
-            members=members,
-            quiet=quiet.wait,
-            every=poll,
+        waiting = WaitingLocks(
+            store, claims, fan_outs, completer, capacity, admission, turns, clock, events,
+            members=members, quiet=quiet.wait, every=poll,
         )
         requests = Requests(
-            store,
-            claims,
-            capacity,
-            admission,
-            turns,
-            clock,
-            events,
-            declared=jobs,
-            quiet=quiet.wait,
-            every=poll,
+            store, claims, capacity, admission, turns, clock, events,
+            declared=jobs, quiet=quiet.wait, every=poll,
         )
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
         queue = Queue(
-            *(store.tasks, store.locks, claims, runner, capacity, admission, turns, clock, events),
-            config=config,
-            backlog=backlog.size,
-            others_starve=lambda: slots.is_starved() or lines.is_starved() or requests.is_starved(),
-            every=poll,
+            store.tasks, store.locks, claims, runner, capacity, admission, turns, clock, events,
+            config=config, backlog=backlog.size, gives_way_to=(slots, waiting, requests), every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
-        completer.listen(*(part.completed for part in (slots, lines, requests, promoter, queue)))
+        completer.listen(*(part.completed for part in (slots, waiting, requests, promoter, queue)))
 
         # Upkeep and alerts.
         recovery = Recovery(
-            *(store, self._roster, completer, owed, turns, clock, events, log),
-            config=config,
-            tenure=tenure,
-            quiet=quiet.wait,
-            every=relay.poll_interval,
+            store, self._roster, reopener, completer, owed, turns, clock, events, log,
+            config=config, tenure=tenure, quiet=quiet.wait, every=relay.poll_interval,
         )
-        audit = Audit(store, claims, runner, capacity, tenure, clock, events)
+        audit = Audit(store.locks, store.tasks, reopener, claims, runner, capacity, tenure, clock, events)
         stray_locks = StrayLocks(
-            *(store, claims, runner, backlog, completer, clock, events),
-            tenure=tenure,
-            quiet=quiet.wait,
-            every=min(config().cluster.lease, 15),
+            store.locks, reopener, claims, runner, backlog, completer, clock, events,
+            tenure=tenure, quiet=quiet.wait, every=min(config().cluster.lease, 15),
         )
         stray_items = StrayItems(store, joined, quiet.wait)
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
@@ -198,13 +171,15 @@ class RunningNode:
 
         self._local_routines = [self._reloader.routine, self._workers.routine]
         self._routines = [
-            *(self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines),
-            *(lines.routine, requests.routine, promoter.routine, queue.routine),
-            *(announcer.routine, backlog.routine, recovery.routine, audit.routine),
-            *(stray_locks.routine, stray_items.routine, lateness.routine, self._courier.routine),
+            self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
+            waiting.routine, requests.routine, promoter.routine, queue.routine,
+            announcer.routine, backlog.routine, *recovery.routines, audit.routine,
+            stray_locks.routine, stray_items.routine, lateness.routine, self._courier.routine,
         ]
-        watched = [routine.progress for routine in (*self._local_routines, *self._routines)]
+        # fmt: on
+        watched = [claimer.progress, *(each.progress for each in (*self._local_routines, *self._routines))]
         vitals = Vitals(watched, lambda: tenure().is_connected(time.monotonic()), log)
+        # The doorbell is not watched: its one step lasts as long as it works, and polls stand in for it.
         self._routines += [Routine("vitals", vitals.check, 5), relay.routine]
 
     def reload(self) -> None:

@@ -34,7 +34,7 @@ class Routine:
         return self._progress
 
     def again(self, after: float = 0.0) -> None:
-        """At the latest. A step that comes sooner takes its place, and must ask anew."""
+        """Take the next step within so many seconds. A step that comes sooner meets the request."""
         if after <= 0:
             return self._due.set()
         loop = asyncio.get_running_loop()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cronce.node.log import Log
+from cronce.schedule.catchup import NEVER
 from cronce.store.connection import StoreError, explain
 
 UNWELL_AFTER = 30.0
@@ -15,25 +16,30 @@ class Progress(NamedTuple):
 
     part: str
     busy_since: float | None = None
-    failing_since: float | None = None
+    failing_since: float = NEVER
+    failed_at: float = NEVER
     cause: str = ""
 
     def began(self, now: float) -> "Progress":
-        return Progress(self.part, now, self.failing_since, self.cause)
+        return self._replace(busy_since=now)
 
     def succeeded(self) -> "Progress":
         return Progress(self.part)
 
     def failed(self, error: Exception, now: float) -> "Progress":
         cause = explain(error) if isinstance(error, StoreError) else type(error).__name__
-        return Progress(self.part, None, now if self.failing_since is None else self.failing_since, cause)
+        return Progress(self.part, None, self.failing_since if self._failed_lately(now) else now, now, cause)
 
     def ailment(self, now: float) -> str | None:
-        if self.failing_since is not None and now - self.failing_since > UNWELL_AFTER:
+        if self._failed_lately(now) and self.failed_at - self.failing_since > UNWELL_AFTER:
             return f"keeps failing: {self.cause}"
         if self.busy_since is not None and now - self.busy_since > UNWELL_AFTER:
             return f"has not finished a step in {UNWELL_AFTER:g}s"
         return None
+
+    def _failed_lately(self, now: float) -> bool:
+        """A part that has had nothing to do since has had no chance to succeed."""
+        return now - self.failed_at <= UNWELL_AFTER
 
 
 class Vitals:

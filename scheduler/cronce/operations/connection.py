@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
 from cronce.config.files import find_config
@@ -57,6 +58,11 @@ class Connection:
             raise DatabaseError(explain(error)) from None
         except UnicodeEncodeError as error:
             raise UsageError(f"{error.object[:80]!a} is not valid Unicode; use UTF-8") from None
+        except ValueError:
+            # A state or a kind that we do not know may mean that the schema was raised since we checked.
+            with suppress(StoreError):
+                await self._store.check_schema()
+            raise
 
     async def close(self) -> None:
         await self._store.close()

@@ -36,11 +36,12 @@ class StatusPage:
 async def status(store: Store, search: str = "", offset: int = 0, limit: int | None = None) -> StatusPage:
     now = await store.now()
     page = await store.jobs.page(search, now, offset, limit)
-    return StatusPage([await _status_of(store, lock, now) for lock in page.locks], page.counts, now)
+    return StatusPage([await _status_of(store, *listed) for listed in page.locks], page.counts, now)
 
 
 async def job(store: Store, name: str) -> JobStatus:
-    return await _status_of(store, await job_named(store, name), await store.now())
+    lock = await job_named(store, name)
+    return await _status_of(store, lock, condition_of(lock, await store.now()))
 
 
 def schedule_in_words(spec: Spec) -> str:
@@ -56,6 +57,6 @@ async def progress_of_items(store: Store, lock: Lock) -> Progress | None:
     return None
 
 
-async def _status_of(store: Store, lock: Lock, now: datetime) -> JobStatus:
+async def _status_of(store: Store, lock: Lock, condition: Condition) -> JobStatus:
     items = await progress_of_items(store, lock)
-    return JobStatus(lock, condition_of(lock, now), schedule_in_words(lock.spec), items)
+    return JobStatus(lock, condition, schedule_in_words(lock.spec), items)

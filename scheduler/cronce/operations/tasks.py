@@ -12,7 +12,7 @@ from cronce.errors import CronceError, NotFoundError, UsageError
 from cronce.model.run import Run, RunState
 from cronce.model.task import Task, TaskState
 from cronce.operations import runs
-from cronce.operations.lookup import job_named, task_holding, text
+from cronce.operations.lookup import job_named, text
 from cronce.operations.runs import RunInFull, Unrecorded
 from cronce.store.connection import StoreError
 from cronce.store.database import Store
@@ -81,8 +81,7 @@ def fullest_first(backlogs: list[Queue]) -> list[Queue]:
 
 async def _under_way(store: Store) -> dict[str, str]:
     """By job, the task that holds its lock. It is stored as `pending` until its run ends."""
-    locks = await store.jobs.read(await store.tasks.jobs_with(TaskState.PENDING))
-    return {lock.job: task for lock in locks if (task := task_holding(lock))}
+    return await store.jobs.tasks_holding(await store.tasks.jobs_with(TaskState.PENDING))
 
 
 async def listing(

@@ -114,6 +114,11 @@ def decide(rules: SlotRules, lock: LockState, now: float) -> Run | Pass | Replac
     return Pass(due, "missed", TOO_LATE)
 
 
+def on_time_for(slot: float, following: float | None) -> float:
+    """How long after its arrival `decide` still runs a slot, whatever `catchup` says."""
+    return OVERDUE_AFTER if following is None else min(following - slot, OVERDUE_AFTER)
+
+
 def reschedule(
     old: Schedule, new: Schedule, next_slot: int | None, now: float
 ) -> tuple[Span | None, int | None]:

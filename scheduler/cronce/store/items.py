@@ -34,7 +34,7 @@ class Items:
 
     async def discard(self, move: DiscardItems) -> None:
         while ids := await self._held(move):
-            await self._tasks.delete_many({"_id": {"$in": ids}})
+            await self._tasks.delete_many({"_id": {"$in": ids}, "state": one_of(move.FROM)}, hint="_id_")
 
     async def any_open(self, run_id: str, session: Session) -> bool:
         return await self._tasks.find_one({"open_in": run_id}, ["_id"], session=session) is not None
@@ -76,7 +76,7 @@ class Items:
     async def _change_failed(self, run_id: str, match: Doc, fields: Doc) -> None:
         found = self._tasks.find({"failed_in": run_id} | match, ["_id"], batch_size=CHUNK)
         for ids in chunks([item["_id"] async for item in found]):
-            await self._tasks.update_many({"_id": {"$in": ids}}, {"$set": fields})
+            await self._tasks.update_many({"_id": {"$in": ids}} | match, {"$set": fields}, hint="_id_")
 
     async def _held(self, move: ReleaseItems | DiscardItems) -> list[str]:
         match = {"state": one_of(move.FROM), "job": move.job, "parent_run_id": move.run_id}

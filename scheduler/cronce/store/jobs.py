@@ -12,10 +12,10 @@ from typing import NamedTuple
 from pymongo import UpdateMany, UpdateOne
 
 from cronce.model.condition import Condition
-from cronce.model.lock import Health, Lock
+from cronce.model.lock import Follower, Health, Lock
 from cronce.model.lock_transitions import Adopt, Create, Forget, MarkFailing, NoteMessage, Pause, Resume
 from cronce.model.run import RunState
-from cronce.model.spec import Definition
+from cronce.model.spec import Definition, Spec
 from cronce.store import schema
 from cronce.store.conditions import condition_at
 from cronce.store.connection import Database, Doc, Session, chunks, duplicates, find_named
@@ -26,8 +26,8 @@ _NOT_BULKY = {"run.payload": False, "run.parent": False, "owed": False}
 
 
 class Page(NamedTuple):
-    locks: list[Lock]
-    """Those that need attention first."""
+    locks: list[tuple[Lock, Condition]]
+    """Those that need attention first. Each has the condition under which it was counted."""
     counts: dict[Condition, int]
     """Of all that match."""
 
@@ -97,10 +97,10 @@ class Jobs:
 
     async def get(self, name: str, session: Session = None) -> Lock | None:
         doc = await self._locks.find_one({"_id": name}, _NOT_BULKY, session=session)
-        return read_lock(doc, Lock) if doc else None
+        return read_lock(doc) if doc else None
 
     async def read(self, names: Sequence[str], session: Session = None) -> list[Lock]:
-        return [read_lock(doc, Lock) for doc in await find_named(self._locks, names, {}, _NOT_BULKY, session)]
+        return [read_lock(doc) for doc in await find_named(self._locks, names, {}, _NOT_BULKY, session)]
 
     async def definitions(self, names: Sequence[str] | None = None) -> dict[str, str]:
         """The winning digest of each of these jobs that has a lock, or of all."""
@@ -128,11 +128,11 @@ class Jobs:
             allowDiskUse=True,
         )
         (found,) = await cursor.to_list()
-        names = [job["_id"] for job in found["jobs"]]
-        locks = {lock.job: lock for lock in await self.read(names)}
+        listed = {job["_id"]: Condition(job["condition"]) for job in found["jobs"]}
+        locks = {lock.job: lock for lock in await self.read(list(listed))}
         counts = {row["_id"]: row["count"] for row in found["counts"]}
         return Page(
-            [locks[name] for name in names if name in locks],
+            [(locks[name], condition) for name, condition in listed.items() if name in locks],
             {condition: counts.get(condition, 0) for condition in Condition},
         )
 
@@ -140,9 +140,14 @@ class Jobs:
         doc = await self._locks.find_one({"holds": shared_lock}, ["_id"])
         return doc["_id"] if doc else None
 
-    async def followers_of(self, names: list[str]) -> list[Lock]:
-        docs = await self._locks.find({"spec.after": {"$in": names}}, _NOT_BULKY).to_list()
-        return [read_lock(doc, Lock) for doc in docs]
+    async def followers_of(self, names: list[str]) -> list[Follower]:
+        docs = await self._locks.find({"spec.after": {"$in": names}}, ["definition", "spec"]).to_list()
+        return [Follower(doc["_id"], doc["definition"], Spec.of(doc["spec"])) for doc in docs]
+
+    async def tasks_holding(self, names: Sequence[str]) -> dict[str, str]:
+        """By job, the id of the task whose run holds its lock."""
+        docs = await find_named(self._locks, names, {"run.task": {"$exists": True}}, {"run.task": True}, None)
+        return {doc["_id"]: doc["run"]["task"] for doc in docs}
 
     async def _set_paused(self, job: str | None, fields: Doc, stamp: str) -> int:
         match = {"_id": {"$exists": True} if job is None else job, "paused": not fields["paused"]}

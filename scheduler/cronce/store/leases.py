@@ -71,7 +71,7 @@ def _renewal(seconds: float, fields: Doc) -> list[Doc]:
 def _read(doc: Doc) -> Lease:
     return Lease(
         id=doc["_id"],
-        identity=Identity(**{key: doc[key] for key in Identity.__dataclass_fields__}),
+        identity=Identity(**{key: doc[key] for key in Identity.__dataclass_fields__ if key in doc}),
         report=Report(**{key: doc[key] for key in Report.__dataclass_fields__ if key in doc}),
         started_at=doc["started_at"],
         renewed_at=doc["renewed_at"],

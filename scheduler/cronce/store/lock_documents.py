@@ -15,16 +15,13 @@
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from cronce.model.claim import Attempt, Claim
-from cronce.model.lock import Health, Lock, LockHead, Status, WaitsFor
+from cronce.model.lock import Health, Lock, LockHead, Status, WaitingLock, WaitsFor
 from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
 from cronce.model.spec import Spec
 from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
-
-L = TypeVar("L", bound=Lock)
 
 HEAD = dict.fromkeys(
     (
@@ -40,9 +37,9 @@ def read_head(doc: Doc) -> LockHead:
     return LockHead(**_head(doc))
 
 
-def read_lock(doc: Doc, kind: type[L]) -> L:
+def read_lock(doc: Doc) -> Lock:
     spec = Spec.of(doc["spec"])
-    return kind(
+    return Lock(
         **_head(doc),
         spec=spec,
         health=read_health(doc),
@@ -56,6 +53,18 @@ def read_lock(doc: Doc, kind: type[L]) -> L:
         last_owner=doc["last_owner"],
         last_state=doc["last_state"] and RunState(doc["last_state"]),
         paused_by=doc.get("paused_by"),
+    )
+
+
+def read_waiting(doc: Doc) -> WaitingLock:
+    claim = read_claim(doc)
+    return WaitingLock(
+        **_head(doc),
+        spec=claim.spec,
+        claim=claim,
+        waits_for=WaitsFor(doc["waits_for"]),
+        ready_at=doc["ready_at"],
+        last_owner=doc["last_owner"],
     )
 
 

@@ -40,8 +40,8 @@ from cronce.store.lock_documents import (
     passed_fields,
     read_claim,
     read_head,
-    read_lock,
     read_passed,
+    read_waiting,
     run_fields,
 )
 
@@ -168,7 +168,7 @@ class Locks:
             "$or": [{"ready_at": {"$lte": ready_by}}, {"cancel": {"$exists": True}}],
         }
         docs = await self._locks.find(match, session=session, hint="ready_at_1").to_list()
-        return [read_lock(doc, WaitingLock) for doc in docs]
+        return [read_waiting(doc) for doc in docs]
 
     async def shared_locks_held(self) -> set[str]:
         return set(await self._locks.distinct("holds", {"holds": {"$gt": ""}}))

@@ -39,7 +39,9 @@ def read_brief(doc: Doc) -> RunBrief:
 
 
 def read_run(doc: Doc) -> Run:
-    output = Output(**doc["output"]) if doc.get("output") else None
+    output = (
+        Output(stored["head"], stored["tail"], stored["length"]) if (stored := doc.get("output")) else None
+    )
     details = {key: doc[key] for key in _DETAILS if key in doc}
     return Run(**_brief(doc), **details, kind=Kind(doc["kind"]), output=output)
 

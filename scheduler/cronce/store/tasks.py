@@ -190,19 +190,18 @@ class Tasks:
         return await self._tasks.distinct("lease", {"state": TaskState.RUNNING}, session=session)
 
     async def held_by(self, leases: list[str]) -> list[Claim]:
-        return await self._claims({"lease": {"$in": leases}}, limit=1000)
-
-    async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
-        """Of a lease's tasks, those to cancel and those claimed with one of the tokens."""
-        which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
-        return await self._claims({"lease": lease, "$or": which})
-
-    async def _claims(self, match: Doc, limit: int = 0) -> list[Claim]:
         """Each with its job's published keys as they are now."""
-        docs = await self._tasks.find({"state": TaskState.RUNNING} | match, limit=limit).to_list()
+        match = {"state": TaskState.RUNNING, "lease": {"$in": leases}}
+        docs = await self._tasks.find(match, limit=1000).to_list()
         locks = await find_named(self._locks, list({doc["job"] for doc in docs}), {}, {"spec": True}, None)
         specs = defaultdict(Spec, {lock["_id"]: Spec.of(lock["spec"]) for lock in locks})
         return [read_claim(doc, specs[doc["job"]]) for doc in docs]
+
+    async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
+        """Of a lease's tasks, those to cancel and those claimed with one of the tokens. They have no spec."""
+        which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
+        docs = await self._tasks.find({"state": TaskState.RUNNING, "lease": lease, "$or": which}).to_list()
+        return [read_claim(doc, Spec()) for doc in docs]
 
     async def _add_inherited(self, docs: list[Doc]) -> None:
         """An item is told its run's payload and parent, which are stored once."""

@@ -25,7 +25,7 @@ from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
 from cronce.node.completion.passed import OwedHistory
 from cronce.node.events import Events
-from cronce.node.intake.reservations import reopen_unstarted
+from cronce.node.intake.reservations import Reopener
 from cronce.node.upkeep.recovery import recover
 from cronce.schedule.catchup import Pass, Replace, Run
 from cronce.store.claims import new_token
@@ -51,7 +51,10 @@ class Node:
         self._in_doubt = {}
         """By token: the jobs, not yet started, of each claim that got no answer."""
         self._events = events = Events()
-        followers = Followers(store, clock, lambda: self.jobs, lambda: self._members, events)
+        followers = Followers(
+            store.jobs, store.tasks, store.items, clock, lambda: self.jobs, lambda: self._members
+        )
+        self._reopener = Reopener(store.locks, store.verdicts, events)
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
         self._completer = Completer(store, followers, health, lambda: clock.date() + KEPT)
         self._owed = OwedHistory(store.locks, store.runs, health, clock, lambda: clock.date() + KEPT)
@@ -156,7 +159,7 @@ class Node:
         runs_it = any((claim.job, claim.token) == (lock.job, lock.token) for claim in self.running.values())
         owner = self._members.get(lock.lease)
         differs = owner is not None and job.definition not in self._members.catalog(owner).knows
-        return Standpoint(runs_it=runs_it, stands_in=differs and job.rules.overlap == "replace")
+        return Standpoint(runs_it=runs_it, replaces_for_owner=differs and job.rules.overlap == "replace")
 
     async def _claim_slot(self, move, job):
         if isinstance(move, LineUpForSlot):
@@ -332,10 +335,10 @@ class Node:
     async def recover(self):
         holders = {*await store.locks.holders(), *await store.tasks.holders()}
         if holders and (gone := sorted(holders - {lease.id for lease in await store.leases.all()})):
-            await recover(store, self._completer, gone, self._clock, self._events)
+            await recover(store, self._reopener, self._completer, gone, self._clock)
 
     async def _reopen_unstarted(self, claims):
-        return await reopen_unstarted(store, claims, self._clock.date(), self._events)
+        return await self._reopener.reopen_unstarted(claims, self._clock.date())
 
 
 def _by_step(claims):

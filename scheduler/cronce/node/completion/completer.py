@@ -25,6 +25,8 @@ class Completed:
     """As this node saw them, without those of other nodes whose outcome was stored already."""
     own: bool
     """They ran on this node."""
+    followed: bool
+    """Some have followers."""
 
 
 class Completer:
@@ -49,14 +51,15 @@ class Completer:
                 await self._tidy_items(attempt.claim, conclusion.outcome, conclusion.task is not None, expiry)
 
         over = finals(conclusions)
-        await self._followers.create(over)
+        followed = await self._followers.create(over)
         await self._health.note([Result(c.job, c.spec, c.run_id, e.state, e.finished_at) for c, e in over])
         for move in note_messages(over):
             await store.jobs.note_message(move)
         await store.tasks.end([(each.claim, each.task) for each in conclusions if each.task])
         await store.locks.release([(each.claim, each.lock) for each in conclusions if each.lock])
 
-        completed = Completed(conclusions, [a for a in attempts if own or a.claim.run_id not in earlier], own)
+        offered = [a for a in attempts if own or a.claim.run_id not in earlier]
+        completed = Completed(conclusions, offered, own, followed)
         for listener in self._listeners:
             listener(completed)
 

@@ -12,25 +12,29 @@ from cronce.model.task_transitions import CancelItems, MarkRedone, ReleaseItems,
 from cronce.node.events import Event, Events
 from cronce.node.session.clock import Clock
 from cronce.store.connection import Session
-from cronce.store.database import Store
+from cronce.store.items import Items
+from cronce.store.runs import Runs
+from cronce.store.tasks import Tasks
 
 
 class FanOuts:
     def __init__(
         self,
         name: str,
-        store: Store,
+        tasks: Tasks,
+        items: Items,
+        runs: Runs,
         clock: Clock,
         members: Callable[[], Members],
         expiry: Callable[[], datetime],
         events: Events,
     ) -> None:
-        self._name, self._store, self._clock = name, store, clock
+        self._name, self._tasks, self._items, self._runs, self._clock = name, tasks, items, runs, clock
         self._members, self._expiry, self._events = members, expiry, events
 
     async def advance(self, lock: WaitingLock, session: Session) -> Ended | None:
         """Returns the run's ending once no item is open."""
-        claim, items = lock.claim, self._store.items
+        claim, items = lock.claim, self._items
         if claim.cancel:
             await self._cancel_items(claim, claim.cancel)
         elif self._ours_to_release(lock) and await self._release_some(claim):
@@ -38,21 +42,19 @@ class FanOuts:
         if await items.any_open(claim.run_id, session):
             return None
         failed = await items.count_failed(claim.run_id, session)
-        record = await self._store.runs.get(claim.run_id, session)
+        record = await self._runs.get(claim.run_id, session)
         if redone := claim.attempt.inputs.redo:
             await items.mark_redone(MarkRedone(redone))
         return Ended(claim, ending_of(claim, record, failed, self._clock.date()), announced=True)
 
     async def _cancel_items(self, claim: Claim, reason: str) -> None:
-        tasks, items = self._store.tasks, OpenItems(claim.job, claim.run_id)
+        tasks, items = self._tasks, OpenItems(claim.job, claim.run_id)
         if await tasks.cancel_some(CancelItems(items, self._clock.date(), self._expiry())):
             self._events.tell(Event.FAN_OUT_ADVANCED)
         await tasks.request_cancel(RequestCancel(items, reason))
 
     async def _release_some(self, claim: Claim) -> bool:
-        released = await self._store.items.release_some(
-            ReleaseItems(claim.job, claim.run_id, self._clock.date())
-        )
+        released = await self._items.release_some(ReleaseItems(claim.job, claim.run_id, self._clock.date()))
         if released:
             self._events.tell(Event.TASKS_MADE_READY)
             self._events.tell(Event.FAN_OUT_ADVANCED)

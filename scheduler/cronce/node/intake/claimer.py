@@ -1,8 +1,10 @@
 """Claiming slots: one `findAndModify` each, or in batches for a burst."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +21,8 @@ from cronce.node.intake.reservations import Reservations
 from cronce.node.log import Log
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
-from cronce.schedule.catchup import OVERDUE_AFTER, Run
+from cronce.node.vitals import Progress
+from cronce.schedule.catchup import Run, on_time_for
 from cronce.store.connection import StoreError, chunks
 from cronce.store.locks import Locks
 
@@ -59,6 +62,10 @@ class SlotClaimer:
         self._locks, self._claims, self._reservations, self._runner = locks, claims, reservations, runner
         self._admission, self._clock, self._batch_size, self._log = admission, clock, batch_size, log
         self._under_way = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._progress = Progress("slot claims")
+
+    def progress(self) -> Progress:
+        return self._progress
 
     def split(self, plans: Sequence[Plan]) -> tuple[list[Batch], list[Plan]]:
         """The batches, and the plans to claim one by one."""
@@ -85,13 +92,9 @@ class SlotClaimer:
     async def reserve(self, batches: Sequence[Batch], places: Places) -> list[str]:
         """Like `claim`, for batches that fall due in one instant to come."""
         holders = [self._claims.new_holder() for _ in batches]
-        with self._claims.attending(holders):
-            stamps = [
-                self._stamp(batch, holder, partial(self._locks.reserve, Reserve(batch.moves)))
-                for batch, holder in zip(batches, holders, strict=True)
-            ]
+        with self._claims.in_flight(holders):
+            stamps = map(partial(self._reserve_batch, places), batches, holders)
             calls = [call for won in await asyncio.gather(*stamps) for call in won]
-            places.keep(len(calls))
             lost = _not_among([job for batch in batches for job in batch.jobs], calls)
             if calls:
                 steps = [batch.moves[0].step for batch in batches]
@@ -101,17 +104,15 @@ class SlotClaimer:
 
     async def _claim_one(self, plan: Plan, places: Places) -> list[str]:
         (job, move), won = plan, False
-        try:
-            with places.split(1) as place:
-                async with self._under_way:
-                    if not self._admission.takes_work():
-                        return [job.name]
-                    if isinstance(move, ClaimSlot):
-                        won = await self._claims.claim_lock(job, place, partial(self._locks.claim_slot, move))
-                    else:
-                        won = await self._claims.line_up(self._locks.line_up_for_slot(move))
-        except StoreError as error:
-            self._log.trouble(error)
+        with self._failure_is_a_loss(), places.split(1) as place:
+            async with self._under_way:
+                if not self._admission.takes_work():
+                    return [job.name]
+                if isinstance(move, ClaimSlot):
+                    won = await self._claims.claim_lock(job, place, partial(self._locks.claim_slot, move))
+                else:
+                    place.give_back()
+                    won = await self._claims.line_up(self._locks.line_up_for_slot(move))
         return [] if won else [job.name]
 
     async def _claim_batch(self, batch: Batch, places: Places) -> list[str]:
@@ -121,30 +122,58 @@ class SlotClaimer:
             self._runner.start(calls, ours)
         return _not_among(batch.jobs, calls)
 
+    async def _reserve_batch(self, places: Places, batch: Batch, holder: Holder) -> list[Call]:
+        write = partial(self._locks.reserve, Reserve(batch.moves))
+        calls = await self._stamp(batch, holder, write, reserved=True)
+        places.give_back(len(batch.jobs) - len(calls))
+        return calls
+
     async def _stamp(
-        self, batch: Batch, holder: Holder, write: Callable[[Holder], Awaitable[dict[str, int]]]
+        self,
+        batch: Batch,
+        holder: Holder,
+        write: Callable[[Holder], Awaitable[dict[str, int]]],
+        *,
+        reserved: bool = False,
     ) -> list[Call]:
         versions: dict[str, int] = {}
-        try:
+        with self._failure_is_a_loss():
             async with self._under_way:
                 if self._admission.takes_work_under(holder.lease):
                     versions = await self._claims.send(holder, batch.jobs, write(holder))
-        except StoreError as error:
-            self._log.trouble(error)
         # Reading the locks back would take as long as claiming them.
         step = batch.moves[0].step
-        held = (max(self._clock.date(), step.arrives_at), holder.token, holder.lease, holder.node)
+        claim = partial(
+            Claim,
+            slot=step.slot,
+            attempt=step.attempt,
+            claimed_at=max(self._clock.date(), step.arrives_at),
+            token=holder.token,
+            lease=holder.lease,
+            node=holder.node,
+            reserved=reserved,
+        )
 
         def call(job: Job, fence: int) -> Call:
             first_run = run_id(slot_work(job.name, step.slot), step.attempt.number)
-            return Call(job, [Claim(job.name, job.spec, first_run, step.slot, step.attempt, fence, *held)])
+            return Call(job, [claim(job.name, job.spec, first_run, fence=fence)])
 
         return [call(job, versions[job.name]) for job in batch.jobs if job.name in versions]
 
+    @contextmanager
+    def _failure_is_a_loss(self) -> Iterator[None]:
+        """The slot is looked at again, and the audit finds a claim that has landed after all."""
+        try:
+            yield
+            self._progress = self._progress.succeeded()
+        except StoreError as error:
+            self._progress = self._progress.failed(error, time.monotonic())
+            self._log.trouble(error)
+
 
 def _overdue_at(step: SlotStep) -> float:
-    gap = (step.next_slot - step.slot).total_seconds() if step.next_slot else OVERDUE_AFTER
-    return step.arrives_at.timestamp() + min(gap, OVERDUE_AFTER)
+    following = step.next_slot.timestamp() if step.next_slot else None
+    return step.arrives_at.timestamp() + on_time_for(step.slot.timestamp(), following)
 
 
 def _not_among(jobs: Sequence[Job], calls: Sequence[Call]) -> list[str]:

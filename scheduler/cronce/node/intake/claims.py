@@ -53,7 +53,7 @@ class Claims:
     async def send(self, holder: Holder, jobs: Iterable[Job], write: Awaitable[T]) -> T:
         """`jobs` are those whose locks it claims."""
         try:
-            with self.attending([holder]):
+            with self.in_flight([holder]):
                 return await self._timed(write)
         except Exception:
             self._in_doubt[holder.token] = holder.lease, {job.name: job for job in jobs}
@@ -63,7 +63,7 @@ class Claims:
             raise
 
     @contextmanager
-    def attending(self, holders: Sequence[Holder]) -> Iterator[None]:
+    def in_flight(self, holders: Sequence[Holder]) -> Iterator[None]:
         """Meanwhile, what these claims hold is accounted for."""
         self._under_way += [holder.token for holder in holders]
         try:
@@ -82,7 +82,7 @@ class Claims:
         """An unanswered claim turns out to hold this lock. Returns the job that it was for, only once."""
         return self._doubted_jobs(claim).pop(claim.job, None)
 
-    def account_for(self, claim: Claim) -> bool:
+    def knows_of(self, claim: Claim) -> bool:
         return claim.token in self._under_way or claim.job in self._doubted_jobs(claim)
 
     def _doubted_jobs(self, claim: Claim) -> dict[str, Job]:

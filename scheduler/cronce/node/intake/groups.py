@@ -21,13 +21,8 @@ class Promoter:
         quiet: Callable[[], Awaitable[None]],
         every: Callable[[], float],
     ) -> None:
-        self._groups, self._clock, self._events, self._joined, self._quiet = (
-            groups,
-            clock,
-            events,
-            joined,
-            quiet,
-        )
+        self._groups, self._clock, self._events = groups, clock, events
+        self._joined, self._quiet = joined, quiet
         self.routine = Routine("groups", self._promote, every, rest=0.01)
         events.on(Event.HEARD_OF_UNBLOCKED_WORK, Event.MEMBERS_CHANGED, do=self.routine.again)
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Holder
@@ -30,6 +31,11 @@ _TO_GATHER = 0.15
 _LIST_KEEPS_FOR = 0.5
 
 
+class Starving(Protocol):
+    def is_starved(self) -> bool:
+        """It has something to start, and there was no room."""
+
+
 class Queue:
     def __init__(
         self,
@@ -45,17 +51,13 @@ class Queue:
         *,
         config: Callable[[], Config],
         backlog: Callable[[], int],
-        others_starve: Callable[[], bool],
+        gives_way_to: Sequence[Starving],
         every: Callable[[], float],
     ) -> None:
         self._tasks, self._locks, self._claims, self._runner = tasks, locks, claims, runner
         self._capacity, self._admission, self._turns, self._clock = capacity, admission, turns, clock
-        self._events, self._config, self._backlog, self._others_starve = (
-            events,
-            config,
-            backlog,
-            others_starve,
-        )
+        self._events, self._config, self._backlog = events, config, backlog
+        self._gives_way_to = gives_way_to
         self._round = 0
         self._listed: list[str] = []
         self._listed_at = self._listed_until = 0.0
@@ -83,7 +85,8 @@ class Queue:
 
     async def _drain(self) -> None:
         self._wants_room = True
-        may_claim = self._admission.takes_work() and self._capacity.room and not self._others_starve()
+        others_starve = any(part.is_starved() for part in self._gives_way_to)
+        may_claim = self._admission.takes_work() and self._capacity.room and not others_starve
         if not may_claim or self._backlog() > _LARGEST_BACKLOG:
             return
         names = [name for name in await self._jobs_with_work() if name in self._config().jobs]
@@ -114,7 +117,7 @@ class Queue:
         batches = in_batches(await self._choose(job, wanted), size)[: min(share, self._capacity.room)]
         if not batches or not self._admission.takes_work():
             return
-        with self._capacity.set_aside(len(batches)) as places:
+        with self._capacity.take(len(batches)) as places:
             holder = self._claims.new_holder()
             calls = await self._claims.send(holder, (), self._claim(job, batches, seats, holder))
             self._runner.start(calls, places)

@@ -5,7 +5,7 @@ from functools import partial
 
 from cronce.config.job import Job
 from cronce.model.lock import LockHead
-from cronce.model.lock_transitions import ClaimForTask, take_for_task
+from cronce.model.lock_transitions import ClaimForTask, is_open_to_tasks, take_for_task
 from cronce.model.task import Task, TaskState
 from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed
@@ -47,34 +47,37 @@ class Requests:
 
     def completed(self, done: Completed) -> None:
         released = (each.claim for each in done.conclusions if each.lock)
-        if any(claim.attempt.task or claim.job in self._awaited for claim in released):
+        if done.followed or any(claim.attempt.task or claim.job in self._awaited for claim in released):
             self._events.tell(Event.WORK_UNBLOCKED)
 
     async def _serve(self) -> None:
         if not self._admission.has_joined():
             return
         await self._quiet()
+        with self._contender.round():
+            await self._start_oldest()
+
+    async def _start_oldest(self) -> None:
         store = self._store
         self._awaited = set(await store.tasks.jobs_with(TaskState.PENDING))
         names = [name for name in self._awaited if name in self._declared()]
         # The lock is read before the task. A task ends before its lock is released, so one that is still
         # pending then has not run, unless the lock changes again, which the claim would notice.
         async with store.in_order() as session:
-            with self._contender.round():
-                for lock in await store.locks.heads(names, session=session):
-                    is_open = lock.status in ClaimForTask.FROM and not lock.paused
-                    if is_open and (job := self._admission.runnable(lock)):
-                        for task in await store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
-                            await self._start(job, lock, task, session)
+            for lock in await store.locks.heads(names, session=session):
+                if is_open_to_tasks(lock) and (job := self._admission.runnable(lock)):
+                    for task in await store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
+                        await self._start(job, lock, task, session)
 
     async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:
         if not self._contender.may_start(lock, task.inputs.pinned_to):
             return
         locks = self._store.locks
-        with self._capacity.set_aside(1) as place:
+        with self._capacity.take(1) as place:
             last_attempt = await self._store.runs.last_attempt(task.work or task.id, session)
             move = take_for_task(lock, job.spec, task, last_attempt)
             if isinstance(move, ClaimForTask):
                 await self._claims.claim_lock(job, place, partial(locks.claim_for_task, move))
             else:
+                place.give_back()
                 await self._claims.line_up(locks.line_up_for_task(move))

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from cronce.model.claim import Claim, Verdict
 from cronce.model.lease import Tenure
-from cronce.model.lock_transitions import Reopen, reopen
+from cronce.model.lock_transitions import reopen
 from cronce.node.capacity import Places
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
@@ -19,15 +19,41 @@ from cronce.node.execution.runner import Runner
 from cronce.node.log import Log
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
-from cronce.store import verdicts
 from cronce.store.connection import StoreError
-from cronce.store.database import Store
+from cronce.store.locks import Locks
+from cronce.store.verdicts import KEPT, Verdicts
+
+
+class Reopener:
+    """Opens the slots of reservations that do not start."""
+
+    def __init__(self, locks: Locks, verdicts: Verdicts, events: Events) -> None:
+        self._locks, self._verdicts, self._events = locks, verdicts, events
+
+    async def reopen(self, unstarted: Sequence[Claim]) -> None:
+        if moves := [move for claim in unstarted if (move := reopen(claim))]:
+            await self._locks.reopen(moves)
+            self._events.tell(Event.SLOTS_REOPENED)
+
+    async def reopen_unstarted(self, abandoned: Sequence[Claim], now: datetime) -> list[Claim]:
+        """Returns the other claims, whose runs may have started."""
+        reserved = [claim for claim in abandoned if reopen(claim)]
+        if not reserved:
+            return list(abandoned)
+        # After so long, a verdict to start may have expired.
+        proposals = {claim.token: Verdict(now - claim.claimed_at > KEPT / 2) for claim in reserved}
+        standing = await self._verdicts.propose(proposals, now)
+        unstarted = dict.fromkeys(claim for claim in reserved if not standing[claim.token].starts(claim.job))
+        await self.reopen(list(unstarted))
+        return [claim for claim in abandoned if claim not in unstarted]
 
 
 class Reservations:
     def __init__(
         self,
-        store: Store,
+        locks: Locks,
+        verdicts: Verdicts,
+        reopener: Reopener,
         runner: Runner,
         admission: Admission,
         tenure: Callable[[], Tenure],
@@ -35,7 +61,8 @@ class Reservations:
         events: Events,
         log: Log,
     ) -> None:
-        self._store, self._runner, self._admission, self._tenure = store, runner, admission, tenure
+        self._locks, self._verdicts, self._reopener = locks, verdicts, reopener
+        self._runner, self._admission, self._tenure = runner, admission, tenure
         self._clock, self._events, self._log = clock, events, log
 
     async def start_when_due(
@@ -46,18 +73,18 @@ class Reservations:
             await self._clock.sleep_until(due.timestamp(), sharp=True)
             standing, cancels = await self._decide([call.first for call in calls], due, overdue)
             starting: list[Call] = []
-            unstarted: list[Reopen] = []
+            unstarted: list[Claim] = []
             for call in calls:
                 name, token = call.job.name, call.first.token
                 if not standing[token].starts(name):
-                    unstarted.append(Reopen(name, token))
+                    unstarted.append(call.first)
                 elif name in cancels:
                     self._runner.cancel_unstarted(call, cancels[name])
                 else:
                     starting.append(call)
             self._runner.start(starting, places)
-            await _reopen(self._store, unstarted, self._events)
-            return [move.job for move in unstarted]
+            await self._reopener.reopen(unstarted)
+            return [claim.job for claim in unstarted]
         except StoreError as error:
             self._log.trouble(error)
             self._events.tell(Event.RESERVATION_ABANDONED)
@@ -70,35 +97,14 @@ class Reservations:
         lease, tokens = claims[0].lease or "", list({claim.token for claim in claims})
         while True:
             try:
-                objections = await self._store.locks.objections(lease, tokens, due)
+                objections = await self._locks.objections(lease, tokens, due)
                 # What becomes of an overdue slot is for `catchup` to say.
                 start = self._admission.takes_work_under(lease) and self._clock.now() < overdue
                 verdict = Verdict(start, frozenset(job for job, cancel in objections.items() if not cancel))
-                standing = await self._store.verdicts.propose(dict.fromkeys(tokens, verdict), due)
+                standing = await self._verdicts.propose(dict.fromkeys(tokens, verdict), due)
                 return standing, {job: cancel for job, cancel in objections.items() if cancel}
             except StoreError as error:
                 if self._admission.is_stopping() or not self._tenure().holds(lease, time.monotonic()):
                     raise
                 self._log.trouble(error)
                 await asyncio.sleep(0.1)
-
-
-async def reopen_unstarted(
-    store: Store, abandoned: Sequence[Claim], now: datetime, events: Events
-) -> list[Claim]:
-    """Returns the other claims, whose runs may have started."""
-    reserved = {claim: move for claim in abandoned if (move := reopen(claim))}
-    if not reserved:
-        return list(abandoned)
-    # After so long, a verdict to start may have expired.
-    proposals = {claim.token: Verdict(now - claim.claimed_at > verdicts.KEPT / 2) for claim in reserved}
-    standing = await store.verdicts.propose(proposals, now)
-    unstarted = {claim: move for claim, move in reserved.items() if not standing[move.token].starts(move.job)}
-    await _reopen(store, list(unstarted.values()), events)
-    return [claim for claim in abandoned if claim not in unstarted]
-
-
-async def _reopen(store: Store, moves: Sequence[Reopen], events: Events) -> None:
-    if moves:
-        await store.locks.reopen(moves)
-        events.tell(Event.SLOTS_REOPENED)

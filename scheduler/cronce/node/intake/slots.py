@@ -128,7 +128,7 @@ class Slots:
         room = self._capacity.room
         batches, singles = self._claimer.split(plans[:room])
         if batches:
-            places = self._capacity.set_aside(sum(len(batch.jobs) for batch in batches))
+            places = self._capacity.take(sum(len(batch.jobs) for batch in batches))
             self._spawn(self._reserve(batches, places, instant))
         return singles + plans[room:]
 
@@ -152,9 +152,9 @@ class Slots:
                 await asyncio.gather(self._claim(agenda.to_claim), self._pass_over(agenda.to_pass, now))
             else:
                 await self._claim(agenda.to_claim)
-        except StoreError as error:
-            self._log.trouble(error)
+        except StoreError:
             self._sweep.again(0.5)
+            raise
 
     def _await_turns(self, agenda: Agenda, due_together: int, decided_at: float) -> None:
         later: dict[float, list[str]] = defaultdict(list)
@@ -174,18 +174,21 @@ class Slots:
 
     async def _feed_starved(self) -> None:
         """Slots have a time to keep, so they get free places first."""
-        while self.is_starved() and self._capacity.room:
+        if self.is_starved():
             names = list(islice(self._starved, self._capacity.room))
             for name in names:
                 del self._starved[name]
             await self._look(names, waited_for=self._clock.now())
-        self._events.tell(Event.ROOM_LEFT)
+        if self._capacity.room and self.is_starved():
+            self._feeding.again()
+        elif self._capacity.room:
+            self._events.tell(Event.ROOM_LEFT)
 
     async def _claim(self, plans: list[Plan]) -> None:
         room = self._capacity.room
         plans, starved = plans[:room], plans[room:]
         self._starved.update((plan.job.name, None) for plan in starved)
-        with self._capacity.set_aside(len(plans)) as places, self._moving([plan.job.name for plan in plans]):
+        with self._capacity.take(len(plans)) as places, self._moving([plan.job.name for plan in plans]):
             lost = await self._claimer.claim(plans, places)
         if lost:
             self._undecided.update(lost)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cronce.config.job import Config, Job
-from cronce.model.lease import Members
+from cronce.model.lease import Members, Tenure
 from cronce.model.lock import LockHead
 from cronce.model.order import Order
 from cronce.model.slots import AwaitTurn, Hold, Standpoint, decide_slot
@@ -39,13 +39,14 @@ class Surveyor:
         self,
         config: Callable[[], Config],
         members: Callable[[], Members],
+        tenure: Callable[[], Tenure],
         admission: Admission,
         turns: Turns,
         runs_under: Callable[[LockHead], bool],
         events: Events,
     ) -> None:
         self._config, self._members, self._admission, self._turns = config, members, admission, turns
-        self._runs_under, self._events = runs_under, events
+        self._tenure, self._runs_under, self._events = tenure, runs_under, events
 
     def survey(
         self, locks: Sequence[LockHead], writing: Collection[str], now: float, waited_for: float = NEVER
@@ -76,10 +77,12 @@ class Surveyor:
 
     def _standpoint(self, job: Job, lock: LockHead, order: Order, writing: Collection[str]) -> Standpoint:
         may_start, held = self._admission.runnable(lock) is not None, lock.lease is not None
-        runs_it, stands_in = held and self._runs_under(lock), held and self._stands_in(job, lock)
-        return Standpoint(may_start, order.rank(lock), runs_it, stands_in, job.name in writing)
+        # A run that has outlived its lease is lost, though it goes on, and so holds up no slot.
+        runs_it = held and lock.lease == self._tenure().lease and self._runs_under(lock)
+        replaces = held and self._replaces_for_owner(job, lock)
+        return Standpoint(may_start, order.rank(lock), runs_it, replaces, job.name in writing)
 
-    def _stands_in(self, job: Job, lock: LockHead) -> bool:
+    def _replaces_for_owner(self, job: Job, lock: LockHead) -> bool:
         if job.rules.overlap != "replace":
             return False
         members = self._members()

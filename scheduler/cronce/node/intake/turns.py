@@ -60,11 +60,14 @@ class Contender:
     @contextmanager
     def round(self) -> Iterator[None]:
         self._earlier, self._sighted, self._starving = self._sighted, {}, False
-        yield
-        # Cleared only now, or a busy queue would take each free place before we got to it.
-        if self._starved and not self._starving:
-            self._starved = False
-            self._events.tell(Event.ROOM_LEFT)
+        try:
+            yield
+        finally:
+            # Cleared only now, or a busy queue would take each free place before we got to it.
+            # After a failure too, or the queues would wait for as long as we fail.
+            if self._starved and not self._starving:
+                self._starved = False
+                self._events.tell(Event.ROOM_LEFT)
 
     def may_start(self, lock: LockHead, pinned_to: str | None) -> bool:
         if (wait := self._turns.wait_for(lock, pinned_to)) is None:

@@ -11,16 +11,19 @@ from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
-from cronce.node.intake.reservations import reopen_unstarted
+from cronce.node.intake.reservations import Reopener
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
-from cronce.store.database import Store
+from cronce.store.locks import Locks
+from cronce.store.tasks import Tasks
 
 
 class Audit:
     def __init__(
         self,
-        store: Store,
+        locks: Locks,
+        tasks: Tasks,
+        reopener: Reopener,
         claims: Claims,
         runner: Runner,
         capacity: Capacity,
@@ -28,7 +31,8 @@ class Audit:
         clock: Clock,
         events: Events,
     ) -> None:
-        self._store, self._claims, self._runner, self._capacity = store, claims, runner, capacity
+        self._locks, self._tasks, self._reopener = locks, tasks, reopener
+        self._claims, self._runner, self._capacity = claims, runner, capacity
         self._tenure, self._clock, self._events = tenure, clock, events
         self.routine = Routine("audit", self._check, 0.5, rest=0.05)
         events.on(
@@ -46,7 +50,7 @@ class Audit:
 
     async def _check_locks(self, lease: str, in_doubt: list[str]) -> None:
         reserved = []
-        for claim in await self._store.locks.needing_attention(lease, in_doubt):
+        for claim in await self._locks.needing_attention(lease, in_doubt):
             if claim.token in in_doubt and claim.reserved:
                 self._claims.resolve(claim)
                 reserved.append(claim)  # It is not started, since its slot may be yet to come.
@@ -54,18 +58,18 @@ class Audit:
                 self._start(claim)
             if claim.cancel:
                 self._runner.cancel(claim.run_id, claim.cancel)
-        await reopen_unstarted(self._store, reserved, self._clock.date(), self._events)
+        await self._reopener.reopen_unstarted(reserved, self._clock.date())
 
     def _start(self, claim: Claim) -> None:
         if self._tenure().is_connected(time.monotonic()) and (job := self._claims.resolve(claim)):
-            with self._capacity.set_aside(1) as place:
+            with self._capacity.take(1) as place:
                 self._runner.start([Call(job, [claim])], place)
 
     async def _check_tasks(self, lease: str, in_doubt: list[str]) -> None:
-        claims = await self._store.tasks.needing_attention(lease, in_doubt)
+        claims = await self._tasks.needing_attention(lease, in_doubt)
         for claim in claims:
             if claim.cancel:
                 self._runner.cancel(claim.run_id, claim.cancel)
         if unstarted := [claim for claim in claims if claim.token in in_doubt]:
-            await self._store.tasks.hand_back(HandBack(unstarted))
+            await self._tasks.hand_back(HandBack(unstarted))
             self._events.tell(Event.TASKS_MADE_READY)

@@ -11,7 +11,7 @@ from cronce.model.run import Ending, RunState
 from cronce.node.completion.completer import Completer
 from cronce.node.completion.passed import OwedHistory
 from cronce.node.events import Event, Events
-from cronce.node.intake.reservations import reopen_unstarted
+from cronce.node.intake.reservations import Reopener
 from cronce.node.intake.turns import Turns
 from cronce.node.log import Log
 from cronce.node.routines import Routine
@@ -28,6 +28,7 @@ class Recovery:
         self,
         store: Store,
         roster: Roster,
+        reopener: Reopener,
         completer: Completer,
         owed: OwedHistory,
         turns: Turns,
@@ -41,12 +42,17 @@ class Recovery:
         every: Callable[[], float],
     ) -> None:
         self._store, self._roster, self._completer, self._owed = store, roster, completer, owed
-        self._turns, self._clock, self._events, self._log = turns, clock, events, log
+        self._reopener, self._turns, self._clock, self._log = reopener, turns, clock, log
         self._config, self._tenure, self._quiet = config, tenure, quiet
         self._gone_since: dict[str, float] = {}
-        self.routine = Routine("recovery", self._check, every, rest=0.1)
-        events.on(Event.JOINED, do=self.routine.again)
-        events.on(Event.HEARD_OF_CLUSTER_CHANGE, do=partial(self.routine.again, 0.05))
+        self._ours_to_recover: list[str] = []
+        # Apart, so that a slow write does not keep the node from seeing who is alive.
+        self._watch = Routine("roster", self._check, every, rest=0.1)
+        self._recovering = Routine("recovery", self._recover, rest=0.1)
+        self._copying = Routine("owed history", self._copy_owed)
+        self.routines = (self._watch, self._recovering, self._copying)
+        events.on(Event.JOINED, do=self._watch.again)
+        events.on(Event.HEARD_OF_CLUSTER_CHANGE, do=partial(self._watch.again, 0.05))
 
     async def _check(self) -> None:
         store = self._store
@@ -59,33 +65,46 @@ class Recovery:
             leases = await self._roster.refresh(session)
         # After an outage, owners get a moment to store how their runs really ended.
         if time.monotonic() - self._tenure().troubled_at < min(_GRACE, self._config().cluster.lease / 2):
-            return self.routine.again(0.5)
+            return self._watch.again(0.5)
         now = self._clock.now()
         await self._end_expired(leases, now)
         gone, rank = holders - {lease.id for lease in leases}, self._turns.order().rank_for_chores()
         self._gone_since = {lease: self._gone_since.get(lease, now) for lease in gone}
+        self._ours_to_recover = []
         if gone:
             if (left := min(self._gone_since.values()) + wait(rank, step=2 * self._turns.step()) - now) > 0:
-                self.routine.again(left)
-            elif await recover(store, self._completer, list(gone), self._clock, self._events):
-                self.routine.again()  # There may be more.
+                self._watch.again(left)
+            else:
+                self._ours_to_recover = list(gone)
+                self._recovering.again()
         if rank == 0:
+            self._copying.again()
+
+    async def _recover(self) -> None:
+        gone = self._ours_to_recover
+        if gone and await recover(self._store, self._reopener, self._completer, gone, self._clock):
+            self._watch.again()  # There may be more.
+
+    async def _copy_owed(self) -> None:
+        if self._tenure().lease is not None:
             await self._owed.copy()
 
     async def _end_expired(self, leases: list[Lease], now: float) -> None:
         """The TTL index would too, but MongoDB sweeps only once a minute."""
         for lease in leases:
             if not lease.expired:
-                self.routine.again(max(lease.expires_at.timestamp() - now, 0.05))
+                self._watch.again(max(lease.expires_at.timestamp() - now, 0.05))
             elif await self._store.leases.end_if_expired(lease.id):
                 self._log.warn("lease_expired", f"the lease of {lease.name} has expired", peer=lease.name)
-                self.routine.again()
+                self._watch.again()
 
 
-async def recover(store: Store, completer: Completer, gone: list[str], clock: Clock, events: Events) -> bool:
+async def recover(
+    store: Store, reopener: Reopener, completer: Completer, gone: list[str], clock: Clock
+) -> bool:
     """Writes off some of what these leases held. False if they held nothing."""
     locks = await store.locks.held_by(gone)
-    claims = await reopen_unstarted(store, locks, clock.date(), events) + await store.tasks.held_by(gone)
+    claims = await reopener.reopen_unstarted(locks, clock.date()) + await store.tasks.held_by(gone)
     now = clock.date()
     if lost := [Ended(c, Ending(RunState.LOST, now, f"{c.node} died or lost its lease")) for c in claims]:
         await completer.complete(lost)

@@ -13,10 +13,11 @@ from cronce.node.completion.completer import Completer
 from cronce.node.events import Event, Events
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
-from cronce.node.intake.reservations import reopen_unstarted
+from cronce.node.intake.reservations import Reopener
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
 from cronce.store.database import Store
+from cronce.store.locks import Locks
 
 
 class StrayLocks:
@@ -24,7 +25,8 @@ class StrayLocks:
 
     def __init__(
         self,
-        store: Store,
+        locks: Locks,
+        reopener: Reopener,
         claims: Claims,
         runner: Runner,
         backlog: Backlog,
@@ -36,8 +38,8 @@ class StrayLocks:
         quiet: Callable[[], Awaitable[None]],
         every: float,
     ) -> None:
-        self._store, self._claims, self._runner, self._backlog = store, claims, runner, backlog
-        self._completer, self._clock, self._events = completer, clock, events
+        self._locks, self._claims, self._runner, self._backlog = locks, claims, runner, backlog
+        self._reopener, self._completer, self._clock = reopener, completer, clock
         self._tenure, self._quiet = tenure, quiet
         self.routine = Routine("stray locks", self._write_off, every)
         events.on(Event.RESERVATION_ABANDONED, do=partial(self.routine.again, 0.5))
@@ -47,16 +49,14 @@ class StrayLocks:
         await self._quiet()
         if (lease := self._tenure().lease) is None:
             return
-        held, ended = await self._store.locks.held_by([lease]), self._backlog.run_ids()
+        held, ended = await self._locks.held_by([lease]), self._backlog.run_ids()
         unknown = [
             claim
             for claim in held
-            if not (
-                self._runner.runs(claim.run_id) or claim.run_id in ended or self._claims.account_for(claim)
-            )
+            if not (self._runner.runs(claim.run_id) or claim.run_id in ended or self._claims.knows_of(claim))
         ]
         ending = Ending(RunState.LOST, self._clock.date(), "its node lost track of it")
-        if strays := await reopen_unstarted(self._store, unknown, ending.finished_at, self._events):
+        if strays := await self._reopener.reopen_unstarted(unknown, ending.finished_at):
             await self._completer.complete([Ended(claim, ending) for claim in strays])
 
 

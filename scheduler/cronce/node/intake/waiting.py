@@ -27,7 +27,7 @@ _LOOK_AHEAD = timedelta(seconds=LONGEST_POLL + 1)
 _CROWD = 16
 
 
-class Lines:
+class WaitingLocks:
     def __init__(
         self,
         store: Store,
@@ -71,8 +71,8 @@ class Lines:
         await self._quiet()
         now = self._clock.date()
         async with self._store.in_order() as session:
-            locks = await self._store.locks.waiting(now + _LOOK_AHEAD, session)
             with self._contender.round():
+                locks = await self._store.locks.waiting(now + _LOOK_AHEAD, session)
                 await self._start(locks, now)
             if ended := [ending for lock in locks if (ending := await self._advance(lock, now, session))]:
                 await self._completer.complete(ended)
@@ -82,7 +82,7 @@ class Lines:
         for move in first_in_line(locks, held, self._members(), now):
             job, pinned_to = self._admission.runnable(move.lock), move.lock.claim.attempt.inputs.pinned_to
             if job and self._contender.may_start(move.lock, pinned_to):
-                with self._capacity.set_aside(1) as place:
+                with self._capacity.take(1) as place:
                     await self._claims.claim_lock(job, place, partial(self._store.locks.claim_waiting, move))
 
     async def _advance(self, lock: WaitingLock, now: datetime, session: Session) -> Ended | None:
