@@ -1,7 +1,7 @@
 # Every target sets up .venv by itself. ARGS is passed on: make bench ARGS="lateness --quick"
 PYTHON ?= python3
 # Tests mostly wait, so two cores keep several workers busy. Those of `make chaos` are heavier.
-test: WORKERS ?= 6
+test: WORKERS ?= 5
 chaos: WORKERS ?= 3
 SECONDS ?= 300
 SEED ?= 1

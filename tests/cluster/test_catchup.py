@@ -42,6 +42,7 @@ def test_after_a_day_down_an_every_second_job_starts_without_a_flood_and_with_on
         assert_promises_kept(cluster, job)
 
 
+@pytest.mark.slow
 def test_each_catchup_mode_deals_with_overdue_slots_as_documented(cluster):
     # Hourly, and the newest slot is ten minutes old: overdue, but inside the default window.
     hourly = {"schedule": f"{(time.gmtime().tm_min - 10) % 60} * * * *", "command": cluster.ledger.command()}

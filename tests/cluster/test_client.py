@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -60,6 +61,19 @@ def test_set_aside_messages_can_be_listed_and_retried(cluster):
         (cluster.folder / "mended").touch()
         (again,) = client.retry_set_aside("picky")
         assert client.wait(again, 60)["state"] == "succeeded"
+
+
+def test_rows_hold_only_plain_values(cluster):
+    def types_in(value):
+        inner = [*value, *value.values()] if type(value) is dict else value if type(value) is list else []
+        return {type(value)}.union(*map(types_in, inner))
+
+    with cronce.Client(cluster.uri) as client:
+        run = client.wait(client.enqueue("echo", 1), 60)
+        client.enqueue("echo", 2, delay=3600)
+        lists = [client.status(), client.history(), client.tasks(), client.nodes()]
+    assert all(lists)
+    assert types_in([run, *lists]) <= {dict, list, str, int, float, bool, type(None), datetime}
 
 
 def test_a_job_finds_the_cluster_of_a_node_that_was_given_its_uri_as_a_flag(cluster):

@@ -180,6 +180,7 @@ def test_mongod_moves_if_a_rival_that_has_also_bound_its_port_listens_first(tmp_
             server.stop()
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_the_data_after_a_kill_and_on_another_port(project):
     # A production URI in the file must not draw dev's nodes away from its own MongoDB.
     with socket.socket() as nowhere:
@@ -205,6 +206,7 @@ def test_a_restart_keeps_the_data_after_a_kill_and_on_another_port(project):
     assert project.ledger.doubles() == []
 
 
+@pytest.mark.slow
 def test_dev_ends_and_says_why_when_mongodb_dies(project):
     project.write()
     dev = project.dev()

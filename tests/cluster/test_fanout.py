@@ -195,6 +195,7 @@ def test_a_cancelled_fan_out_stops_its_items_and_can_be_finished_later(cluster, 
     assert len(cluster.runs("wide", is_item=True, state="succeeded")) == 8
 
 
+@pytest.mark.slow
 def test_when_chooses_the_followers_once_the_last_attempt_has_ended(cluster, client):
     whens = ("success", "failure", "always")
     jobs = {when: obedient(cluster, after="parent", when=when) for when in whens}
@@ -213,6 +214,7 @@ def test_when_chooses_the_followers_once_the_last_attempt_has_ended(cluster, cli
     assert [start.parent["job"] for start in cluster.ledger.starts("grandchild")] == ["failure"] * 2
 
 
+@pytest.mark.slow
 def test_same_node_keeps_a_follower_with_its_parent_while_that_node_lives(cluster, client):
     cluster.write({"parent": obedient(cluster), "child": obedient(cluster, after="parent", same_node=True)})
     cluster.start_all("a", "b")

@@ -12,6 +12,7 @@ from tests.support.processes import is_alive
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_a_failing_run_is_retried_with_growing_delays_and_counts_as_running_meanwhile(cluster):
     keys = {"every": "1s", "retries": 2, "retry_delay": "1s", "retry_backoff": 3}
     cluster.write({"job": keys | {"command": cluster.ledger.command("exit 7")}})
@@ -48,6 +49,7 @@ def test_retries_end_with_the_first_success_and_also_follow_a_timeout(cluster):
     assert_promises_kept(cluster, *jobs)
 
 
+@pytest.mark.slow
 def test_overlap_skip_drops_the_slots_that_come_during_a_run_and_wait_runs_the_newest_afterwards(cluster):
     gate = cluster.folder / "gate"
     jobs = {
@@ -85,6 +87,7 @@ def test_overlap_replace_stops_the_run_before_the_next_starts_and_does_not_retry
     assert_promises_kept(cluster, "job", every=2)
 
 
+@pytest.mark.slow
 def test_overlap_replace_also_replaces_a_run_that_waits_for_its_retry(cluster):
     keys = {"every": "2s", "overlap": "replace", "retries": 1, "retry_delay": "1h"}
     cluster.write({"job": keys | {"command": cluster.ledger.command("exit 1")}})
@@ -96,6 +99,7 @@ def test_overlap_replace_also_replaces_a_run_that_waits_for_its_retry(cluster):
     assert_promises_kept(cluster, "job", every=2)
 
 
+@pytest.mark.slow
 def test_jitter_delays_a_job_by_the_same_time_on_every_node_even_past_its_next_slot(cluster):
     delays = {job: turns.jitter(job, 5) for job in ("backup", "report", "sync")}
     assert max(delays.values()) > 2
@@ -110,6 +114,7 @@ def test_jitter_delays_a_job_by_the_same_time_on_every_node_even_past_its_next_s
     assert_promises_kept(cluster, *delays, every=2)
 
 
+@pytest.mark.slow
 def test_a_day_in_skip_on_has_no_slots_and_no_history(cluster):
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     days = [f"{today + timedelta(days=n):%F}" for n in range(-2, 2)]

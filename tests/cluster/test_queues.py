@@ -26,6 +26,7 @@ def drained(cluster, timeout=90):
     wait_for(lambda: not unfinished(cluster), timeout, interval=0.2)
 
 
+@pytest.mark.slow
 def test_ten_thousand_tasks_from_several_producers_run_once_each_on_three_nodes(cluster):
     cluster.write({"work": cluster.ledger.async_call()})
     cluster.start_all("a", "b", "c")
@@ -138,6 +139,7 @@ def test_the_messages_and_the_seats_of_a_lost_host_come_back(cluster, client):
     assert len(cluster.runs(state="lost", node="a")) == 5
 
 
+@pytest.mark.slow
 def test_a_message_that_loses_three_nodes_is_set_aside(cluster, client):
     cluster.write({"work": obedient(cluster)}, lease="5s")
     node = cluster.start("n1")

@@ -4,6 +4,8 @@ from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
+import pytest
+
 from tests.support.history import accounted_for, assert_unbroken
 from tests.support.waiting import wait_for
 
@@ -87,6 +89,7 @@ def test_a_full_node_starts_the_rest_as_places_come_free(cluster):
     assert max(sum(other.time <= span.time < other.ended for other in spans) for span in spans) == 2
 
 
+@pytest.mark.slow
 def test_slots_inside_the_drift_guard_are_skipped_in_one_record(cluster):
     cluster.write({"guarded": {"every": "1s", "drift_guard": "3s", "command": cluster.ledger.command()}})
     nodes = cluster.start_all("a", "b")

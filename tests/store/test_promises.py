@@ -46,5 +46,6 @@ def test_the_promises_hold(database, workload, examples):
 )
 def test_a_promise_is_broken_without(database, monkeypatch, mutant):
     monkeypatch.setattr(mutant.owner, mutant.guard, mutant.replacement)
-    with pytest.raises(Broken):
+    with pytest.raises(Broken) as broken:
         explore(database, mutant.workload, examples=200)
+    assert broken.value.promise in mutant.breaks, broken.value

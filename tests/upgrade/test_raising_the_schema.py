@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from cronce import UsageError
+from cronce import Client, DatabaseError, UsageError
 from cronce.store import upgrade
 from tests.support.cluster import CRONCE
 from tests.support.points import Point, marked
@@ -158,6 +158,15 @@ def test_a_late_write_does_not_unsettle_what_another_caller_has_raised(cluster, 
 
         slow.result()
     assert stamp(cluster) == RAISED
+
+
+def test_a_client_that_meets_a_new_state_before_its_next_check_says_to_upgrade(cluster):
+    with Client(cluster.uri) as client:
+        assert client.history() == []
+        cluster.db.meta.replace_one({"_id": "schema"}, {"version": next_release.VERSION + 1}, upsert=True)
+        cluster.db.runs.insert_one({"job": "job", "state": "novel", "is_item": False})
+        with pytest.raises(DatabaseError, match=r"(?i)upgrade"):
+            client.history()
 
 
 def test_once_raised_it_costs_one_read(cluster, nobody_is_joining):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import wait_for
@@ -42,6 +43,7 @@ def test_an_operator_logs_in_and_sees_drift_a_bad_configuration_and_a_killed_nod
     expect(page.get_by_role("status")).to_contain_text("may or may not have happened")
 
 
+@pytest.mark.slow
 def test_ten_thousand_jobs_are_reached_by_search_and_paging(cluster, visit):
     cluster.write({f"job-{n:04}": {"command": "true"} for n in range(10_000)})
     site = Site(cluster)
@@ -63,6 +65,7 @@ def test_ten_thousand_jobs_are_reached_by_search_and_paging(cluster, visit):
     site.close()
 
 
+@pytest.mark.slow
 def test_a_crowded_timeline_keeps_long_runs_and_failures_in_sight(cluster, visit):
     quick = {f"quick-{n}": cluster.ledger.async_call() for n in range(12)}
     cluster.write(quick | {"long": {"command": "sleep 600"}, "worst": {"command": "false"}})

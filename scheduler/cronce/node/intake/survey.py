@@ -1,5 +1,6 @@
 """Asks `decide_slot` about many locks from this node's standpoint, and sorts the answers into an agenda."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -78,7 +79,7 @@ class Surveyor:
     def _standpoint(self, job: Job, lock: LockHead, order: Order, writing: Collection[str]) -> Standpoint:
         may_start, held = self._admission.runnable(lock) is not None, lock.lease is not None
         # A run that has outlived its lease is lost, though it goes on, and so holds up no slot.
-        runs_it = held and lock.lease == self._tenure().lease and self._runs_under(lock)
+        runs_it = held and self._tenure().holds(lock.lease, time.monotonic()) and self._runs_under(lock)
         replaces = held and self._replaces_for_owner(job, lock)
         return Standpoint(may_start, order.rank(lock), runs_it, replaces, job.name in writing)
 
