@@ -65,6 +65,11 @@ def test_neither_a_cancelled_run_nor_a_fan_out_whose_items_failed_is_retried(hel
     assert writes(held, outcome) == (Release("failed", at(70), at(75)), None)
 
 
+def test_a_waiting_lock_is_released_whatever_history_says():
+    held = claim(spec=RETRIES, fans_out=True, lease=None, node=None)
+    assert writes(held, ending("failed")) == (Release("failed", at(70), at(75)), None)
+
+
 def test_a_sealed_fan_out_waits_for_its_items():
     assert writes(claim(Kind.TRIGGER, fans_out=True), Sealed(3)) == (ReleaseForItems(at(61)), None)
 

@@ -49,6 +49,8 @@ def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion
 def _retry(claim: Claim, ending: Ending) -> Retry | None:
     if ending.total is not None or claim.cancel:  # A fan-out's items have had their own retries.
         return None
+    if claim.lease is None:  # The lock was waiting, so no attempt of it has failed.
+        return None
     return next_attempt(claim.spec, claim.attempt, ending.state, batched=ending.batch is not None)
 
 

@@ -27,7 +27,7 @@ class Event(Enum):
     TIMER_SET = auto()
     PLACE_FREED = auto()
     ROOM_LEFT = auto()
-    """Those with the first call on free places have had their chance, and have left some."""
+    """Those with the first call on free places have had their chance."""
     CLAIM_UNANSWERED = auto()
     RESERVATION_ABANDONED = auto()
     SLOTS_REOPENED = auto()

@@ -174,15 +174,16 @@ class Slots:
 
     async def _feed_starved(self) -> None:
         """Slots have a time to keep, so they get free places first."""
-        if self.is_starved():
-            names = list(islice(self._starved, self._capacity.room))
-            for name in names:
-                del self._starved[name]
+        names = list(islice(self._starved, self._capacity.room)) if self.is_starved() else []
+        for name in names:
+            del self._starved[name]
+        try:
             await self._look(names, waited_for=self._clock.now())
-        if self._capacity.room and self.is_starved():
-            self._feeding.again()
-        elif self._capacity.room:
-            self._events.tell(Event.ROOM_LEFT)
+        finally:
+            if self._capacity.room and self.is_starved():
+                self._feeding.again()
+            elif self._capacity.room:
+                self._events.tell(Event.ROOM_LEFT)
 
     async def _claim(self, plans: list[Plan]) -> None:
         room = self._capacity.room
@@ -216,7 +217,10 @@ class Slots:
             else:
                 rest.append(job.name)
         await self._claim(plans)
-        await self._look(rest, now)
+        try:
+            await self._look(rest, now)
+        except StoreError as error:  # The history is owed all the same.
+            self._log.trouble(error)
         await self._owed.copy(names)
 
     @contextmanager

@@ -62,6 +62,9 @@ class Contender:
         self._earlier, self._sighted, self._starving = self._sighted, {}, False
         try:
             yield
+        except Exception:
+            self._sighted = self._earlier | self._sighted  # A failure does not restart the wait for a turn.
+            raise
         finally:
             # Cleared only now, or a busy queue would take each free place before we got to it.
             # After a failure too, or the queues would wait for as long as we fail.

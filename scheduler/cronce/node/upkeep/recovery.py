@@ -45,12 +45,14 @@ class Recovery:
         self._reopener, self._turns, self._clock, self._log = reopener, turns, clock, log
         self._config, self._tenure, self._quiet = config, tenure, quiet
         self._gone_since: dict[str, float] = {}
+        self._expired: list[Lease] = []
         self._ours_to_recover: list[str] = []
         # Apart, so that a slow write does not keep the node from seeing who is alive.
         self._watch = Routine("roster", self._check, every, rest=0.1)
+        self._ending = Routine("expired leases", self._end_expired)
         self._recovering = Routine("recovery", self._recover, rest=0.1)
         self._copying = Routine("owed history", self._copy_owed)
-        self.routines = (self._watch, self._recovering, self._copying)
+        self.routines = (self._watch, self._ending, self._recovering, self._copying)
         events.on(Event.JOINED, do=self._watch.again)
         events.on(Event.HEARD_OF_CLUSTER_CHANGE, do=partial(self._watch.again, 0.05))
 
@@ -63,11 +65,10 @@ class Recovery:
         async with store.in_order() as session:
             holders = {*await store.locks.holders(session), *await store.tasks.holders(session)}
             leases = await self._roster.refresh(session)
-        # After an outage, owners get a moment to store how their runs really ended.
-        if time.monotonic() - self._tenure().troubled_at < min(_GRACE, self._config().cluster.lease / 2):
+        if not self._may_write():
             return self._watch.again(0.5)
         now = self._clock.now()
-        await self._end_expired(leases, now)
+        self._note_expiries(leases, now)
         gone, rank = holders - {lease.id for lease in leases}, self._turns.order().rank_for_chores()
         self._gone_since = {lease: self._gone_since.get(lease, now) for lease in gone}
         self._ours_to_recover = []
@@ -80,21 +81,34 @@ class Recovery:
         if rank == 0:
             self._copying.again()
 
+    def _may_write(self) -> bool:
+        """After an outage, owners get a moment to store how their runs really ended."""
+        tenure, grace = self._tenure(), min(_GRACE, self._config().cluster.lease / 2)
+        return tenure.lease is not None and time.monotonic() - tenure.troubled_at >= grace
+
+    def _note_expiries(self, leases: list[Lease], now: float) -> None:
+        self._expired = [lease for lease in leases if lease.expired]
+        if self._expired:
+            self._ending.again()
+        for lease in leases:
+            if not lease.expired:
+                self._watch.again(max(lease.expires_at.timestamp() - now, 0.05))
+
     async def _recover(self) -> None:
-        gone = self._ours_to_recover
+        await self._quiet()
+        gone = self._ours_to_recover if self._may_write() else []
         if gone and await recover(self._store, self._reopener, self._completer, gone, self._clock):
             self._watch.again()  # There may be more.
 
     async def _copy_owed(self) -> None:
-        if self._tenure().lease is not None:
+        await self._quiet()
+        if self._may_write():
             await self._owed.copy()
 
-    async def _end_expired(self, leases: list[Lease], now: float) -> None:
+    async def _end_expired(self) -> None:
         """The TTL index would too, but MongoDB sweeps only once a minute."""
-        for lease in leases:
-            if not lease.expired:
-                self._watch.again(max(lease.expires_at.timestamp() - now, 0.05))
-            elif await self._store.leases.end_if_expired(lease.id):
+        for lease in self._expired:
+            if self._may_write() and await self._store.leases.end_if_expired(lease.id):
                 self._log.warn("lease_expired", f"the lease of {lease.name} has expired", peer=lease.name)
                 self._watch.again()
 
