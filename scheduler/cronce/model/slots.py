@@ -3,6 +3,7 @@
 schedule/catchup.py says what should become of them. This adds whether that falls to this node, and when.
 """
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
@@ -50,20 +51,25 @@ def decide_slot(
     lock: LockHead, rules: SlotRules, we: Standpoint, now: float, waited_for: float = NEVER
 ) -> Decision:
     """For slots that arrived by `waited_for`, the nodes ahead of this one have had their turn."""
-    if lock.next_slot is None or (arrived := lock.next_slot.timestamp() + rules.delay) > now:
+    owed = lock.next_slot.timestamp() if lock.next_slot else math.inf
+    if (arrived := owed + rules.delay) > now:
         return Hold.NOT_DUE
     # Only the owner knows whether a run is still going, or has ended and awaits its release.
     if we.is_writing or (lock.status is Status.RUNNING and not we.runs_it and not we.replaces_for_owner):
         return Hold.UNDECIDED
-    to_do = catchup.decide(rules, _state(lock, int(lock.next_slot.timestamp())), now)
+    rank = we.rank if we.may_start else LAST
+    others_first = rank > 0 and not we.runs_it and arrived > waited_for
+    # A free lock always has something to do. In a burst, this spares most nodes from working out what.
+    if others_first and we.may_start and lock.status is Status.IDLE and _seconds(lock.guard_until) <= now:
+        return AwaitTurn(rank)
+    to_do = catchup.decide(rules, _state(lock, int(owed)), now)
     if to_do is None:
         return Hold.UNDECIDED
     if isinstance(to_do, Replace):
         return to_do
     if isinstance(to_do, Run) and not we.may_start:
         return Hold.FOR_OTHERS
-    rank = we.rank if we.may_start else LAST
-    return AwaitTurn(rank) if rank and not we.runs_it and arrived > waited_for else to_do
+    return AwaitTurn(rank) if others_first else to_do
 
 
 def passes_from(lock: LockHead, rules: SlotRules, first: Pass, now: float) -> tuple[list[Pass], Run | None]:

@@ -53,11 +53,16 @@ class Routine:
                 log.trouble(error)
                 await asyncio.sleep(_AFTER_AN_ERROR)
                 self.again(1)
-            await asyncio.sleep(self._rest)
-            self.again(self._every() if callable(self._every) else self._every)
-            await self._due.wait()
-            self._due.clear()
-            self._stop_timer()
+            await self._pause()
+
+    async def _pause(self) -> None:
+        rested_at = time.monotonic() + self._rest
+        self.again(self._rest + (self._every() if callable(self._every) else self._every))
+        await self._due.wait()
+        # What is left of the rest comes last, so that an idle routine wakes the process only once.
+        await asyncio.sleep(rested_at - time.monotonic())
+        self._due.clear()
+        self._stop_timer()
 
     def _time_is_up(self) -> None:
         self._timer = None

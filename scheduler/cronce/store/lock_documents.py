@@ -129,9 +129,21 @@ def owe(records: Sequence[Passed]) -> Doc:
 
 
 def _head(doc: Doc) -> Doc:
-    fields = {key: doc[key] for key in HEAD if key in doc}
-    fields["job"], fields["status"] = doc["_id"], Status(doc["status"])
-    fields["last_decided"] = fields.pop("cursor", None)
-    if "passed" in doc:
-        fields["passed"] = read_passed(doc["passed"])
-    return fields
+    return {
+        "job": doc["_id"],
+        "definition": doc["definition"],
+        "status": Status(doc["status"]),
+        "version": doc.get("version", 0),
+        "token": doc.get("token"),
+        "lease": doc.get("lease"),
+        "next_slot": doc.get("next_slot"),
+        "last_decided": doc.get("cursor"),
+        "behind": doc.get("behind", False),
+        "passed": read_passed(doc["passed"]) if "passed" in doc else None,
+        "locked_at": doc.get("locked_at"),
+        "ended_at": doc.get("ended_at"),
+        "guard_until": doc.get("guard_until"),
+        "paused": doc.get("paused", False),
+        "paused_at": doc.get("paused_at"),
+        "resumed_at": doc.get("resumed_at"),
+    }

@@ -111,17 +111,23 @@ class Slots:
             locks = await self._locks.heads(list({job.name for job in jobs}))
         except StoreError:
             locks = []
-        # A lock that still owes an earlier slot may well change before the instant.
-        locks = [lock for lock in locks if self._is_up_to_date(lock, instant)]
-        agenda = self._surveyor.survey(locks, self._writing, instant)
+        agenda = self._surveyor.survey(self._foreseeable(locks, instant), self._writing, instant)
         agenda.by_rank[1] += agenda.not_due  # Another node has reserved them.
         self._await_turns(agenda, len(jobs), instant)
         clear = {plan.job.name for plan in agenda.to_claim}.union(*agenda.by_rank.values())
         return agenda.to_claim, list({job.name for job in jobs} - clear)
 
-    def _is_up_to_date(self, lock: LockHead, instant: float) -> bool:
-        job = self._admission.runnable(lock)
-        return bool(job and lock.next_slot and lock.next_slot.timestamp() + job.rules.delay >= instant)
+    def _foreseeable(self, locks: Sequence[LockHead], instant: float) -> list[LockHead]:
+        """A lock that still owes an earlier slot may well change before the instant."""
+        jobs = self._jobs() if self._admission.takes_work() else {}
+        return [
+            lock
+            for lock in locks
+            if (job := jobs.get(lock.job))
+            and self._admission.can_run(job)
+            and lock.next_slot
+            and lock.next_slot.timestamp() + job.rules.delay >= instant
+        ]
 
     def _reserve_most(self, plans: list[Plan], instant: float) -> list[Plan]:
         """Returns those that are left to claim at the instant."""

@@ -54,6 +54,7 @@ class Surveyor:
     ) -> Agenda:
         """`writing` are the jobs whose cursors this node is moving already."""
         jobs, order, agenda = self._config().jobs, self._turns.order(), Agenda()
+        takes_work = self._admission.takes_work()
         for lock in locks:
             if (job := jobs.get(lock.job)) is None:
                 continue
@@ -61,7 +62,8 @@ class Surveyor:
                 if not self._members().knowing(lock.definition):
                     self._events.tell(Event.ORPHAN_DEFINITION_SEEN)
                 continue
-            match decide_slot(lock, job.rules, self._standpoint(job, lock, order, writing), now, waited_for):
+            we = self._standpoint(job, lock, order, takes_work, job.name in writing)
+            match decide_slot(lock, job.rules, we, now, waited_for):
                 case AwaitTurn(rank=rank):
                     agenda.by_rank[rank].append(job.name)
                 case Run() as run:
@@ -76,12 +78,14 @@ class Surveyor:
                     agenda.not_due.append(job.name)
         return agenda
 
-    def _standpoint(self, job: Job, lock: LockHead, order: Order, writing: Collection[str]) -> Standpoint:
-        may_start, held = self._admission.runnable(lock) is not None, lock.lease is not None
+    def _standpoint(
+        self, job: Job, lock: LockHead, order: Order, takes_work: bool, writing: bool
+    ) -> Standpoint:
+        may_start, held = takes_work and self._admission.can_run(job), lock.lease is not None
         # A run that has outlived its lease is lost, though it goes on, and so holds up no slot.
         runs_it = held and self._tenure().holds(lock.lease, time.monotonic()) and self._runs_under(lock)
         replaces = held and self._replaces_for_owner(job, lock)
-        return Standpoint(may_start, order.rank(lock), runs_it, replaces, job.name in writing)
+        return Standpoint(may_start, order.rank(lock), runs_it, replaces, writing)
 
     def _replaces_for_owner(self, job: Job, lock: LockHead) -> bool:
         if job.rules.overlap != "replace":

@@ -41,9 +41,13 @@ class Admission:
     def takes_work_under(self, lease: str | None) -> bool:
         return self._tenure().lease == lease and self.takes_work()
 
+    def can_run(self, job: Job) -> bool:
+        """Whether or not it takes work just now."""
+        return can_run(job, self._tags)
+
     def runnable(self, lock: LockHead) -> Job | None:
         """The lock's job, if this node has the winning definition and would start it."""
         job = self._config().jobs.get(lock.job)
-        if job and job.definition == lock.definition and can_run(job, self._tags) and self.takes_work():
+        if job and job.definition == lock.definition and self.can_run(job) and self.takes_work():
             return job
         return None
