@@ -21,8 +21,8 @@ _AGENDA = Path(__file__).with_name("agenda")
 _ENQUEUE_AT_ONCE = 10_000
 
 
-def every(period: int) -> str:
-    return f"*/{period} * * * * *"
+def every(period: int, offset: int = 0) -> str:
+    return f"{offset}-59/{period} * * * * *" if offset else f"*/{period} * * * * *"
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Cronce:
     def settings(self) -> str:
         return f"{self.nodes} nodes" + (", versions differ" if self.aged else "")
 
-    def schedule(self, rig: Rig, jobs: int, period: int) -> None:
-        job = {"schedule": every(period), "call": "benchmarks.probe:scheduled"}
+    def schedule(self, rig: Rig, jobs: int, period: int, offset: int = 0) -> None:
+        job = {"schedule": every(period, offset), "call": "benchmarks.probe:scheduled"}
         rig.cluster.write({f"job-{n}": job for n in range(jobs)}, max_running_per_node=UNLIMITED)
         if self.aged:
             rig.start_cronce(1, command=self.command)[0].stop()

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.contenders import Agenda, Contender, Cronce
 from benchmarks.plan import Plan
-from benchmarks.rig import fresh_rig
+from benchmarks.rig import Rig, fresh_rig
 from benchmarks.starts import Start, percentile, tally
 
 Trial = dict[str, Any]
@@ -31,13 +31,24 @@ class Bench:
     def bursts(self, contender: Contender, jobs: int, period: int = 0, count: int = 0) -> Trial:
         period, count = period or self.plan.period, count or self.plan.bursts
         if (key := (contender, jobs, period, count)) not in self._bursts:
-            self._bursts[key] = self.fresh_bursts(*key)
+            _announce(contender, f"{jobs:,} jobs every {period} s")
+            with fresh_rig() as rig:
+                contender.schedule(rig, jobs, period)
+                (figures,) = _measure_bursts({rig: 0}, jobs, period, count)
+            self._bursts[key] = self.record("bursts", contender, jobs, **figures)
         return self._bursts[key]
 
-    def fresh_bursts(self, contender: Contender, jobs: int, period: int, count: int) -> Trial:
-        """Shared with no other scenario."""
-        _announce(contender, f"{jobs:,} jobs every {period} s")
-        return self.record("bursts", contender, jobs, **_measure_bursts(contender, jobs, period, count))
+    def alternating_bursts(self, first: Cronce, second: Cronce) -> dict[Cronce, Trial]:
+        """Both run at once, half a period apart, since a machine's speed drifts from minute to minute."""
+        jobs, period = self.plan.jobs, self.plan.period
+        with fresh_rig() as one, fresh_rig() as other:
+            offsets = {one: 0, other: period // 2}
+            for contender, rig in ((first, one), (second, other)):
+                _announce(contender, f"{jobs:,} jobs every {period} s, in turn")
+                contender.schedule(rig, jobs, period, offsets[rig])
+            figures = _measure_bursts(offsets, jobs, period, 2 * self.plan.bursts)
+        pairs = zip((first, second), figures, strict=True)
+        return {contender: self.record("bursts", contender, jobs, **its) for contender, its in pairs}
 
     def queue(self, contender: Cronce | Agenda, tasks: int, waiting: int = 0) -> Trial:
         """The time from releasing `waiting` tasks until `tasks` of them have started."""
@@ -68,23 +79,29 @@ def sleep_until(moment: float) -> None:
     time.sleep(max(moment - time.time(), 0))
 
 
-def _measure_bursts(contender: Contender, jobs: int, period: int, count: int) -> Trial:
-    with fresh_rig() as rig:
-        contender.schedule(rig, jobs, period)
-        slots = slots_after_warm_up(period, count)
-        # Whole periods, so that polling ahead and tidying up afterwards are both paid for.
-        lead = period / 5
-        sleep_until(slots[0] - lead)
-        before = rig.meters()
-        sleep_until(slots[-1] + period - lead)
-        used = rig.used_since(before, jobs * count)
-        last_chance = time.time() + period
-        while True:
-            starts = [start for start in rig.starts.read() if start.slot in slots]
-            counts = tally(starts, jobs * count)
-            if not counts["missing"] or time.time() > last_chance:
-                break
-            time.sleep(0.5)
+def _measure_bursts(offsets: dict[Rig, int], jobs: int, period: int, count: int) -> list[Trial]:
+    """Each rig's jobs are due so many seconds into the period."""
+    slots = slots_after_warm_up(period, count)
+    # Whole periods, so that polling ahead and tidying up afterwards are both paid for.
+    lead = period / 5
+    sleep_until(slots[0] - lead)
+    before = {rig: rig.meters() for rig in offsets}
+    sleep_until(slots[-1] + period - lead)
+    used = {rig: rig.used_since(before[rig], jobs * count) for rig in offsets}
+    return [
+        _judge_bursts(rig, [slot + offset for slot in slots], jobs, period) | used[rig]
+        for rig, offset in offsets.items()
+    ]
+
+
+def _judge_bursts(rig: Rig, slots: list[int], jobs: int, period: int) -> Trial:
+    last_chance = time.time() + period
+    while True:
+        starts = [start for start in rig.starts.read() if start.slot in slots]
+        counts = tally(starts, jobs * len(slots))
+        if not counts["missing"] or time.time() > last_chance:
+            break
+        time.sleep(0.5)
     bursts = [_lateness_ms(starts, slot, jobs) for slot in slots]
     p99s = [percentile(burst, 0.99) for burst in bursts]
     return {
@@ -94,7 +111,6 @@ def _measure_bursts(contender: Contender, jobs: int, period: int, count: int) ->
         "best_p99_ms": min(p99s),
         "p99_ms_by_burst": p99s,
         "max_ms": max(burst[-1] for burst in bursts),
-        **used,
         **counts,
     }
 

@@ -17,8 +17,7 @@ def releases(bench: Bench) -> Iterator[Finding]:
     for number in range(plan.rounds):
         # ABBA, so that a machine that grows slower or faster favours neither.
         order = (released, today) if number % 2 else (today, released)
-        for contender in order:
-            trial = bench.fresh_bursts(contender, plan.jobs, plan.period, plan.bursts)
+        for contender, trial in bench.alternating_bursts(*order).items():
             samples[contender]["p99_ms"] += trial["p99_ms_by_burst"]
             samples[contender]["cpu_ms"].append(trial["cpu_ms"])
         for contender in order:
