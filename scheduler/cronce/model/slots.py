@@ -59,7 +59,7 @@ def decide_slot(
         return Hold.UNDECIDED
     rank = we.rank if we.may_start else LAST
     others_first = rank > 0 and not we.runs_it and arrived > waited_for
-    # A free lock always has something to do. In a burst, this spares most nodes from working out what.
+    # The due slot of a free lock is always run or passed, so the nodes behind need not work out which.
     if others_first and we.may_start and lock.status is Status.IDLE and _seconds(lock.guard_until) <= now:
         return AwaitTurn(rank)
     to_do = catchup.decide(rules, _state(lock, int(owed)), now)

@@ -124,6 +124,7 @@ class Slots:
             lock
             for lock in locks
             if (job := jobs.get(lock.job))
+            and job.definition == lock.definition
             and self._admission.can_run(job)
             and lock.next_slot
             and lock.next_slot.timestamp() + job.rules.delay >= instant

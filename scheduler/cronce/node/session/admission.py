@@ -42,7 +42,7 @@ class Admission:
         return self._tenure().lease == lease and self.takes_work()
 
     def can_run(self, job: Job) -> bool:
-        """Whether or not it takes work just now."""
+        """The job is enabled and this node has its tags, even if it takes no work just now."""
         return can_run(job, self._tags)
 
     def runnable(self, lock: LockHead) -> Job | None:
