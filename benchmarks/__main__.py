@@ -40,8 +40,8 @@ def parse_arguments() -> tuple[list[str], Plan, Path]:
         parser.error(f"no scenario {unknown[0]!r}; there are {', '.join(SCENARIOS)}")
     sizes = {size.name: value for size in _SIZES if (value := getattr(given, size.name)) is not None}
     plan = replace(PRESETS[given.preset or "full"], peers=not given.no_peers, **sizes)
-    if min(sizes.values(), default=1) < 1 or 60 % plan.period or plan.period == 60:
-        parser.error("sizes must be positive, and the period must be under 60 and divide it")
+    if min(sizes.values(), default=1) < 1 or 60 % plan.period or plan.period in (1, 60):
+        parser.error("sizes must be positive, and the period must be from 2 to 30 and divide 60")
     return given.scenarios or list(SCENARIOS), plan, given.chart
 
 

@@ -11,11 +11,9 @@ _OURS, _THEIRS, _INK, _FAINT = "#0969da", "#8c959f", "#1f2328", "#59636e"
 
 
 def lateness_chart(trials: list[Trial], jobs: int, hardware: str) -> str | None:
-    """Each peer appears at its best settings, and Cronce as it was first measured. A release is no peer."""
+    """Each peer appears at its best settings, and Cronce as it was first measured."""
     shown: dict[str, Trial] = {}
     for trial in trials:
-        if trial["contender"].startswith("release "):
-            continue
         if trial["kind"] == "bursts" and trial["size"] == jobs and math.isfinite(_figure(trial)):
             rival = shown.setdefault(trial["contender"], trial)
             if trial["contender"] != "Cronce" and _figure(trial) < _figure(rival):

@@ -11,7 +11,7 @@ def _option(default: int, meaning: str) -> int:
 class Plan:
     jobs: int = _option(1000, "jobs that are due together; the large cases have ten times as many")
     period: int = _option(10, "seconds between bursts; it must divide 60")
-    bursts: int = _option(3, "bursts measured for each contender, after one to warm up")
+    bursts: int = _option(3, "bursts measured for each contender, after one to warm up; releases doubles it")
     commands: int = _option(300, "shell jobs that are due together")
     tasks: int = _option(10_000, "tasks in a queue, and items in the small fan-out")
     backlog: int = _option(1_000_000, "tasks in the long queue")

@@ -44,11 +44,12 @@ class Bench:
         with fresh_rig() as one, fresh_rig() as other:
             offsets = {one: 0, other: period // 2}
             for contender, rig in ((first, one), (second, other)):
-                _announce(contender, f"{jobs:,} jobs every {period} s, in turn")
+                _announce(contender, f"{jobs:,} jobs every {period} s, beside the other release")
                 contender.schedule(rig, jobs, period, offsets[rig])
+            # Twice the usual number, as a difference of a tenth is to be told from noise.
             figures = _measure_bursts(offsets, jobs, period, 2 * self.plan.bursts)
         pairs = zip((first, second), figures, strict=True)
-        return {contender: self.record("bursts", contender, jobs, **its) for contender, its in pairs}
+        return {contender: self.record("paired bursts", contender, jobs, **its) for contender, its in pairs}
 
     def queue(self, contender: Cronce | Agenda, tasks: int, waiting: int = 0) -> Trial:
         """The time from releasing `waiting` tasks until `tasks` of them have started."""
