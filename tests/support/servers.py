@@ -196,6 +196,11 @@ def oldest():
     return replica_set(version=OLDEST_VERSION)
 
 
+def member_of_no_set():
+    """It answers but serves nothing, as every member does while it starts."""
+    return _running(1, _AS_MEMBER)
+
+
 def standalone():
     return _running(1, [])
 

@@ -1,7 +1,8 @@
 """Opening MongoDB with the settings that the protocol relies on, and its errors in plain words."""
 
 import re
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from pymongo import AsyncMongoClient, ReadPreference, WriteConcern, errors
@@ -57,6 +58,20 @@ def _open(uri: str, timeout: float) -> Database:
         read_concern=ReadConcern("majority"),
         write_concern=WriteConcern("majority", j=True),
     )
+
+
+@asynccontextmanager
+async def in_order(db: Database) -> AsyncIterator[AsyncClientSession]:
+    """A session whose reads never go back in time, even across an election."""
+    try:
+        async with db.client.start_session(causal_consistency=True) as session:
+            yield session
+    except errors.ConfigurationError:
+        # A connection made while mongod was starting believes for ever that there are no sessions.
+        # The driver keeps it in its pool, and has no public way to drop it short of closing the client.
+        for server in list(db.client._topology._servers.values()):
+            await server.pool.reset_without_pause()
+        raise
 
 
 def explain(error: StoreError) -> str:

@@ -8,7 +8,7 @@ import pymongo
 
 from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
-from cronce.store.connection import Session, open_database
+from cronce.store.connection import Session, in_order, open_database
 from cronce.store.doorbell import Doorbell
 from cronce.store.groups import Groups
 from cronce.store.items import Items
@@ -62,8 +62,7 @@ class Store:
         return await server.describe(self._db)
 
     def in_order(self) -> AbstractAsyncContextManager[Session]:
-        """A session whose reads never go back in time, even across an election."""
-        return self._db.client.start_session(causal_consistency=True)
+        return in_order(self._db)
 
     def within(self, seconds: float) -> AbstractContextManager[None]:
         return pymongo.timeout(seconds)

@@ -13,7 +13,7 @@ from pymongo.asynchronous.collection import AsyncCollection
 from pymongo.errors import OperationFailure
 
 from cronce.store import server
-from cronce.store.connection import Doc, duplicates
+from cronce.store.connection import Doc, duplicates, in_order
 from cronce.text import duration
 
 Scratch = AsyncCollection[Doc]
@@ -82,7 +82,7 @@ async def _write_concerns(scratch: Scratch) -> None:
 
 async def _causal_sessions(scratch: Scratch) -> None:
     described = await server.describe(scratch.database)
-    async with scratch.database.client.start_session(causal_consistency=True) as session:
+    async with in_order(scratch.database) as session:
         await scratch.insert_one({"_id": 1}, session=session)
         _expect(await _ids(scratch, {}, session=session), [1])
         # A standalone server has no times to tell, and no elections to make them matter.

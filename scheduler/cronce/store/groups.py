@@ -14,7 +14,7 @@ from pymongo import ReturnDocument, UpdateMany, UpdateOne
 
 from cronce.model.task import GroupPlace, TaskState
 from cronce.model.task_transitions import Promote
-from cronce.store.connection import Database, Doc, Session, duplicates, one_of
+from cronce.store.connection import Database, Doc, Session, duplicates, in_order, one_of
 
 _NUDGES_AT_ONCE = 1000
 
@@ -41,7 +41,7 @@ class Groups:
 
     async def promote(self, move: Promote) -> bool:
         """Give each nudged group a head if it has none. False if there was no nudge."""
-        async with self._tasks.database.client.start_session() as session:
+        async with in_order(self._tasks.database) as session:
             fields = ["job", "group", "nudge", "turn", "state"]
             nudged = await self._tasks.find(
                 {"nudge": {"$gt": ""}}, fields, limit=_NUDGES_AT_ONCE, session=session

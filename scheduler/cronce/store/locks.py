@@ -33,7 +33,7 @@ from cronce.model.lock_transitions import (
 from cronce.model.run import RunState
 from cronce.model.spec import Spec
 from cronce.store.claims import holder_fields, new_token
-from cronce.store.connection import Database, Doc, Session, chunks, find_named, one_of
+from cronce.store.connection import Database, Doc, Session, chunks, find_named, in_order, one_of
 from cronce.store.lock_documents import (
     HEAD,
     owe,
@@ -194,7 +194,7 @@ class Locks:
     ) -> dict[str, int]:
         locks = [move.lock for move in moves]
         match = _defined_as_read(locks) | slot_is_open(moves[0].step, locks) | guard
-        async with self._locks.database.client.start_session() as session:
+        async with in_order(self._locks.database) as session:
             won = (await self._locks.update_many(match, update, hint="_id_", session=session)).modified_count
             if won in (0, len(locks)):
                 return {lock.job: lock.version + 1 for lock in locks if won}

@@ -12,7 +12,7 @@ from pymongo import UpdateOne
 from cronce.model.claim import Claim, Ended
 from cronce.model.lock import Owing
 from cronce.model.run import Ending, Outcome, Output, Run, RunState
-from cronce.store.connection import Database, Doc, Session, duplicates
+from cronce.store.connection import Database, Doc, Session, duplicates, in_order
 from cronce.store.run_documents import (
     outcome_fields,
     output_fields,
@@ -48,7 +48,7 @@ class Runs:
         if not rest:
             return {}
         writes = [_ending(each, expires_at) for each in rest]
-        async with self._runs.database.client.start_session() as session:
+        async with in_order(self._runs.database) as session:
             beaten = await duplicates(self._runs.bulk_write(writes, ordered=False, session=session))
             if beaten:
                 # An upsert is also refused when the run's announcement lands at the same moment.

@@ -29,7 +29,17 @@ from cronce.model.task_transitions import (
     SetAside,
 )
 from cronce.store.claims import holder_fields, input_fields, new_token
-from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, duplicates, find_named, one_of
+from cronce.store.connection import (
+    CHUNK,
+    Database,
+    Doc,
+    Session,
+    chunks,
+    duplicates,
+    find_named,
+    in_order,
+    one_of,
+)
 from cronce.store.groups import place_fields
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
@@ -63,7 +73,7 @@ class Tasks:
             return {"$set": fields, "$inc": {"attempt": 1}, "$currentDate": {"claimed_at": True}}
 
         among, ready = {"_id": {"$in": move.ids}}, is_ready(move)
-        async with self._tasks.database.client.start_session() as session:
+        async with in_order(self._tasks.database) as session:
             if move.seats:
                 seated = zip(move.ids, move.seats, strict=False)
                 writes = [UpdateOne({"_id": one} | ready, stamp(seat=seat)) for one, seat in seated]

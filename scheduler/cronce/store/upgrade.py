@@ -13,7 +13,7 @@ import asyncio
 from cronce.errors import UsageError
 from cronce.store import schema
 from cronce.store.claims import new_token
-from cronce.store.connection import Database, Doc, Session
+from cronce.store.connection import Database, Doc, Session, in_order
 from cronce.store.leases import Leases
 
 # Every release gives up on joining 4 s after it began to check the version.
@@ -61,7 +61,7 @@ async def _begin(db: Database, stamp: Doc, version: int) -> None:
 async def _conclude(db: Database, stamp: Doc) -> None:
     # From our own read, not from a stored time: that would be from before nodes could see the new version.
     await asyncio.sleep(TIME_TO_JOIN)
-    async with db.client.start_session(causal_consistency=True) as session:
+    async with in_order(db) as session:
         # After a write, the leases cannot come from a primary that has been deposed.
         touch = {"$currentDate": {"raising.used_at": True}}
         if not (await db.meta.update_one(_as_read(stamp), touch, session=session)).matched_count:

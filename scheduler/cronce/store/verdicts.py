@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from cronce.model.claim import Verdict
-from cronce.store.connection import Database, duplicates
+from cronce.store.connection import Database, duplicates, in_order
 
 KEPT = timedelta(days=7)
 
@@ -22,7 +22,7 @@ class Verdicts:
             {"_id": token, "start": verdict.start, "but": list(verdict.but), "expires_at": now + KEPT}
             for token, verdict in proposals.items()
         ]
-        async with self._verdicts.database.client.start_session() as session:
+        async with in_order(self._verdicts.database) as session:
             if not await duplicates(self._verdicts.insert_many(documents, ordered=False, session=session)):
                 return dict(proposals)
             stored = await self._verdicts.find({"_id": {"$in": list(proposals)}}, session=session).to_list()
