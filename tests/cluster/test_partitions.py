@@ -1,5 +1,7 @@
 """The network between a node and MongoDB: cut, slow, or losing replies."""
 
+import time
+
 import pytest
 
 from tests.support.history import assert_promises_kept
@@ -39,6 +41,26 @@ def test_a_node_that_reads_the_lock_2_seconds_late_does_not_start_a_short_job_ag
     cluster.ledger.wait_for_more("job", 3)
     assert late_reads.landed >= 2
     assert_promises_kept(cluster, "job", every=3)
+
+
+@pytest.mark.slow
+def test_a_catch_up_whose_read_stalls_runs_the_slot_that_is_the_latest_by_then(cluster):
+    cluster.write({"job": {"every": "1s", **cluster.ledger.async_call()}})
+    first = cluster.start("first")
+    cluster.ledger.wait_for_starts("job")
+    first.stop()
+    stopped_at, proxy = time.time(), cluster.proxy()
+    wait_for(lambda: time.time() > stopped_at + 1)
+    reads = proxy.delay_requests(Point.READ_LOCKS)
+    cluster.start("second", proxy=proxy)
+    wait_for(lambda: reads.hits)
+    heal_at = time.time() + 3.5
+    wait_for(lambda: time.time() > heal_at)
+    proxy.heal()
+
+    caught_up = wait_for(lambda: [start for start in cluster.ledger.starts("job") if start.node == "second"])
+    assert caught_up[0].slot.timestamp() > heal_at - 3
+    assert_promises_kept(cluster, "job")
 
 
 @pytest.mark.parametrize("outage", [Proxy.black_hole, pytest.param(Proxy.cut, marks=pytest.mark.slow)])

@@ -32,6 +32,7 @@ from cronce.store.locks import Locks
 from cronce.text import utc
 
 _PLAN_KEEPS_FOR = 0.5
+_READING_KEEPS_FOR = 2.0
 _REPLACED = "replaced by the next slot"
 
 
@@ -149,8 +150,9 @@ class Slots:
         if not self._admission.has_joined() or names == []:
             return
         try:
-            now = self._clock.now()
-            locks = await self._locks.heads(names, due_by=utc(now))
+            now, locks = await self._read_due(names)
+            if self._clock.now() - now > _READING_KEEPS_FOR:  # Later slots may have come due meanwhile.
+                now, locks = await self._read_due(names)
             agenda = self._surveyor.survey(locks, self._writing, now, waited_for)
             self._undecided.update(agenda.undecided)
             self._await_turns(agenda, len(locks), now)
@@ -162,6 +164,11 @@ class Slots:
         except StoreError:
             self._sweep.again(0.5)
             raise
+
+    async def _read_due(self, names: Sequence[str] | None) -> tuple[float, list[LockHead]]:
+        """The time is from before the read, which says nothing about who held a lock at a later slot."""
+        now = self._clock.now()
+        return now, await self._locks.heads(names, due_by=utc(now))
 
     def _await_turns(self, agenda: Agenda, due_together: int, decided_at: float) -> None:
         later: dict[float, list[str]] = defaultdict(list)
