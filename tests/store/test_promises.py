@@ -13,6 +13,8 @@ from tests.store.simulation.mutants import MUTANTS
 from tests.store.simulation.promises import Broken
 from tests.store.simulation.workloads import WORKLOADS
 
+SLOW = [pytest.mark.slow, pytest.mark.timeout(900)]
+
 
 @pytest.fixture(scope="module")
 def database(mongod):
@@ -34,7 +36,7 @@ def explore(database, workload, examples, steps=40):
     run_state_machine_as_test(lambda: Machine(database, WORKLOADS[workload]), settings=seeded)
 
 
-@pytest.mark.parametrize("examples", [3, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [3, pytest.param(50, marks=SLOW)])
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_the_promises_hold(database, workload, examples):
     explore(database, workload, examples)
@@ -42,7 +44,7 @@ def test_the_promises_hold(database, workload, examples):
 
 @pytest.mark.parametrize(
     "mutant",
-    [pytest.param(each, id=each.name, marks=[] if each.is_quick else pytest.mark.slow) for each in MUTANTS],
+    [pytest.param(each, id=each.name, marks=[] if each.is_quick else SLOW) for each in MUTANTS],
 )
 def test_a_promise_is_broken_without(database, monkeypatch, mutant):
     monkeypatch.setattr(mutant.owner, mutant.guard, mutant.replacement)
