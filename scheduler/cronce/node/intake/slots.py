@@ -151,7 +151,7 @@ class Slots:
             return
         try:
             now, locks = await self._read_due(names)
-            if self._clock.now() - now > _READING_KEEPS_FOR:  # Later slots may have come due meanwhile.
+            if self._is_outdated(locks, now):
                 now, locks = await self._read_due(names)
             agenda = self._surveyor.survey(locks, self._writing, now, waited_for)
             self._undecided.update(agenda.undecided)
@@ -166,9 +166,19 @@ class Slots:
             raise
 
     async def _read_due(self, names: Sequence[str] | None) -> tuple[float, list[LockHead]]:
-        """The time is from before the read, which says nothing about who held a lock at a later slot."""
+        """The time is taken first, since the read cannot tell who held a lock at a later slot."""
         now = self._clock.now()
         return now, await self._locks.heads(names, due_by=utc(now))
+
+    def _is_outdated(self, locks: Sequence[LockHead], read_at: float) -> bool:
+        """Whether the read stalled, and one of these jobs had another slot meanwhile."""
+        jobs, now = self._jobs(), self._clock.now()
+        return now - read_at > _READING_KEEPS_FOR and any(
+            (following := job.rules.schedule.next_after(read_at - job.rules.delay))
+            and following + job.rules.delay <= now
+            for lock in locks
+            if (job := jobs.get(lock.job))
+        )
 
     def _await_turns(self, agenda: Agenda, due_together: int, decided_at: float) -> None:
         later: dict[float, list[str]] = defaultdict(list)
