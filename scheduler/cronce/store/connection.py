@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+import pymongo
 from pymongo import AsyncMongoClient, ReadPreference, WriteConcern, errors
 from pymongo.asynchronous.client_session import AsyncClientSession
 from pymongo.asynchronous.collection import AsyncCollection
@@ -58,6 +59,11 @@ def _open(uri: str, timeout: float) -> Database:
         read_concern=ReadConcern("majority"),
         write_concern=WriteConcern("majority", j=True),
     )
+
+
+async def close_database(db: Database) -> None:
+    with pymongo.timeout(0.5):
+        await db.client.close()
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ import pymongo
 
 from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
-from cronce.store.connection import Session, in_order, open_database
+from cronce.store.connection import Session, close_database, in_order, open_database
 from cronce.store.doorbell import Doorbell
 from cronce.store.groups import Groups
 from cronce.store.items import Items
@@ -68,5 +68,4 @@ class Store:
         return pymongo.timeout(seconds)
 
     async def close(self) -> None:
-        with pymongo.timeout(0.5):
-            await self._db.client.close()
+        await close_database(self._db)
