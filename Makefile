@@ -24,8 +24,10 @@ lint: .venv/.development
 	$(BIN)/mypy --strict
 
 # The slow tests, then random faults: make chaos SECONDS=1800 SEED=7
+# Those in tests/chaos run one at a time: a storm fills two cores by itself, and has a deadline to settle.
 chaos: test-programs
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m slow
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m slow --ignore tests/chaos
+	$(BIN)/pytest -m slow tests/chaos
 	$(BIN)/python -m tests.chaos --seconds $(SECONDS) --seed $(SEED) $(ARGS)
 
 bench: bytecode
