@@ -10,10 +10,12 @@ _LONGEST_WAIT = 3.0
 class QuietTime:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._until = 0.0
+        self._until: float | None = None
 
     def keep_until(self, instant: float) -> None:
-        self._until = max(self._until, instant)
+        self._until = max(self._until or instant, instant)
 
     async def wait(self) -> None:
-        await asyncio.sleep(min(self._until - self._clock.now(), _LONGEST_WAIT))
+        # Before the first burst the clock may be unmeasured, and then every instant lies ahead.
+        if self._until is not None:
+            await asyncio.sleep(min(self._until - self._clock.now(), _LONGEST_WAIT))
