@@ -30,6 +30,8 @@ class Outcome:
     exit_code: int | None = None
     output: dict[str, Any] | None = None
     result: str | None = None
+    unstarted: bool = False
+    """The job's own code never began, for a cause in the node. It is `lost` for that `reason`."""
 
 
 class SupervisorLink:
@@ -37,9 +39,14 @@ class SupervisorLink:
         self,
         on_output: Callable[[str, dict[str, Any]], None],
         on_imported: Callable[[Stamps], None] = lambda stamps: None,
+        on_ailment: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_imported` is told of the jobs' source files, as warm workers read them."""
-        self._on_output, self._on_imported = on_output, on_imported
+        """`on_imported` is told of the jobs' source files, as warm workers read them.
+
+        `on_ailment` is called whenever `ailment()` changes, but never from within this constructor.
+        """
+        self._on_output, self._on_imported, self._on_ailment = on_output, on_imported, on_ailment
+        self._ailment: str | None = None
         self._loop = asyncio.get_running_loop()
         self._running: dict[str, tuple[asyncio.Future[Outcome], Recipe, float]] = {}
         self._standing: dict[str, tuple[Any, ...]] = {}
@@ -48,6 +55,10 @@ class SupervisorLink:
         self._closing = False
         self._folder = ""
         self._spawn()
+
+    def ailment(self) -> str | None:
+        """Why this node should take no work just now."""
+        return self._ailment
 
     def start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> list[asyncio.Future[Outcome]]:
         if not starts:
