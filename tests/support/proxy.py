@@ -8,7 +8,7 @@ import asyncio
 import json
 import socket
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,10 +16,12 @@ import bson
 
 from cronce.local.ports import LOOPBACK
 from tests.support.points import Point
+from tests.support.wire import Wire
 
 Where = Point | tuple[Point, ...] | Callable[[dict], bool]
 
-_READ = 1 << 20
+# Small, as on a real link, or a sender would not feel that the link is narrow.
+_BUFFER = 1 << 18
 _OP_MSG = 2013
 # MongoDB abandons some operations when their connection closes, and a late request must still apply.
 _LINGER_SECONDS = 5
@@ -65,6 +67,7 @@ class Proxy:
         self._outage: str | None = None
         self._faults: list[Fault] = []
         self._connections: set[_Connection] = set()
+        self._up, self._down = Wire(), Wire()
         self._listeners = [self._await(self._listen(target)) for target in targets]
         self.ports = {
             target: listener.sockets[0].getsockname()[1]
@@ -85,6 +88,10 @@ class Proxy:
         """Keep connections open and accept new ones, but let nothing through."""
         self._do(lambda: self._set_outage("black hole", ()))
 
+    def narrow(self, bits_per_second: float, delay: float = 0.0) -> None:
+        """All connections share this bandwidth, in each direction, and a message takes `delay` one way."""
+        self._do(lambda: [wire.narrow(bits_per_second, delay) for wire in (self._up, self._down)])
+
     def delay_requests(self, at: Where, seconds: float | None = None, times: int | None = None) -> Fault:
         """Deliver requests late, even if the sender has given up. `heal` delivers them at once."""
         return self._add(Fault("delay", at, times, seconds))
@@ -101,6 +108,8 @@ class Proxy:
             for fault in self._faults:
                 fault.released.set()
             self._faults.clear()
+            self._up.widen()
+            self._down.widen()
             self._set_outage(None, [each for each in self._connections if each.damaged])
 
         self._do(heal)
@@ -146,13 +155,15 @@ class Proxy:
             self._connections.discard(connection)
             writer.close()
 
-        return await asyncio.start_server(serve, LOOPBACK, 0, family=socket.AF_INET, limit=_READ)
+        listener = await asyncio.start_server(serve, LOOPBACK, 0, family=socket.AF_INET)
+        listener.sockets[0].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER)
+        return listener
 
     async def _relay(self, connection: _Connection, requests: asyncio.StreamReader, target: int) -> None:
-        replies, server = await asyncio.open_connection(LOOPBACK, target, limit=_READ)
+        replies, server = await asyncio.open_connection(LOOPBACK, target)
         backward = asyncio.create_task(self._pass_replies(connection, replies))
         try:
-            with suppress(OSError):
+            with suppress(OSError, EOFError):
                 await self._pass_requests(connection, requests, server)
             if connection.fault:
                 await asyncio.wait([backward], timeout=_LINGER_SECONDS)
@@ -163,7 +174,7 @@ class Proxy:
     async def _pass_requests(
         self, connection: _Connection, requests: asyncio.StreamReader, server: asyncio.StreamWriter
     ) -> None:
-        while request := await _read_message(requests):
+        while request := b"".join([piece async for piece in self._up.carry(requests)]):
             connection.damaged |= self._outage is not None
             if connection.damaged:
                 continue
@@ -178,8 +189,8 @@ class Proxy:
             await server.drain()
 
     async def _pass_replies(self, connection: _Connection, replies: asyncio.StreamReader) -> None:
-        with suppress(OSError):
-            while reply := await replies.read(_READ):
+        with suppress(OSError, EOFError):
+            async for reply in self._pieces_of(replies):
                 fault, connection.fault = connection.fault, None
                 if fault:
                     fault.landed += 1
@@ -192,6 +203,11 @@ class Proxy:
                     await connection.client.drain()
         connection.client.close()
 
+    async def _pieces_of(self, replies: asyncio.StreamReader) -> AsyncIterator[bytes]:
+        while True:
+            async for piece in self._down.carry(replies):
+                yield piece
+
     async def _shut_down(self) -> None:
         for listener in self._listeners:
             listener.close()
@@ -200,14 +216,6 @@ class Proxy:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-
-
-async def _read_message(stream: asyncio.StreamReader) -> bytes:
-    try:
-        length = await stream.readexactly(4)
-        return length + await stream.readexactly(int.from_bytes(length, "little") - 4)
-    except asyncio.IncompleteReadError:
-        return b""
 
 
 def _command_in(message: bytes) -> dict:

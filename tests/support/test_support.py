@@ -3,9 +3,11 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import psycopg
@@ -14,6 +16,7 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from cronce import Context
+from cronce.local.ports import LOOPBACK
 from tests.support import ledger, wait_for
 from tests.support.clocks import WrongClock
 from tests.support.postgres import postgres
@@ -63,6 +66,28 @@ def test_a_write_applies_though_its_reply_is_dropped(cluster, proxy, things, res
     with pytest.raises(PyMongoError):
         things.insert_one({"_id": "unheard"})
     assert wait_for(cluster.db.things.find_one) == {"_id": "unheard"}
+
+
+def test_connections_share_a_narrow_link_in_each_direction_until_it_heals(proxy, things):
+    def seconds_for_two(operation):
+        began = time.monotonic()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(operation, "ab"))
+        return time.monotonic() - began
+
+    proxy.narrow(8_000_000, delay=0.05)
+    assert seconds_for_two(lambda key: things.insert_one({"_id": key, "text": "x" * 100_000})) > 0.28
+    assert seconds_for_two(things.find_one) > 0.28
+    proxy.narrow(8, delay=60)
+    proxy.heal()
+    assert things.find_one("a")
+
+
+def test_a_narrow_link_holds_its_sender_back(proxy):
+    size = 40_000_000
+    proxy.narrow(1_000_000)
+    with socket.create_connection((LOOPBACK, proxy.port), timeout=0.3) as sender, pytest.raises(TimeoutError):
+        sender.sendall(size.to_bytes(4, "little") + bytes(size - 4))
 
 
 def test_a_process_is_sent_through_its_proxy(cluster, proxy):
