@@ -4,11 +4,19 @@ groups:
   - name: cronce
     rules:
       - alert: CronceNoActiveNode
-        expr: absent(cronce_node_ready == 1)
+        expr: absent(cronce_node_taking_work == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No Cronce node takes work, so no job runs.
+
+      - alert: CroncePartUnwell
+        # Without the cause, which may change while the part ails.
+        expr: max without (cause) (cronce_node_part_unwell)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The part {{ $labels.part }} of {{ $labels.instance }} is stuck or failing; `cronce nodes` says why."
 
       - alert: CronceJobFailing
         expr: max without (instance) (cronce_job_unwell{condition="failing"})

@@ -107,6 +107,7 @@ def node(live: LiveNode) -> Row:
         "state": live.standing.value,
         "config": live.config,
         "config_drift": live.config_drift,
+        "ailments": [{"part": each.part, "cause": each.cause} for each in report.ailments],
     }
 
 

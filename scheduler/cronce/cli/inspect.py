@@ -196,6 +196,7 @@ def logs(
 def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None) -> None:
     """Show the live nodes, with their tags, clocks and configurations."""
     from cronce import rows
+    from cronce.operations.nodes import describe_ailments
     from cronce.operations.nodes import nodes as live_nodes
 
     found = on_cluster(uri, config, live_nodes)
@@ -213,6 +214,8 @@ def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpti
     for node in found:
         if error := node.lease.report.config_error:
             say(f"\n{node.lease.name} keeps its last good configuration, because {error}")
+        if sentence := describe_ailments(node.lease):
+            say(f"\n{sentence}")
 
 
 def _node_row(node: "LiveNode") -> Sequence[Cell]:

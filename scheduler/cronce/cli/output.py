@@ -19,8 +19,8 @@ Cell = str | tuple[str, str] | None
 
 _STYLES = {
     "green": ("succeeded", "active", "ok"),
-    "red": ("failed", "timed_out", "lost", "missed", "failing", "set_aside", "silent"),
-    "yellow": ("late", "paused", "draining", "stopping", "cancelled", "warning"),
+    "red": ("failed", "timed_out", "lost", "missed", "failing", "set_aside", "silent", "unwell"),
+    "yellow": ("late", "paused", "draining", "stopping", "cancelled", "warning", "ailing"),
     "cyan": ("running", "waiting", "joining"),
     "dim": ("skipped", "disabled", "idle"),
 }

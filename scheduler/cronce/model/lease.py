@@ -19,6 +19,19 @@ class Identity:
     tzdata: str
 
 
+@dataclass(frozen=True, slots=True)
+class Ailment:
+    """A part of a node that is stuck or keeps failing."""
+
+    part: str
+    cause: str
+    vital: bool = False
+    """The node's runs depend on the part."""
+
+    def __str__(self) -> str:
+        return f"{self.part}: {self.cause}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     """What a node says with each renewal."""
@@ -26,6 +39,10 @@ class Report:
     catalog: str | None = None
     """Until it names one, the lease counts for nothing."""
     ready: bool = False
+    """It has joined and is not unwell. Nodes of any release wait for its turn only then."""
+    unwell: bool = False
+    """It takes no work, because of an ailment."""
+    ailments: tuple[Ailment, ...] = ()
     stopping: bool = False
     running: int = 0
     max_running: int = 0
@@ -57,6 +74,10 @@ class Lease:
     @property
     def is_leaving(self) -> bool:
         return self.draining or self.report.stopping
+
+    @property
+    def takes_work(self) -> bool:
+        return not self.is_leaving and not self.report.unwell
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +147,7 @@ class Members:
 
     def able(self, definition: str) -> list[Lease]:
         """The nodes that would start a run of it."""
-        return [each for each in self.live if not each.is_leaving and self.catalog(each).can_run(definition)]
+        return [each for each in self.live if each.takes_work and self.catalog(each).can_run(definition)]
 
     def winner(self, seen: Sequence[str]) -> str | None:
         """The definition first seen most recently, of those that a node could run or, failing that, has."""

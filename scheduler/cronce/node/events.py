@@ -18,6 +18,8 @@ class Event(Enum):
     """The lease now says something that bears on the others' turns and definitions."""
     CATALOG_PUBLISHED = auto()
     MEMBERS_CHANGED = auto()
+    WELL_AGAIN = auto()
+    """No ailment keeps the node from work any longer."""
     RELOADED = auto()
     DEFINITIONS_ADOPTED = auto()
     ORPHAN_DEFINITION_SEEN = auto()

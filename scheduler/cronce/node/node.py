@@ -10,7 +10,7 @@ from functools import partial
 from cronce.config.job import Job
 from cronce.errors import DatabaseError
 from cronce.model.claim import Claim
-from cronce.model.lease import Members, Report
+from cronce.model.lease import Ailment, Members, Report
 from cronce.model.run import Ending
 from cronce.node import reports
 from cronce.node.alerts.courier import Courier
@@ -87,7 +87,15 @@ class RunningNode:
 
         # The supervisor.
         announcer = Announcer(store.runs, quiet.wait)
-        self._supervisor = SupervisorLink(announcer.wrote, lambda stamps: self._workers.imported(stamps))
+
+        def supervisor_changed() -> None:
+            events.tell(Event.REPORT_CHANGED)
+            if not self._ailments():
+                events.tell(Event.WELL_AGAIN)
+
+        self._supervisor = SupervisorLink(
+            announcer.wrote, lambda stamps: self._workers.imported(stamps), supervisor_changed
+        )
         self._workers: Workers = Workers(
             tagged, config, self._reloader.folder, self._supervisor.warm, events, log
         )
@@ -106,6 +114,7 @@ class RunningNode:
         self._admission = admission = Admission(
             tagged, config, tenure,
             joined=joined, draining=self._roster.is_draining, stopping=self._shutdown.has_begun,
+            unwell=lambda: bool(self._ailments()),
         )
         self._relay = relay = Relay(store.doorbell, config, events, spawn)
 
@@ -155,6 +164,9 @@ class RunningNode:
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
         completer.listen(*(part.completed for part in (slots, waiting, requests, promoter, queue)))
 
+        for routine in (*slots.routines, waiting.routine, requests.routine, queue.routine):
+            events.on(Event.WELL_AGAIN, do=routine.again)
+
         # Upkeep and alerts.
         recovery = Recovery(
             store, self._roster, reopener, completer, owed, turns, clock, events, log,
@@ -197,6 +209,7 @@ class RunningNode:
         return NodeStatus(
             name=self._name,
             obstacle=self._admission.obstacle(),
+            ailments=self._ailments(),
             running=self._capacity.in_use,
             max_running=cluster.max_running_per_node,
             config_error=self._reloader.error(),
@@ -246,11 +259,17 @@ class RunningNode:
             except DatabaseError as error:
                 return self._shutdown.refuse(error)
 
+    def _ailments(self) -> tuple[Ailment, ...]:
+        cause = self._supervisor.ailment()
+        return (Ailment("supervisor", cause, vital=True),) if cause else ()
+
     def _report(self) -> Report:
         status = self.status()
         return Report(
             catalog=self._definitions.catalog(),
-            ready=self._definitions.has_joined(),
+            ready=self._definitions.has_joined() and not status.ailments,
+            unwell=bool(status.ailments),
+            ailments=status.ailments,
             stopping=self._shutdown.has_begun(),
             running=status.running,
             max_running=status.max_running,

@@ -20,6 +20,9 @@ _TIME_TO_HEAR = 1.5
 
 class Standing(StrEnum):
     ACTIVE = "active"
+    AILING = "ailing"
+    """It takes work, though a part of it is stuck or failing."""
+    UNWELL = "unwell"
     JOINING = "joining"
     DRAINING = "draining"
     STOPPING = "stopping"
@@ -64,6 +67,13 @@ async def drain(store: Store, name: str, *, undo: bool = False, wait: bool = Fal
             await asyncio.sleep(POLL)
 
 
+def describe_ailments(lease: Lease) -> str | None:
+    if not (ailments := "; ".join(map(str, lease.report.ailments))):
+        return None
+    state = "is unwell and takes no work" if lease.report.unwell else "is ailing"
+    return f"{lease.name} {state} ({ailments})."
+
+
 async def _live(store: Store) -> list[Lease]:
     return [lease for lease in await store.leases.all() if lease.is_live]
 
@@ -75,4 +85,8 @@ def _standing(lease: Lease, now: datetime) -> Standing:
         return Standing.STOPPING
     if lease.draining:
         return Standing.DRAINING
-    return Standing.ACTIVE if lease.report.ready else Standing.JOINING
+    if lease.report.unwell:
+        return Standing.UNWELL
+    if not lease.report.ready:
+        return Standing.JOINING
+    return Standing.AILING if lease.report.ailments else Standing.ACTIVE

@@ -11,11 +11,13 @@ from cronce.model.run import FAILURES, RunState
 from cronce.model.task import TaskState
 from cronce.operations.jobs import progress_of_items
 from cronce.operations.lookup import job_named, members_of, task_holding
+from cronce.operations.nodes import describe_ailments
 from cronce.operations.runs import Progress
 from cronce.store.database import Store
 from cronce.text import counted, duration, iso, relative
 
 _UNSUCCESSFUL = sorted({*FAILURES, RunState.CANCELLED})
+_MOST_AILING = 3
 
 
 async def why(store: Store, name: str) -> str:
@@ -28,6 +30,7 @@ async def why(store: Store, name: str) -> str:
     elif not sentences:
         sentences += _idle(lock, now)
     sentences += _disagreement(lock, members)
+    sentences += _ailing_nodes(lock, members)
     if waiting := sum(
         [await store.tasks.count(state, name) for state in (TaskState.READY, TaskState.BLOCKED)]
     ):
@@ -72,7 +75,8 @@ def _obstacles(lock: Lock, members: Members, now: datetime) -> Iterator[str]:
         tags = ", ".join(lock.spec.run_on)
         yield f"No live node has the tags that {name} needs ({tags}); start one with --tag."
     elif not (able := members.able(definition)):
-        yield f"Every node that could run {name} is drained or stopping."
+        unwell = "unwell, " if any(lease.report.unwell for lease in knowing) else ""
+        yield f"Every node that could run {name} is {unwell}drained or stopping."
     elif lock.status is not Status.RUNNING and all(k.report.running >= k.report.max_running for k in able):
         yield f"Every node that could run {name} is full (`max_running_per_node`)."
 
@@ -134,6 +138,20 @@ def _disagreement(lock: Lock, members: Members) -> Iterator[str]:
             f"The nodes disagree about it: the definition on {_names(winners)} holds, "
             f"so {_names(others)} will not run it."
         )
+
+
+def _ailing_nodes(lock: Lock, members: Members) -> Iterator[str]:
+    """Among those that hold the job's lock or could run it."""
+    ailing = [
+        lease
+        for lease in members.live
+        if lease.report.ailments
+        and (lease.id == lock.lease or members.catalog(lease).can_run(lock.definition))
+    ]
+    ailing.sort(key=lambda lease: (lease.id != lock.lease, not lease.report.unwell))
+    yield from filter(None, map(describe_ailments, ailing[:_MOST_AILING]))
+    if ailing[_MOST_AILING:]:
+        yield f"`cronce nodes` says what ails {_names(ailing[_MOST_AILING:])}."
 
 
 async def _health(store: Store, lock: Lock, now: datetime) -> list[str]:

@@ -1,7 +1,8 @@
 """`nodes`, one lease for each node process, and `catalogs`, the definitions that nodes have.
 
 { _id: "…", name: "node-a", host, pid, tags, started_at, renewed_at, expires_at,
-  catalog: "…", ready: true, draining: false, stopping: false, running: 3, clock_offset, config_error }
+  catalog: "…", ready: true, draining: false, stopping: false, running: 3, clock_offset, config_error,
+  unwell: false, ailments: [{ part: "alerts", cause: "…", vital: false }] }
 { _id: "…", knows: ["hash", …], unable: ["hash", …], expires_at }
 """
 
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 
-from cronce.model.lease import Catalog, Identity, Lease, Members, Report
+from cronce.model.lease import Ailment, Catalog, Identity, Lease, Members, Report
 from cronce.store import schema
 from cronce.store.connection import Database, Doc, Session
 
@@ -68,11 +69,18 @@ def _renewal(seconds: float, fields: Doc) -> list[Doc]:
     return [{"$set": literal | {"renewed_at": "$$NOW", "expires_at": expiry}}]
 
 
+def _known(kind: type[Identity | Report | Ailment], doc: Doc) -> Doc:
+    """Other releases write more fields, or fewer."""
+    return {key: doc[key] for key in kind.__dataclass_fields__ if key in doc}
+
+
 def _read(doc: Doc) -> Lease:
+    report = _known(Report, doc)
+    report["ailments"] = tuple(Ailment(**_known(Ailment, each)) for each in doc.get("ailments", ()))
     return Lease(
         id=doc["_id"],
-        identity=Identity(**{key: doc[key] for key in Identity.__dataclass_fields__ if key in doc}),
-        report=Report(**{key: doc[key] for key in Report.__dataclass_fields__ if key in doc}),
+        identity=Identity(**_known(Identity, doc)),
+        report=Report(**report),
         started_at=doc["started_at"],
         renewed_at=doc["renewed_at"],
         expires_at=doc["expires_at"],

@@ -17,6 +17,6 @@ async def alive() -> PlainTextResponse:
 @router.get("/readyz")
 @router.head("/readyz")
 async def ready(read_status: ReadStatus) -> PlainTextResponse:
-    if obstacle := read_status().obstacle:
-        return PlainTextResponse(f"{obstacle}\n", 503)
+    if complaints := read_status().complaints:
+        return PlainTextResponse("".join(f"{line}\n" for line in complaints), 503)
     return PlainTextResponse("ok\n")

@@ -51,7 +51,10 @@ async def metrics(request: Request, cluster: Cluster, read_status: ReadStatus) -
 
 def _of_node(node: NodeStatus) -> Iterator[Metric]:
     yield _gauges("node_info", "Always 1.", ["node", "version"], {(node.name, __version__): 1})
-    yield _gauge("node_ready", "Whether this node takes work.", node.obstacle is None)
+    yield _gauge("node_ready", "Whether this node takes work, and no part of it ails.", not node.complaints)
+    yield _gauge("node_taking_work", "Whether this node takes work.", node.obstacle is None)
+    ailing = {(each.part, each.cause): 1 for each in node.ailments}
+    yield _gauges("node_part_unwell", "1 for each part that is stuck or failing.", ["part", "cause"], ailing)
     yield _gauge("node_running", "Runs under way here.", node.running)
     yield _gauge("node_max_running", "The most that it may run.", node.max_running)
     yield _gauge("node_config_error", "Whether the last reload failed.", node.config_error is not None)

@@ -169,6 +169,11 @@ class Queue(BaseModel):
     oldest_ready_at: Time | None
 
 
+class Ailment(BaseModel):
+    part: str
+    cause: str
+
+
 class Node(BaseModel):
     name: str
     host: str
@@ -183,6 +188,7 @@ class Node(BaseModel):
     started_at: Time
     renewed_at: Time
     expires_at: Time
-    state: str = Field(description="active, joining, draining, stopping or silent.")
+    state: str = Field(description="active, ailing, unwell, joining, draining, stopping or silent.")
     config: str = Field(description="A hash of the node's jobs.")
     config_drift: bool
+    ailments: list[Ailment] = Field(description="The parts that are stuck or keep failing.")

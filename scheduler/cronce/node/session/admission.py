@@ -22,9 +22,11 @@ class Admission:
         joined: Callable[[], bool],
         draining: Callable[[], bool],
         stopping: Callable[[], bool],
+        unwell: Callable[[], bool],
     ) -> None:
         self._tags, self._config, self._tenure = tags, config, tenure
         self.has_joined, self.is_stopping, self._draining = joined, stopping, draining
+        self._unwell = unwell
 
     def obstacle(self) -> str | None:
         if self.is_stopping():
@@ -33,7 +35,9 @@ class Admission:
             return "no lease from MongoDB"
         if not self.has_joined():
             return "joining"
-        return "draining" if self._draining() else None
+        if self._draining():
+            return "draining"
+        return "unwell" if self._unwell() else None
 
     def takes_work(self) -> bool:
         return self.obstacle() is None

@@ -106,7 +106,8 @@ class Heartbeat:
         self._supervisor.set_deadline(lease, self._tenure.deadline, slack=seconds / 10)
         if before.catalog != report.catalog:
             self._events.tell(Event.CATALOG_PUBLISHED)
-        if (standing := (lease, report.catalog, report.ready, report.stopping)) != self._standing:
+        vital = any(each.vital for each in report.ailments)
+        if (standing := (lease, report.catalog, report.ready, report.stopping, vital)) != self._standing:
             self._standing = standing
             self._events.tell(Event.STANDING_PUBLISHED)
         if not before.is_connected(sent):

@@ -38,4 +38,7 @@ class Roster:
 
 
 def _standings(members: Members) -> list[object]:
-    return [(each.id, each.report.catalog, each.draining, each.report.stopping) for each in members.live]
+    return [
+        (each.id, each.report.catalog, each.draining, each.report.stopping, each.report.unwell)
+        for each in members.live
+    ]
