@@ -70,6 +70,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read MongoDB, so it reports no jobs or queues."
 
+      - alert: CronceLogLinesDropped
+        expr: increase(cronce_log_lines_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops log lines; its standard error is unread, closed or on a full disk."
+
       - alert: CronceReloadFailed
         expr: cronce_node_config_error == 1
         for: 5m

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Self
 
 from cronce.config.files import require_config
+from cronce.node.diversion import diverted_log
 from cronce.node.log import logger
 from cronce.node.node import RunningNode
 from cronce.node.origin import Loaded
@@ -65,7 +66,11 @@ class Node:
                 else:
                     started.set_exception(error)
 
-        thread = threading.Thread(target=lambda: asyncio.run(run()), name="cronce-node", daemon=True)
+        def serve() -> None:
+            with diverted_log(name):
+                asyncio.run(run())
+
+        thread = threading.Thread(target=serve, name="cronce-node", daemon=True)
         thread.start()
         self._running = os.getpid(), thread, *started.result()
         atexit.register(self.stop)

@@ -1,11 +1,16 @@
 """The form of a node's log: lines for a terminal, or JSON."""
 
+import atexit
 import json
 import logging
+import os
 import sys
 import time
+from collections.abc import Callable
 from zlib import crc32
 
+from cronce.cli.stderr import SpooledStderr
+from cronce.node.log import dropped_notice
 from cronce.text import iso, printable, redact, utc
 
 _NODE_COLOURS = (36, 35, 34, 32)
@@ -45,9 +50,30 @@ class _Json(logging.Formatter):
         return json.dumps(line | getattr(record, "cronce", {}) | {"message": redact(super().format(record))})
 
 
-def set_up(form: str, level: str, colour_allowed: bool) -> None:
-    terminal = sys.stderr.isatty()
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if form == "json" else _Lines(terminal, terminal and colour_allowed))
+class _Handler(logging.Handler):
+    def __init__(self, stream: SpooledStderr) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._stream.write_line(self.format(record))
+        except Exception:
+            self.handleError(record)
+
+
+def set_up(node: str, form: str, level: str, colour_allowed: bool) -> Callable[[], int]:
+    """Returns what counts the dropped lines."""
+    real = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 - It is None if the descriptor was closed.
+    terminal = real.isatty()
+    formatter = _Json() if form == "json" else _Lines(terminal, terminal and colour_allowed)
+    stream = SpooledStderr(
+        os.dup(real.fileno()), real.encoding, lambda count: formatter.format(dropped_notice(node, count))
+    )
+    sys.stderr = stream
+    atexit.register(stream.finish)
+    handler = _Handler(stream)
+    handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("cronce").setLevel(level.upper())
+    return stream.spool.dropped

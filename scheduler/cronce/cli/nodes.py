@@ -97,13 +97,14 @@ def start(
         from cronce.web.server import WebServer
 
         web = WebServer(http, os.environ.get("CRONCE_HTTP_TOKEN") or None, found)
-    logs.set_up(log_format, log_level, "NO_COLOR" not in os.environ)
+    name = name or socket.gethostname()
+    dropped_lines = logs.set_up(name, log_format, log_level, "NO_COLOR" not in os.environ)
     # A collection in the middle of a burst would make its jobs late, so keep them short.
     gc.collect()
     gc.freeze()
 
     async def run() -> None:
-        await _serve(RunningNode(name or socket.gethostname(), tag or [], loaded, found, timeout), web)
+        await _serve(RunningNode(name, tag or [], loaded, found, timeout, dropped_lines), web)
 
     asyncio.run(run())
 

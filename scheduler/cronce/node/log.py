@@ -4,9 +4,16 @@ import logging
 import time
 
 from cronce.store.connection import StoreError, explain
+from cronce.text import counted
 
 logger = logging.getLogger("cronce")
 _REPEAT_AFTER = 30.0
+
+
+def dropped_notice(node: str, count: int) -> logging.LogRecord:
+    message = f"dropped {counted(count, 'line')} that the log did not take"
+    fields = {"node": node, "action": "log_dropped", "count": count}
+    return logger.makeRecord(logger.name, logging.WARNING, "", 0, message, (), None, extra={"cronce": fields})
 
 
 class Log:

@@ -65,8 +65,15 @@ class RunningNode:
     """Made and used on one event loop, but for `status` and `members`. No part is ever given it."""
 
     def __init__(
-        self, name: str, tags: Sequence[str], loaded: Loaded, uri: str, shutdown_timeout: float | None
+        self,
+        name: str,
+        tags: Sequence[str],
+        loaded: Loaded,
+        uri: str,
+        shutdown_timeout: float | None,
+        dropped_lines: Callable[[], int] = lambda: 0,
     ) -> None:
+        self._dropped_lines = dropped_lines
         self._name, self._store, self._clock = name, Store(uri), Clock()
         store, clock, tagged = self._store, self._clock, frozenset(tags)
         self.log = log = Log(name)
@@ -213,6 +220,7 @@ class RunningNode:
             running=self._capacity.in_use,
             max_running=cluster.max_running_per_node,
             config_error=self._reloader.error(),
+            dropped_lines=self._dropped_lines(),
             lease_seconds=cluster.lease,
             lease_age=None if renewed_at is None else time.monotonic() - renewed_at,
             clock_offset=-self._clock.ahead_of_wall(),

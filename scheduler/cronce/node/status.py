@@ -14,6 +14,7 @@ class NodeStatus:
     running: int
     max_running: int
     config_error: str | None
+    dropped_lines: int
     lease_seconds: float
     lease_age: float | None
     """None until the first renewal, before which `clock_offset` means nothing."""

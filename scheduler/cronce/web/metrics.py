@@ -58,6 +58,7 @@ def _of_node(node: NodeStatus) -> Iterator[Metric]:
     yield _gauge("node_running", "Runs under way here.", node.running)
     yield _gauge("node_max_running", "The most that it may run.", node.max_running)
     yield _gauge("node_config_error", "Whether the last reload failed.", node.config_error is not None)
+    yield CounterMetricFamily("cronce_log_lines_dropped", "That the log did not take.", node.dropped_lines)
     yield _gauge("lease_duration_seconds", "How long a lease lasts.", node.lease_seconds)
     if node.lease_age is not None:
         yield _gauge("lease_age_seconds", "Since the lease was last renewed.", node.lease_age)
