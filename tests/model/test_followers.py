@@ -52,13 +52,13 @@ def test_a_follower_that_was_disabled_or_dropped_gets_no_runs(enabled, declared,
 
 
 def test_a_follower_is_told_how_its_parent_ended():
-    told = json.loads(describe_parent(claim(inputs=Inputs(payload='{"n": 1}')), ending("lost"), []))
+    told = json.loads(describe_parent(claim(), ending("lost"), [], '{"n": 1}'))
     plain = {"run_id": "run.1", "job": "job", "state": "lost", "counts": {}, "failed_items": []}
     assert told == plain | {"payload": {"n": 1}}
 
 
 def test_a_fan_outs_follower_gets_the_counts_and_the_failed_items_that_fit_in_32_kib():
     items = [Item(json.dumps(letter * 8000, ensure_ascii=False), n) for n, letter in enumerate("äöü")]
-    told = json.loads(describe_parent(claim(), ending("failed", total=10, failed=3), items))
+    told = json.loads(describe_parent(claim(), ending("failed", total=10, failed=3), items, None))
     assert told["counts"] == {"total": 10, "succeeded": 7, "failed": 3}
     assert (told["failed_items"], told["payload"]) == (["ä" * 8000, "ö" * 8000], None)

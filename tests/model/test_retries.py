@@ -4,8 +4,8 @@ import pytest
 
 from cronce.model.claim import Attempt
 from cronce.model.followers import follows
-from cronce.model.retries import Retry, guard_until, next_attempt
-from cronce.model.run import Kind, RunState
+from cronce.model.retries import guard_until, next_attempt
+from cronce.model.run import Kind, Retry, RunState
 from cronce.model.spec import Spec
 
 

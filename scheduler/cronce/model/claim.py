@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from cronce.model.run import Kind, Outcome
+from cronce.model.run import Ending, Kind, Outcome, Sequel
 from cronce.model.spec import Spec
 
 
@@ -92,6 +92,8 @@ class Claim:
     """It was claimed ahead of its slot, so a verdict says whether it starts."""
     cursor_moved_on: bool = False
     """Later slots have been passed over meanwhile."""
+    abridged: bool = False
+    """It was read without its payload and its parent, which are in its task."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,10 @@ class Ended:
     outcome: Outcome
     announced: bool = False
     """A `running` record is likely to exist."""
+
+    @property
+    def is_handed_back(self) -> bool:
+        return isinstance(self.outcome, Ending) and self.outcome.sequel is Sequel.HAND_BACK
 
 
 @dataclass(frozen=True, slots=True)

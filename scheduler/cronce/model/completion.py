@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from cronce.model import lock_transitions, task_transitions
-from cronce.model.claim import Claim
+from cronce.model.claim import Claim, Ended
 from cronce.model.lock_transitions import AnyRelease, NoteMessage, ReleaseForItems, ReleaseForRetry
-from cronce.model.retries import Count, Retry, next_attempt
-from cronce.model.run import FAILURES, Ending, Kind, Outcome, Sealed
-from cronce.model.task_transitions import AnyEnd, RetryLater
+from cronce.model.retries import next_attempt
+from cronce.model.run import FAILURES, Count, Ending, Kind, Outcome, Retry, RunState, Sealed, Sequel
+from cronce.model.task_transitions import AnyEnd, HandBack, RetryLater
 from cronce.text import utc
 
 # Times on locks and tasks are rounded up to this, so that runs which end together share a write.
 _GRAIN = 0.05
+_AT_ONCE = Retry(0, None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +23,18 @@ class Conclusion:
     claim: Claim
     outcome: Outcome
     lock: AnyRelease | None = None
-    task: AnyEnd | None = None
+    task: AnyEnd | HandBack | None = None
     retry: Retry | None = None
+
+
+def decided(ended: Ended) -> Ended:
+    """With what is to follow it, which stands if its outcome is the first to be stored."""
+    claim, ending = ended.claim, ended.outcome
+    if not isinstance(ending, Ending) or ending.state is RunState.SUCCEEDED:
+        return ended
+    if ended.is_handed_back and claim.cancel:
+        ending = replace(ending, state=RunState.CANCELLED, reason=claim.cancel, sequel=None)
+    return replace(ended, outcome=replace(ending, sequel=_sequel(claim, ending)))
 
 
 def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion:
@@ -32,7 +43,11 @@ def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion
         return Conclusion(claim, outcome, ReleaseForItems(claim.claimed_at))
     state, attempt = outcome.state, claim.attempt
     ended = math.ceil(outcome.finished_at.timestamp() / _GRAIN) * _GRAIN
-    if retry := _retry(claim, outcome):
+    if (retry := _sequel(claim, outcome)) is Sequel.HAND_BACK:
+        if claim.on_lock:
+            return Conclusion(claim, outcome, lock_transitions.HandBack(utc(ended - _GRAIN)), retry=_AT_ONCE)
+        return Conclusion(claim, outcome, task=HandBack([claim]), retry=_AT_ONCE)
+    if isinstance(retry, Retry):
         ready_at = utc(ended + retry.delay if retry.delay else ended - _GRAIN)
         if claim.on_lock:
             waiting = ReleaseForRetry(state, ready_at, retry.counts_as or Count.FAILURES)
@@ -46,12 +61,15 @@ def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion
     )
 
 
-def _retry(claim: Claim, ending: Ending) -> Retry | None:
+def _sequel(claim: Claim, ending: Ending) -> Retry | Sequel:
+    if ending.sequel:
+        return ending.sequel
     if ending.total is not None or claim.cancel:  # A fan-out's items have had their own retries.
-        return None
+        return Sequel.NOTHING
     if claim.lease is None:  # The lock was waiting, so no attempt of it has failed.
-        return None
-    return next_attempt(claim.spec, claim.attempt, ending.state, batched=ending.batch is not None)
+        return Sequel.NOTHING
+    retry = next_attempt(claim.spec, claim.attempt, ending.state, batched=ending.batch is not None)
+    return retry or Sequel.NOTHING
 
 
 def finals(conclusions: Iterable[Conclusion]) -> list[tuple[Claim, Ending]]:

@@ -16,6 +16,8 @@ _MOST_ITEM_TEXT = 32 * 1024
 
 
 def follows(when: str, state: RunState) -> bool:
+    if state is RunState.MISSED:
+        return False
     return when == "always" or (state is RunState.SUCCEEDED if when == "success" else state in FAILURES)
 
 
@@ -33,7 +35,7 @@ def follower_task(follower: Follower, parent: Claim, ending: Ending, told: str, 
     return Add(task_id, follower.job, Kind.FOLLOWER, now, inputs, slot=parent.slot)
 
 
-def describe_parent(parent: Claim, ending: Ending, failed_items: Iterable[Item]) -> str:
+def describe_parent(parent: Claim, ending: Ending, failed_items: Iterable[Item], payload: str | None) -> str:
     """JSON with the fields of `cronce.Parent`."""
     counts, told, size = {}, [], 0
     if ending.total is not None and ending.failed is not None:
@@ -48,6 +50,6 @@ def describe_parent(parent: Claim, ending: Ending, failed_items: Iterable[Item])
         "state": ending.state,
         "counts": counts,
         "failed_items": told,
-        "payload": json.loads(parent.attempt.inputs.payload or "null"),
+        "payload": json.loads(payload or "null"),
     }
     return json.dumps(described, ensure_ascii=False)

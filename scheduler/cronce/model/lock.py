@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from cronce.model.claim import Claim
 from cronce.model.run import Passed, RunState
-from cronce.model.spec import Spec
+from cronce.model.spec import FormerSpec, Spec
 
 
 class Status(StrEnum):
@@ -68,6 +68,8 @@ class Health:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lock(LockHead):
     spec: Spec
+    former: tuple[FormerSpec, ...] = ()
+    """Oldest first."""
     health: Health
     description: str = ""
     seen: tuple[str, ...] = ()

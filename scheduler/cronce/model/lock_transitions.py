@@ -12,9 +12,9 @@ from functools import lru_cache
 
 from cronce.model.claim import Attempt, Claim
 from cronce.model.lock import Lock, LockHead, Status, WaitingLock, WaitsFor
-from cronce.model.retries import Count, guard_until
-from cronce.model.run import Kind, Passed, RunState
-from cronce.model.spec import Definition, Spec
+from cronce.model.retries import guard_until
+from cronce.model.run import Count, Kind, Passed, RunState
+from cronce.model.spec import Definition, FormerSpec, Spec, superseded
 from cronce.model.task import Task
 from cronce.schedule import catchup, turns
 from cronce.schedule.catchup import Pass, SlotRules
@@ -145,8 +145,8 @@ class Release:
 
 
 def release(claim: Claim, state: RunState, ended: float) -> Release:
-    if state is RunState.LOST:
-        # Nobody knows when it died, so the slots since are owed a catch-up rather than skipped.
+    if state in (RunState.LOST, RunState.MISSED):
+        # Nobody knows how long it ran, if at all, so the slots since are owed a catch-up rather than skipped.
         return Release(state, claim.claimed_at, None)
     spec, delay = claim.spec, turns.jitter(claim.job, claim.spec.jitter)
     following = spec.schedule.next_after(claim.slot.timestamp() - (delay if claim.attempt.task else 0))
@@ -165,6 +165,14 @@ class ReleaseForRetry:
 
 
 @dataclass(frozen=True, slots=True)
+class HandBack:
+    """Its node could not start it. As with a task, the attempt's number is spent, and nothing else."""
+
+    FROM, TO = (RUNNING,), WAITING
+    ready_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class ReleaseForItems:
     """A fan-out's list is sealed. It keeps a shared lock until its items have ended."""
 
@@ -172,7 +180,7 @@ class ReleaseForItems:
     ready_at: datetime
 
 
-AnyRelease = Release | ReleaseForRetry | ReleaseForItems
+AnyRelease = Release | ReleaseForRetry | HandBack | ReleaseForItems
 
 
 # The status stays as it is.
@@ -251,20 +259,22 @@ class Adopt:
     next_slot: datetime | None
     records: tuple[Passed, ...] = ()
     """Of the slots that a change of schedule leaves behind."""
+    former: tuple[FormerSpec, ...] = ()
 
 
 def adopt(lock: Lock, definition: Definition, now: float) -> Adopt:
     seen = lock.seen if definition.digest in lock.seen else (*lock.seen, definition.digest)[-_MOST_SEEN:]
     old, new = lock.spec.schedule, definition.spec.schedule
+    former = superseded(lock.former, lock.spec, definition.spec, utc(now))
     if old == new:
-        return Adopt(lock, definition, seen, lock.next_slot)
+        return Adopt(lock, definition, seen, lock.next_slot, former=former)
     # The cursor may be a hair ahead of our reading of the clock, and must never move back.
     now = max(now, lock.last_decided.timestamp() if lock.last_decided else 0)
     owed_from = int(lock.next_slot.timestamp()) if lock.next_slot else None
     left, next_slot = catchup.reschedule(old, new, owed_from, now)
     why = (RunState.SKIPPED, catchup.PAUSED) if lock.paused else (RunState.MISSED, catchup.RESCHEDULED)
     records = _records(lock, old, [Pass(left, *why)] if left else [])
-    return Adopt(lock, definition, seen, _date(next_slot), records)
+    return Adopt(lock, definition, seen, _date(next_slot), records, former)
 
 
 # The lock comes and goes. It never expires: that would reset its version and its cursor.

@@ -1,28 +1,14 @@
 """What follows an attempt: another one, or a closed lock for a while. Any node reaches the same answer."""
 
 import math
-from dataclasses import dataclass
-from enum import StrEnum
 
 from cronce.model.claim import Attempt
-from cronce.model.run import Kind, RunState
+from cronce.model.run import Count, Kind, Retry, RunState
 from cronce.model.spec import Spec
 
 MOST_LOSSES = 3
 AUTO_GUARD = 5.0
 _LONGEST_BACKOFF = 86400.0
-
-
-class Count(StrEnum):
-    FAILURES = "failures"
-    LOSSES = "losses"
-
-
-@dataclass(frozen=True, slots=True)
-class Retry:
-    delay: float
-    counts_as: Count | None
-    """None where the batch that it was in takes the blame."""
 
 
 def next_attempt(spec: Spec, attempt: Attempt, state: RunState, *, batched: bool = False) -> Retry | None:

@@ -43,6 +43,26 @@ class Output:
     length: int
 
 
+class Count(StrEnum):
+    FAILURES = "failures"
+    LOSSES = "losses"
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    delay: float
+    counts_as: Count | None
+    """None where it is not to blame, but its batch or its node."""
+
+
+class Sequel(StrEnum):
+    """What follows an attempt that did not succeed, if not a `Retry`."""
+
+    NOTHING = "nothing"
+    HAND_BACK = "hand_back"
+    """It never began, for a cause in its node."""
+
+
 @dataclass(frozen=True, slots=True)
 class Ending:
     state: RunState
@@ -58,6 +78,8 @@ class Ending:
     total: int | None = None
     """For a fan-out whose list was sealed: the number of its items."""
     failed: int | None = None
+    sequel: Retry | Sequel | None = None
+    """It is stored with the outcome, so that a node which has an edited job cannot decide otherwise."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from cronce.schedule.slots import Schedule
+
+_MOST_FORMER = 3
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,19 @@ class Definition:
     digest: str
     description: str
     spec: Spec
+
+
+@dataclass(frozen=True, slots=True)
+class FormerSpec:
+    """Kept after an edit, for whoever has to recover a run that began before it."""
+
+    spec: Spec
+    until: datetime
+
+
+def superseded(former: Sequence[FormerSpec], old: Spec, new: Spec, now: datetime) -> tuple[FormerSpec, ...]:
+    return tuple(former) if old == new else (*former, FormerSpec(old, now))[-_MOST_FORMER:]
+
+
+def spec_at(claimed_at: datetime, former: Sequence[FormerSpec], current: Spec) -> Spec:
+    return next((each.spec for each in former if claimed_at < each.until), current)

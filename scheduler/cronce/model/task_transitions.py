@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cronce.model.claim import NO_INPUTS, Claim, Inputs, Item
-from cronce.model.retries import Count
-from cronce.model.run import FAILURES, Kind, RunState
+from cronce.model.run import FAILURES, Count, Kind, RunState
 from cronce.model.task import GroupPlace, Selection, Task, TaskState
 
 HELD, BLOCKED, PENDING = TaskState.HELD, TaskState.BLOCKED, TaskState.PENDING

@@ -1,6 +1,7 @@
 """What a node says about its runs: a line each, or one line for a crowd."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from cronce.model.claim import Claim, Ended
@@ -24,10 +25,12 @@ def started(log: Log, claims: Sequence[Claim]) -> None:
 
 
 def endings(attempts: Iterable[Ended]) -> list[tuple[Claim, Ending]]:
-    return [(each.claim, each.outcome) for each in attempts if isinstance(each.outcome, Ending)]
+    ran = (each for each in attempts if not each.is_handed_back)
+    return [(each.claim, each.outcome) for each in ran if isinstance(each.outcome, Ending)]
 
 
-def ended(log: Log, attempts: Iterable[Ended], conclusions: Iterable[Conclusion]) -> None:
+def ended(log: Log, attempts: Sequence[Ended], conclusions: Iterable[Conclusion]) -> None:
+    _handed_back(log, [each for each in attempts if each.is_handed_back])
     told = endings(attempts)
     others = [(claim, ending) for claim, ending in told if ending.state is not RunState.SUCCEEDED]
     if (successes := len(told) - len(others)) > _CROWD and not logger.isEnabledFor(logging.DEBUG):
@@ -44,6 +47,12 @@ def ended(log: Log, attempts: Iterable[Ended], conclusions: Iterable[Conclusion]
             message += f"; next attempt {f'in {duration(delays[claim])}' if delays[claim] else 'now'}"
         say = log.say if ending.state in (RunState.SUCCEEDED, RunState.CANCELLED) else log.warn
         say(ending.state.value, message, job=claim.job, run_id=claim.run_id)
+
+
+def _handed_back(log: Log, attempts: Sequence[Ended]) -> None:
+    causes = Counter((a.claim.job, a.outcome.reason) for a in attempts if isinstance(a.outcome, Ending))
+    for (job, cause), count in causes.items():
+        log.warn("handed_back", f"{job}: {counted(count, 'run')} handed back; {cause}", job=job, count=count)
 
 
 def passed(log: Log, job: str, passes: Iterable[Pass]) -> None:

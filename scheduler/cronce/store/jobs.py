@@ -19,10 +19,8 @@ from cronce.model.spec import Definition, Spec
 from cronce.store import schema
 from cronce.store.conditions import condition_at
 from cronce.store.connection import Database, Doc, Session, chunks, duplicates, find_named
-from cronce.store.lock_documents import HEALTH, owe, read_health, read_lock
+from cronce.store.lock_documents import BULKY, HEALTH, owe, read_health, read_lock
 from cronce.store.locks import cursor_is_as_read
-
-_NOT_BULKY = {"run.payload": False, "run.parent": False, "owed": False}
 
 
 class Page(NamedTuple):
@@ -56,6 +54,9 @@ class Jobs:
         for move in moves:
             lock, update = move.lock, owe(move.records) if move.records else {"$set": {}}
             update["$set"] |= _defined(move.definition, move.seen) | {"next_slot": move.next_slot}
+            update["$set"]["former"] = [
+                {"spec": old.spec.published, "until": old.until} for old in move.former
+            ]
             update["$unset"] = {"run.unedited": ""}  # So that a reservation does not start the old one.
             match = {"_id": lock.job, "definition": lock.definition, "seen": lock.seen}
             match |= cursor_is_as_read(lock)
@@ -96,11 +97,11 @@ class Jobs:
         return bool((await self._locks.delete_one(match)).deleted_count)
 
     async def get(self, name: str, session: Session = None) -> Lock | None:
-        doc = await self._locks.find_one({"_id": name}, _NOT_BULKY, session=session)
+        doc = await self._locks.find_one({"_id": name}, BULKY, session=session)
         return read_lock(doc) if doc else None
 
     async def read(self, names: Sequence[str], session: Session = None) -> list[Lock]:
-        return [read_lock(doc) for doc in await find_named(self._locks, names, {}, _NOT_BULKY, session)]
+        return [read_lock(doc) for doc in await find_named(self._locks, names, {}, BULKY, session)]
 
     async def definitions(self, names: Sequence[str] | None = None) -> dict[str, str]:
         """The winning digest of each of these jobs that has a lock, or of all."""

@@ -10,16 +10,18 @@
   locked_at, claimed_at, ended_at, guard_until, behind, cancel,
   definition: "…", spec: {schedule: {…}, retries: 2},  // the winning hash, and its published keys
   seen: ["…", "…"],                                    // hashes, in the order first seen
+  former: [{spec, until}],                             // the last few specs before this one
   description, paused, paused_by, paused_at, resumed_at,
   last_state, last_success_at, failing_since, created_at, updated_at, schema_version }
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from cronce.model.claim import Attempt, Claim
 from cronce.model.lock import Health, Lock, LockHead, Status, WaitingLock, WaitsFor
 from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
-from cronce.model.spec import Spec
+from cronce.model.spec import FormerSpec, Spec, spec_at
 from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
 
@@ -30,6 +32,8 @@ HEAD = dict.fromkeys(
     ),
     True,
 )
+BULKY = dict.fromkeys(("run.payload", "run.parent", "owed"), False)
+"""The projection that leaves it out."""
 HEALTH = dict.fromkeys(("created_at", "last_success_at", "failing_since", "paused", "resumed_at"), True)
 
 
@@ -42,6 +46,7 @@ def read_lock(doc: Doc) -> Lock:
     return Lock(
         **_head(doc),
         spec=spec,
+        former=read_former(doc),
         health=read_health(doc),
         description=doc["description"],
         seen=tuple(doc["seen"]),
@@ -57,7 +62,8 @@ def read_lock(doc: Doc) -> Lock:
 
 
 def read_waiting(doc: Doc) -> WaitingLock:
-    claim = read_claim(doc)
+    """Of a document without what is `BULKY`."""
+    claim = read_claim(doc, abridged=True)
     return WaitingLock(
         **_head(doc),
         spec=claim.spec,
@@ -68,7 +74,7 @@ def read_waiting(doc: Doc) -> WaitingLock:
     )
 
 
-def read_claim(doc: Doc, spec: Spec | None = None) -> Claim:
+def read_claim(doc: Doc, spec: Spec | None = None, *, abridged: bool = False) -> Claim:
     """Of a lock that is not idle."""
     run = doc["run"]
     attempt = Attempt(
@@ -95,7 +101,16 @@ def read_claim(doc: Doc, spec: Spec | None = None) -> Claim:
         cancel=doc.get("cancel"),
         reserved="lease" in doc and run.get("reserved") == doc["token"],
         cursor_moved_on=doc.get("cursor", doc["slot"]) != doc["slot"],
+        abridged=abridged,
     )
+
+
+def read_former(doc: Doc) -> tuple[FormerSpec, ...]:
+    return tuple(FormerSpec(Spec.of(each["spec"]), each["until"]) for each in doc.get("former", ()))
+
+
+def read_spec_at(doc: Doc, claimed_at: datetime) -> Spec:
+    return spec_at(claimed_at, read_former(doc), Spec.of(doc["spec"]))
 
 
 def read_health(doc: Doc) -> Health:

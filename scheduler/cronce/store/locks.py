@@ -19,6 +19,7 @@ from cronce.model.lock_transitions import (
     ClaimSlot,
     ClaimWaiting,
     ClearOwed,
+    HandBack,
     LineUpForSlot,
     LineUpForTask,
     PassOver,
@@ -35,12 +36,14 @@ from cronce.model.spec import Spec
 from cronce.store.claims import holder_fields, new_token
 from cronce.store.connection import Database, Doc, Session, chunks, find_named, in_order, one_of
 from cronce.store.lock_documents import (
+    BULKY,
     HEAD,
     owe,
     passed_fields,
     read_claim,
     read_head,
     read_passed,
+    read_spec_at,
     read_waiting,
     run_fields,
 )
@@ -167,7 +170,7 @@ class Locks:
             "ready_at": {"$exists": True},
             "$or": [{"ready_at": {"$lte": ready_by}}, {"cancel": {"$exists": True}}],
         }
-        docs = await self._locks.find(match, session=session, hint="ready_at_1").to_list()
+        docs = await self._locks.find(match, BULKY, session=session, hint="ready_at_1").to_list()
         return [read_waiting(doc) for doc in docs]
 
     async def shared_locks_held(self) -> set[str]:
@@ -177,8 +180,9 @@ class Locks:
         return await self._locks.distinct("lease", _HELD, session=session)
 
     async def held_by(self, leases: list[str]) -> list[Claim]:
-        docs = await self._locks.find({"lease": {"$in": leases}}, limit=1000).to_list()
-        return [read_claim(doc) for doc in docs]
+        """Each with the published keys that it began with."""
+        docs = await self._locks.find({"lease": {"$in": leases}}, BULKY, limit=1000).to_list()
+        return [read_claim(doc, read_spec_at(doc, doc["claimed_at"]), abridged=True) for doc in docs]
 
     async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
         """Of a lease's locks, those to cancel and those claimed with one of the tokens."""
@@ -296,6 +300,10 @@ def _let_go(claim: Claim, move: AnyRelease) -> Doc:
             fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at, "last_state": move.state}
             gone.append("holds")
             counts = {"$inc": {"run.attempt": 1, f"run.{move.counts_as}": 1}}
+        case HandBack():
+            fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at}
+            gone.append("holds")
+            counts = {"$inc": {"run.attempt": 1}}
         case Release():
             fields |= {"last_state": move.state, "ended_at": move.ended_at, "guard_until": move.guard_until}
             gone += ["holds", "run", "cancel", "waits_for", "ready_at"]

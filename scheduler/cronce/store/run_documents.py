@@ -3,6 +3,7 @@
 { _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
   started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task,
   output: {head, tail, length}, total, failed,  // the last two for a fan-out
+  sequel: {delay, counts_as},                   // or "nothing" or "hand_back"; absent after a success
   recorded_at, expires_at, schema_version }
 """
 
@@ -12,7 +13,20 @@ from datetime import datetime
 from typing import Any
 
 from cronce.model.claim import Claim
-from cronce.model.run import Ending, Kind, Outcome, Output, Passed, Run, RunBrief, RunState, Sealed
+from cronce.model.run import (
+    Count,
+    Ending,
+    Kind,
+    Outcome,
+    Output,
+    Passed,
+    Retry,
+    Run,
+    RunBrief,
+    RunState,
+    Sealed,
+    Sequel,
+)
 from cronce.store import schema
 from cronce.store.connection import Doc
 from cronce.store.lock_documents import passed_fields
@@ -50,7 +64,8 @@ def read_outcome(doc: Doc) -> Outcome:
     """Of a record that has ended, or was sealed."""
     if doc["state"] == RunState.RUNNING:
         return Sealed(doc["total"], doc["started_at"])
-    return Ending(RunState(doc["state"]), **{key: doc[key] for key in _OF_AN_ENDING if key in doc})
+    details = {key: doc[key] for key in _OF_AN_ENDING if key in doc}
+    return Ending(RunState(doc["state"]), **details, sequel=_read_sequel(doc.get("sequel")))
 
 
 def running_record(claim: Claim) -> Doc:
@@ -86,6 +101,10 @@ def outcome_fields(outcome: Outcome, expires_at: datetime) -> Doc:
     else:
         fields = {key: value for key in _OF_AN_ENDING if (value := getattr(outcome, key)) is not None}
         fields["state"], fields["expires_at"] = outcome.state, expires_at
+        if isinstance(sequel := outcome.sequel, Retry):
+            fields["sequel"] = {"delay": sequel.delay, "counts_as": sequel.counts_as}
+        elif sequel:
+            fields["sequel"] = sequel
     return fields | {"output": output_fields(outcome.output)} if outcome.output else fields
 
 
@@ -98,6 +117,12 @@ def passed_record(job: str, passed: Passed, now: datetime, expires_at: datetime)
     record: Doc = {"_id": (run_id := passed.run_id(job)), "job": job, "recorded_at": passed.slot} | _BLANK
     record |= passed_fields(passed) | {"run_id": run_id, "attempt": 0, "kind": Kind.SLOT}
     return record | {"expires_at": expires_at, "finished_at": now}
+
+
+def _read_sequel(stored: Doc | str | None) -> Retry | Sequel | None:
+    if isinstance(stored, dict):
+        return Retry(stored["delay"], stored["counts_as"] and Count(stored["counts_as"]))
+    return Sequel(stored) if stored else None
 
 
 def _brief(doc: Doc) -> Doc:

@@ -37,7 +37,7 @@ def read_task(doc: Doc) -> Task:
     )
 
 
-def read_claim(doc: Doc, spec: Spec) -> Claim:
+def read_claim(doc: Doc, spec: Spec, *, abridged: bool = False) -> Claim:
     """Of a task that is running."""
     attempt = Attempt(
         Kind(doc["kind"]),
@@ -62,6 +62,7 @@ def read_claim(doc: Doc, spec: Spec) -> Claim:
         on_lock=False,
         ready_at=doc["ready_at"],
         cancel=doc.get("cancel"),
+        abridged=abridged,
     )
 
 

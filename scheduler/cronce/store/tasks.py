@@ -41,11 +41,14 @@ from cronce.store.connection import (
     one_of,
 )
 from cronce.store.groups import place_fields
+from cronce.store.lock_documents import read_spec_at
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
 
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat"), "")
+_BULKY = dict.fromkeys(("payload", "parent"), False)
+_ITEMS_IN_A_REPLY = 100
 
 
 class Tasks:
@@ -200,18 +203,25 @@ class Tasks:
         return await self._tasks.distinct("lease", {"state": TaskState.RUNNING}, session=session)
 
     async def held_by(self, leases: list[str]) -> list[Claim]:
-        """Each with its job's published keys as they are now."""
+        """Each with the published keys that it began with."""
         match = {"state": TaskState.RUNNING, "lease": {"$in": leases}}
-        docs = await self._tasks.find(match, limit=1000).to_list()
-        locks = await find_named(self._locks, list({doc["job"] for doc in docs}), {}, {"spec": True}, None)
-        specs = defaultdict(Spec, {lock["_id"]: Spec.of(lock["spec"]) for lock in locks})
-        return [read_claim(doc, specs[doc["job"]]) for doc in docs]
+        docs = [
+            doc async for doc in self._tasks.find(match, _BULKY, limit=1000, batch_size=_ITEMS_IN_A_REPLY)
+        ]
+        names, fields = list({doc["job"] for doc in docs}), {"spec": True, "former": True}
+        locks = {lock["_id"]: lock for lock in await find_named(self._locks, names, {}, fields, None)}
+
+        def spec(doc: Doc) -> Spec:
+            return read_spec_at(locks[doc["job"]], doc["claimed_at"]) if doc["job"] in locks else Spec()
+
+        return [read_claim(doc, spec(doc), abridged=True) for doc in docs]
 
     async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
         """Of a lease's tasks, those to cancel and those claimed with one of the tokens. They have no spec."""
         which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
-        docs = await self._tasks.find({"state": TaskState.RUNNING, "lease": lease, "$or": which}).to_list()
-        return [read_claim(doc, Spec()) for doc in docs]
+        match = {"state": TaskState.RUNNING, "lease": lease, "$or": which}
+        docs = await self._tasks.find(match, _BULKY | {"item": False}).to_list()
+        return [read_claim(doc, Spec(), abridged=True) for doc in docs]
 
     async def _add_inherited(self, docs: list[Doc]) -> None:
         """An item is told its run's payload and parent, which are stored once."""

@@ -10,9 +10,9 @@ from datetime import datetime
 
 from cronce.model.alert import Result
 from cronce.model.claim import Claim, Ended
-from cronce.model.completion import Conclusion, conclude, finals, note_messages
+from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages
 from cronce.model.run import Ending, RunState
-from cronce.model.task_transitions import DiscardItems
+from cronce.model.task_transitions import AnyEnd, DiscardItems, HandBack
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
 from cronce.store.database import Store
@@ -41,8 +41,10 @@ class Completer:
         self._listeners += listeners
 
     async def complete(self, attempts: Sequence[Ended], *, own: bool = False) -> None:
-        store, expiry = self._store, self._expiry()
-        earlier = await store.runs.finish(attempts, expiry)
+        store, expiry, attempts = self._store, self._expiry(), [decided(each) for each in attempts]
+        earlier = await store.runs.finish(
+            [a for a in attempts if a.announced or not a.is_handed_back], expiry
+        )
         conclusions = [conclude(a.claim, earlier.get(a.claim.run_id, a.outcome), expiry) for a in attempts]
         for attempt, conclusion in zip(attempts, conclusions, strict=True):
             if own and conclusion.outcome is not attempt.outcome:
@@ -55,7 +57,11 @@ class Completer:
         await self._health.note([Result(c.job, c.spec, c.run_id, e.state, e.finished_at) for c, e in over])
         for move in note_messages(over):
             await store.jobs.note_message(move)
-        await store.tasks.end([(each.claim, each.task) for each in conclusions if each.task])
+        if unstarted := [each.claim for each in conclusions if isinstance(each.task, HandBack)]:
+            await store.tasks.hand_back(HandBack(unstarted))
+        await store.tasks.end(
+            [(each.claim, each.task) for each in conclusions if isinstance(each.task, AnyEnd)]
+        )
         await store.locks.release([(each.claim, each.lock) for each in conclusions if each.lock])
 
         offered = [a for a in attempts if own or a.claim.run_id not in earlier]

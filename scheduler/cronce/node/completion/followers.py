@@ -50,4 +50,7 @@ class Followers:
 
     async def _tell(self, parent: Claim, ending: Ending) -> str:
         failed = await self._items.failed(parent.run_id, followers.MOST_ITEMS_TOLD) if ending.failed else []
-        return followers.describe_parent(parent, ending, [each.item for each in failed])
+        inputs = parent.attempt.inputs
+        if parent.abridged and parent.attempt.task and (task := await self._tasks.get(parent.attempt.task)):
+            inputs = task.inputs
+        return followers.describe_parent(parent, ending, [each.item for each in failed], inputs.payload)

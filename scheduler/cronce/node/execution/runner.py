@@ -7,7 +7,7 @@ from functools import partial
 
 from cronce.model.claim import Ended
 from cronce.model.lock import LockHead
-from cronce.model.run import Ending, Outcome, Output, RunState, Sealed
+from cronce.model.run import Ending, Outcome, Output, RunState, Sealed, Sequel
 from cronce.node import reports
 from cronce.node.capacity import Place, Places
 from cronce.node.execution.announcer import Announcer
@@ -132,6 +132,10 @@ class Runner:
 
     def _ending(self, process: link.Outcome) -> Ending:
         started, ended = utc(self._clock.at(process.started)), utc(self._clock.at(process.ended))
+        if process.unstarted:
+            return Ending(
+                RunState.LOST, ended, f"it did not start: {process.reason}", sequel=Sequel.HAND_BACK
+            )
         output = Output(**process.output) if process.output else None
         return Ending(RunState(process.state), ended, process.reason, started, process.exit_code, output)
 
