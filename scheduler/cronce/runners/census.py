@@ -20,6 +20,13 @@ class Status(NamedTuple):
     parent: int
     born: float
     """In seconds since the system's boot."""
+    state: str
+    """As `ps` shows it."""
+    processor_time: float
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.state in "Tt"
 
 
 def pids() -> Iterator[int]:
@@ -47,7 +54,8 @@ def status(pid: int) -> Status | None:
         fields = file.read().rpartition(b")")[2].split()
         # A process whose first thread has ended shows as a zombie, though the others go on.
         alive = fields[0] not in b"ZX" or int(fields[17]) > 1
-        return Status(alive, int(fields[1]), int(fields[19]) / os.sysconf("SC_CLK_TCK"))
+        ticks, used = os.sysconf("SC_CLK_TCK"), int(fields[11]) + int(fields[12])
+        return Status(alive, int(fields[1]), int(fields[19]) / ticks, fields[0].decode(), used / ticks)
     return None
 
 

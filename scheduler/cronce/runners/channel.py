@@ -20,6 +20,10 @@ class Channel:
         self._incoming, self._unsent = bytearray(), bytearray()
         self._outgoing: list[Any] = []
         self._open = True
+        self.received = 0
+        """In bytes."""
+        self.garbled = False
+        """It was closed at a line that made no sense, so messages may have been lost."""
         self._loop.add_reader(sock, self.read)
 
     @property
@@ -58,16 +62,20 @@ class Channel:
         except OSError:
             data = b""
         if not data:
-            if self._open:
-                self.close()
-                self._closed()
+            self._end()
             return False
-        self._incoming += data
-        if b"\n" in data:
-            *lines, self._incoming = self._incoming.split(b"\n")
-            for line in lines:
-                for message in json.loads(line):
-                    self._receive(*message)
+        self.received += len(data)
+        try:
+            messages = self._parse(data)
+        except (ValueError, TypeError, RecursionError, MemoryError):
+            self.garbled = True  # To read on would leave someone waiting for ever for what was lost.
+            self._end()
+            return False
+        for message in messages:
+            try:
+                self._receive(*message)
+            except Exception as error:  # The messages after it are other runs'.
+                self._loop.call_exception_handler({"message": "a message was mishandled", "exception": error})
         return True
 
     def close(self) -> None:
@@ -78,3 +86,15 @@ class Channel:
             with suppress(OSError):  # Closing alone tells the peer nothing if a fork holds a copy.
                 self._socket.shutdown(socket.SHUT_RDWR)
             self._socket.close()
+
+    def _parse(self, data: bytes) -> list[Any]:
+        self._incoming += data
+        if b"\n" not in data:
+            return []
+        *lines, self._incoming = self._incoming.split(b"\n")
+        return [message for line in lines for message in json.loads(line)]
+
+    def _end(self) -> None:
+        if self._open:
+            self.close()
+            self._closed()

@@ -1,88 +1,94 @@
-"""The node's end of the supervisor. It starts one, and another if that dies."""
+"""The node's end of the supervisor. It starts one, and another if that dies or hangs."""
 
 import asyncio
-import os
-import socket
 import subprocess
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from cronce.runners.channel import Channel
+from cronce.runners.backoff import Backoff
 from cronce.runners.facts import Facts
+from cronce.runners.handle import Handle, Listeners
+from cronce.runners.outcome import Outcome, never_started
 from cronce.runners.setting import Recipe
 from cronce.runners.sources import Stamps
-from cronce.runners.strays import Strays
-from cronce.runners.system import LAUNCH_VARIABLE, python_module
+from cronce.runners.system import describe_error
 
-_SUPERVISOR_DIED = "its supervisor process died"
+__all__ = ["Outcome", "SupervisorLink"]
 
-
-@dataclass(slots=True)
-class Outcome:
-    state: str
-    started: float
-    """On the monotonic clock, like `ended`."""
-    ended: float
-    reason: str | None = None
-    exit_code: int | None = None
-    output: dict[str, Any] | None = None
-    result: str | None = None
-    unstarted: bool = False
-    """The job's own code never began, for a cause in the node. It is `lost` for that `reason`."""
+_DIED = "its supervisor process died"
+_HUNG = "its supervisor process hung, and was killed"
+_BEHIND = "its supervisor process is too far behind"
+# Half a lease, since a node's slack is a tenth.
+_PATIENCE_IN_SLACKS = 5
+_DIED_AT_ONCE = 2.0
+_TIME_TO_CATCH_UP = 0.5
 
 
 class SupervisorLink:
+    _process: subprocess.Popen[bytes]
+
     def __init__(
         self,
         on_output: Callable[[str, dict[str, Any]], None],
         on_imported: Callable[[Stamps], None] = lambda stamps: None,
         on_ailment: Callable[[], None] = lambda: None,
+        on_complaint: Callable[[str], None] = lambda text: None,
     ) -> None:
         """`on_imported` is told of the jobs' source files, as warm workers read them.
 
         `on_ailment` is called whenever `ailment()` changes, but never from within this constructor.
+        `on_complaint` gets what the supervisor writes to its standard error.
         """
-        self._on_output, self._on_imported, self._on_ailment = on_output, on_imported, on_ailment
-        self._ailment: str | None = None
-        self._loop = asyncio.get_running_loop()
-        self._running: dict[str, tuple[asyncio.Future[Outcome], Recipe, float]] = {}
+        died, hung = partial(self._replace, _DIED), partial(self._replace, _HUNG)
+        self._listeners = Listeners(on_output, on_imported, on_complaint, self._announce, died, hung)
+        self._on_ailment, self._loop = on_ailment, asyncio.get_running_loop()
+        self._supervisor: Handle | None = None
+        self._absence: str | None = None
+        """Why the last supervisor is no more, or the last try at one failed."""
+        self._announced: str | None = None
         self._standing: dict[str, tuple[Any, ...]] = {}
         """The latest of each message that a new supervisor must hear too."""
         self._backstop: asyncio.TimerHandle | None = None
-        self._closing = False
+        self._next_try: asyncio.TimerHandle | None = None
+        self._backoff = Backoff(forgiven_after=_DIED_AT_ONCE)
+        self._burials: set[asyncio.Task[None]] = set()
+        self._patience: float = _PATIENCE_IN_SLACKS
         self._folder = ""
-        self._spawn()
+        self._try_to_spawn()
 
     def ailment(self) -> str | None:
         """Why this node should take no work just now."""
-        return self._ailment
+        if not (supervisor := self._supervisor):
+            return self._absence
+        return supervisor.ailment if supervisor.has_spoken else self._absence or supervisor.ailment
 
     def start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> list[asyncio.Future[Outcome]]:
-        if not starts:
-            return []
-        recipes = {id(recipe): recipe for recipe, _ in starts}
-        numbered = [(id(recipe), facts) for recipe, facts in starts]
-        self._channel.send("start", lease, list(recipes.items()), numbered)
-        self._channel.flush()
-        now, futures = time.monotonic(), []
-        for recipe, facts in starts:
-            future: asyncio.Future[Outcome] = self._loop.create_future()
-            self._running[facts["run_id"]] = future, recipe, now
-            futures.append(future)
+        if starts and self._supervisor:
+            with suppress(BlockingIOError):
+                return self._supervisor.start(lease, starts)
+        futures: list[asyncio.Future[Outcome]] = [self._loop.create_future() for _ in starts]
+        for future in futures:
+            future.set_result(never_started(self.ailment() or _BEHIND))
         return futures
 
     def stop(self, run_id: str, state: str, reason: str, *, at_once: bool = False) -> None:
-        self._channel.send("stop", run_id, state, reason, at_once)
+        if self._supervisor:
+            self._supervisor.stop(run_id, state, reason, at_once)
 
     def set_deadline(self, lease: str | None, deadline: float, slack: float = 1.0) -> None:
-        """Runs may last until then. If the supervisor has not ended them `slack` later, we end it."""
+        """Runs may last until then. If the supervisor has not ended them `slack` later, we end it.
+
+        We also do if it has been silent for five times as long.
+        """
         self._tell("deadline", lease, deadline)
+        if lease:
+            self._patience = _PATIENCE_IN_SLACKS * slack
         if self._backstop:
             self._backstop.cancel()
-        self._backstop = self._loop.call_at(max(deadline, self._loop.time()) + slack, self._enforce)
+        when = max(deadline, self._loop.time()) + slack
+        self._backstop = self._loop.call_at(when, self._enforce, when)
 
     def set_will(self, argv: list[str] | None, value: object = None) -> None:
         """A command for the supervisor to run, with JSON as its input, should this process die."""
@@ -96,71 +102,67 @@ class SupervisorLink:
         self._tell("warm", folder, list(distinct.values()))
 
     async def close(self) -> None:
-        self._closing = True
-        if self._backstop:
-            self._backstop.cancel()
-        self._channel.flush()
-        self._channel.close()
-        with suppress(subprocess.TimeoutExpired):
-            await asyncio.to_thread(self._process.wait, 10)
-        if self._process.returncode != 0:
-            await self._kill()
+        for timer in (self._backstop, self._next_try):
+            if timer:
+                timer.cancel()
+        supervisor, self._supervisor = self._supervisor, None
+        self._absence = self._announced = "its node is shutting down"
+        if supervisor:
+            await supervisor.dismiss()
+            await supervisor.kill("its node was shut down")
+        await asyncio.gather(*self._burials)
 
     def _tell(self, kind: str, *arguments: Any) -> None:
         self._standing[kind] = arguments
-        self._channel.send(kind, *arguments)
+        if self._supervisor:
+            self._supervisor.channel.send(kind, *arguments)
+
+    def _announce(self) -> None:
+        if (ailment := self.ailment()) != self._announced:
+            self._announced = ailment
+            self._on_ailment()
 
     def _spawn(self) -> None:
-        ours, theirs = socket.socketpair()
-        self._strays = Strays()
-        with theirs:
-            self._process = subprocess.Popen(
-                python_module("cronce.runners.supervisor", theirs.fileno()),
-                env=os.environ | {LAUNCH_VARIABLE: self._strays.mark},
-                # Our own may be a release that has been deleted, where Python can fail to start.
-                cwd=self._folder if os.access(self._folder, os.X_OK) else None,
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        self._channel = Channel(ours, self._receive, self._replace)
+        self._supervisor = Handle(self._folder, lambda: self._patience, self._listeners)
+        self._process = self._supervisor.process
         for kind, arguments in self._standing.items():
-            self._channel.send(kind, *arguments)
+            self._supervisor.channel.send(kind, *arguments)
 
-    def _receive(self, kind: str, *arguments: Any) -> None:
-        getattr(self, f"_on_{kind}")(*arguments)
-
-    def _on_ended(self, run_id: str, outcome: dict[str, Any]) -> None:
-        if (running := self._running.pop(run_id, None)) and not running[0].done():
-            running[0].set_result(Outcome(**outcome))
-
-    def _on_opened(self, session: int, number: int, since_boot: float) -> None:
-        self._strays.opened(session, number, since_boot)
-
-    def _on_closed(self, session: int) -> None:
-        self._strays.closed(session)
-
-    def _enforce(self) -> None:
-        while self._channel.read():
-            pass
-        if any(not recipe.get("survives") for _, recipe, _ in self._running.values()):
-            self._channel.close()
-            self._replace()
-
-    def _kill(self) -> asyncio.Future[None]:
-        """Done when all that the supervisor started is dead too."""
-        self._process.kill()
-        self._process.wait()
-        return self._loop.run_in_executor(None, self._strays.end_all)
-
-    def _replace(self) -> None:
-        running, self._running = self._running, {}
-
-        def give_up_on_runs(_: object) -> None:
-            for future, _, started in running.values():
-                if not future.done():
-                    future.set_result(Outcome("lost", started, time.monotonic(), _SUPERVISOR_DIED))
-
-        self._kill().add_done_callback(give_up_on_runs)
-        if not self._closing:
+    def _try_to_spawn(self) -> None:
+        try:
             self._spawn()
+        except Exception as error:  # Whatever it is, nothing else would try again.
+            self._try_later(f"its supervisor process cannot be started: {describe_error(error)}")
+            self._loop.call_soon(self._announce)
+
+    def _try_later(self, absence: str) -> None:
+        self._absence = absence
+        delay = self._backoff.after_failure(self._loop.time())
+        self._next_try = self._loop.call_later(delay, self._try_to_spawn)
+
+    def _enforce(self, due: float | None) -> None:
+        if not (supervisor := self._supervisor):
+            return
+        heard = False
+        while supervisor.channel.read():
+            heard = True
+        if supervisor is not self._supervisor or not supervisor.has_runs_bound_by_the_deadline:
+            return
+        if heard and due and self._loop.time() > due + _TIME_TO_CATCH_UP:
+            # It was we who were frozen, and the news of their end may not have fitted into the socket.
+            self._backstop = self._loop.call_later(_TIME_TO_CATCH_UP, self._enforce, None)
+        else:
+            self._replace(_DIED)
+
+    def _replace(self, reason: str) -> None:
+        supervisor, self._supervisor = self._supervisor, None
+        if not supervisor:
+            return
+        self._absence = reason
+        self._burials.add(burial := supervisor.kill(reason))
+        burial.add_done_callback(self._burials.discard)
+        if not supervisor.has_spoken:
+            last_words = supervisor.complaints.last
+            reason = f"{reason} as it started" + (f": {last_words}" if last_words else "")
+        self._try_later(reason)
+        self._announce()

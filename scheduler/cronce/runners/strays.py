@@ -1,15 +1,20 @@
 """In the node: the sessions that its supervisor has opened, so that they can be ended should that die."""
 
+import asyncio
+import itertools
 import os
 import secrets
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from cronce.runners import census
 from cronce.runners.system import GIVE_UP_AFTER, LAUNCH_VARIABLE, signal_group
+from cronce.runners.threads import in_thread
 
 _POLL = 0.02
+_LONGEST_SEARCH = 2.0
 
 
 class Strays:
@@ -25,19 +30,36 @@ class Strays:
     def closed(self, session: int) -> None:
         del self._opened_by[session]
 
-    def end_all(self) -> None:
-        """Once the supervisor is dead. Blocks until they are too."""
+    async def end_all(self, supervisor_is_dead: Callable[[], bool]) -> None:
+        """Once the supervisor has been killed. Returns when it is dead and they are too."""
         sessions = {session for session in self._opened_by if not self._is_another_s(session)}
+        for session in sessions:
+            signal_group(session, signal.SIGKILL)  # This much works even without a census.
         give_up, quiet = time.monotonic() + GIVE_UP_AFTER, 0
-        # One look can miss a process in the middle of a fork or an exec.
-        while quiet < 2 and time.monotonic() < give_up:
-            sessions |= self._unreported()
+        # One look can miss a process in the middle of a fork or an exec. And the time may have passed while
+        # we were frozen, so there are always some.
+        for looks in itertools.count():
+            if quiet == 2 or (looks > 2 and time.monotonic() > give_up):
+                return
+            dead = supervisor_is_dead()
+            quiet = quiet + 1 if await self._are_dead(sessions) and dead else 0
+            await asyncio.sleep(_POLL)
+
+    async def _are_dead(self, sessions: set[int]) -> bool:
+        try:
+            try:
+                # Reading a process's environment waits for that process, if it is stuck in the kernel.
+                sessions |= await asyncio.wait_for(in_thread(self._unreported), _LONGEST_SEARCH)
+            except TimeoutError:
+                pass
+            except RuntimeError:  # No thread can be started.
+                sessions |= self._unreported()
             members = census.members(sessions)
-            for group in {member.group for member in members}:
-                signal_group(group, signal.SIGKILL)
-            living = any((status := census.status(member.pid)) and status.alive for member in members)
-            quiet = 0 if living else quiet + 1
-            time.sleep(_POLL)
+        except OSError:  # Descriptors are short.
+            return False
+        for group in {member.group for member in members}:
+            signal_group(group, signal.SIGKILL)
+        return not any((status := census.status(member.pid)) and status.alive for member in members)
 
     def _is_another_s(self, session: int) -> bool:
         """A node that was frozen may hear of the death so late that the id is in use again."""

@@ -25,17 +25,20 @@ from cronce.runners.pool import Pool
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
 from cronce.runners.setting import LaunchError, Recipe, read_env_files, resolve
-from cronce.runners.system import adopt_orphans
+from cronce.runners.system import adopt_orphans, wake_when_orphaned
 from cronce.runners.workers import Launcher
 
 _OUTPUT_EVERY = 0.5
+_PULSE_EVERY = 0.25
+_TIME_FOR_THE_WILL = 60
 _SPAWN_SLICE = 0.02
 _MOST_WARM_POOLS = 4
 _LEASE_LOST = "its node could not renew its lease in time"
 
 
 class Supervisor:
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, tickets: int) -> None:
+        self._tickets = tickets
         self._loop = asyncio.get_running_loop()
         self._node_gone = asyncio.Event()
         self._node = Channel(
@@ -58,6 +61,7 @@ class Supervisor:
             # A service manager may signal every process. Shutting down is the node's to lead.
             self._loop.add_signal_handler(number, lambda: None)
         parent = os.getppid()
+        self._pulse()
         # The socket stays open if an application that embeds the node has forked.
         while not self._node_gone.is_set() and os.getppid() == parent:
             with suppress(TimeoutError):
@@ -73,7 +77,15 @@ class Supervisor:
         await self._sessions.kill_all()
         if self._will:
             # Only now: ending the lease lets other nodes start these jobs.
-            subprocess.run(self._will["argv"], input=json.dumps(self._will["input"]).encode(), check=False)
+            given = json.dumps(self._will["input"]).encode()
+            with suppress(OSError, subprocess.TimeoutExpired):  # Then the lease expires.
+                subprocess.run(self._will["argv"], input=given, check=False, timeout=_TIME_FOR_THE_WILL)
+
+    def _pulse(self) -> None:
+        """The node kills a supervisor that falls silent."""
+        self._loop.call_later(_PULSE_EVERY, self._pulse)
+        if not self._node.backed_up:
+            self._node.send("pulse")
 
     def _on_will(self, will: dict[str, Any] | None) -> None:
         self._will = will
@@ -94,6 +106,11 @@ class Supervisor:
     def _on_start(
         self, lease: str, recipes: list[tuple[int, Recipe]], starts: list[tuple[int, Facts]]
     ) -> None:
+        try:
+            if not os.read(self._tickets, 1):
+                return
+        except BlockingIOError:  # The node has given up on us, and handed these runs back.
+            return
         allowed = lease == self._lease and time.monotonic() < self._deadline
         pools: dict[str, Pool] = {}  # Finding one looks at files, which once will do for a burst.
         by_number = dict(recipes)
@@ -175,12 +192,14 @@ class Supervisor:
 async def _main() -> None:
     sock = socket.socket(fileno=int(sys.argv[1]))
     sock.set_inheritable(False)
+    os.set_inheritable(tickets := int(sys.argv[2]), False)
     adopt_orphans()
+    wake_when_orphaned()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # A run takes three descriptors.
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
     gc.freeze()  # A collection in the middle of a burst would make its jobs late, so keep them short.
-    await Supervisor(sock).serve()
+    await Supervisor(sock, tickets).serve()
 
 
 if __name__ == "__main__":

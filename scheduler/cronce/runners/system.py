@@ -1,5 +1,6 @@
 """What the operating system offers against stray processes."""
 
+import errno
 import fcntl
 import os
 import signal
@@ -11,7 +12,7 @@ LAUNCH_VARIABLE = "_CRONCE_LAUNCH"
 """Marks the processes of one supervisor. See strays.py."""
 GIVE_UP_AFTER = 5.0
 """SIGKILL does not end a process that is stuck in the kernel, or one that became another user."""
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def python_module(module: str, *arguments: object) -> list[str]:
@@ -21,10 +22,19 @@ def python_module(module: str, *arguments: object) -> list[str]:
 
 def adopt_orphans() -> None:
     """Become the parent of descendants whose own parent dies."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def wake_when_orphaned() -> None:
+    """Should our parent die while we are stopped, nobody else would see to its runs."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)
+
+
+def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def lifeline(group: int) -> tuple[int, ...]:
@@ -96,3 +106,10 @@ def describe_exit(code: int) -> str:
     with suppress(ValueError):
         return f"killed by {signal.Signals(-code).name}"
     return f"killed by signal {-code}"
+
+
+def describe_error(error: BaseException) -> str:
+    """Without the file names and values that its own text may hold."""
+    if isinstance(error, MemoryError):
+        return os.strerror(errno.ENOMEM)
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else type(error).__name__

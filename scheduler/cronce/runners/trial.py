@@ -1,10 +1,12 @@
 """`cronce try`: one attempt at a job, under a supervisor as on a node, but with no lease."""
 
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 
 from cronce.config.job import Config, Job
 from cronce.runners.facts import Facts
@@ -32,8 +34,9 @@ class Trial:
 
 @asynccontextmanager
 async def trial() -> AsyncIterator[Trial]:
-    supervisor = SupervisorLink(lambda _run_id, _output: None)
-    supervisor.set_deadline(_NO_LEASE, time.monotonic() + _A_YEAR)
+    supervisor = SupervisorLink(lambda _run_id, _output: None, on_complaint=partial(print, file=sys.stderr))
+    # It has not hung if it waits for a pager to take the job's output.
+    supervisor.set_deadline(_NO_LEASE, time.monotonic() + _A_YEAR, slack=_A_YEAR)
     try:
         yield Trial(supervisor)
     finally:
