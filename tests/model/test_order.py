@@ -2,7 +2,8 @@
 
 import pytest
 
-from cronce.model.order import Order, first_in_line
+from cronce.model.line import first_in_line
+from cronce.model.order import Order
 from tests.model.builders import at, lease, lock, members, spec, waiting
 
 SHARED = spec(lock="db")

@@ -29,6 +29,8 @@ class Inputs:
     group: str | None = None
     item_list: str | None = None
     """To fan out over: the list that `enqueue --each` stored."""
+    for_each: bool | None = None
+    """With `item_list`: the job had `for_each` then."""
     redo: str | None = None
     """To fan out over: the failed items of this run."""
     size: int | None = None
@@ -39,6 +41,11 @@ class Inputs:
     @property
     def brings_items(self) -> bool:
         return self.item_list is not None or self.redo is not None
+
+    @property
+    def suits_any_job(self) -> bool:
+        """Its items were given to a job without `for_each`."""
+        return self.item_list is not None and not self.for_each
 
 
 NO_INPUTS = Inputs()

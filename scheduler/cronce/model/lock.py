@@ -24,6 +24,15 @@ class WaitsFor(StrEnum):
     ITEMS = "items"
 
 
+@dataclass(frozen=True, slots=True)
+class FanOut:
+    """As much of the one that has a lock as a decision to claim its items needs."""
+
+    suits_any_job: bool = False
+    halted: bool = False
+    """It is cancelled, or has given way."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LockHead:
     """As much of a lock as a decision to claim it needs. A burst reads thousands at once."""
@@ -43,6 +52,9 @@ class LockHead:
     """The last slot that was claimed, reserved or passed over."""
     behind: bool = False
     """The latest run was working through a backlog."""
+    slots_wait: bool = False
+    """The latest run was a task's, and no slot was overdue as it began. Those owed since wait for it."""
+    fan_out: FanOut | None = None
     passed: Passed | None = None
     """The latest slots that did not run."""
     locked_at: datetime | None = None
@@ -93,6 +105,10 @@ class WaitingLock(LockHead):
     waits_for: WaitsFor
     ready_at: datetime
     last_owner: str | None = None
+    holds: str | None = None
+    """The shared lock, which only a fan-out keeps while it waits."""
+    gave_way: bool = False
+    """It is a fan-out that has to wait for its shared lock again, since `ready_at`."""
 
 
 @dataclass(frozen=True, slots=True)

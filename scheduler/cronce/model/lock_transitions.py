@@ -90,6 +90,7 @@ class ClaimForTask:
     lock: LockHead
     slot: datetime
     attempt: Attempt
+    slots_wait: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,23 +99,28 @@ class LineUpForTask:
     lock: LockHead
     slot: datetime
     attempt: Attempt
+    slots_wait: bool = False
 
 
 def is_open_to_tasks(lock: LockHead) -> bool:
     return lock.status in ClaimForTask.FROM and not lock.paused
 
 
-def take_for_task(lock: LockHead, spec: Spec, task: Task, last_attempt: int) -> ClaimForTask | LineUpForTask:
+def take_for_task(
+    lock: LockHead, spec: Spec, task: Task, last_attempt: int, *, slots_wait: bool = False
+) -> ClaimForTask | LineUpForTask:
     """`last_attempt` is the highest in history, read after the lock: while that stays, none can be added."""
+    # A message with an outcome is between its attempts, which it began without the lock, and so as a whole.
+    fans_out = task.outcome is None and (spec.fans_out or task.inputs.brings_items)
     attempt = Attempt(
         task.kind,
         max(task.attempt, last_attempt) + 1,
-        fans_out=spec.fans_out or task.inputs.brings_items,
+        fans_out=fans_out,
         task=task.id,
         work=task.work or task.id,
         inputs=task.inputs,
     )
-    return (LineUpForTask if spec.lock else ClaimForTask)(lock, task.slot, attempt)
+    return (LineUpForTask if spec.lock else ClaimForTask)(lock, task.slot, attempt, slots_wait)
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,6 +211,30 @@ class ClearOwed:
 
     job: str
     records: tuple[Passed, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class GiveWay:
+    """A fan-out that cannot go on keeps others from its shared lock. From now on its items are held."""
+
+    FROM = (WAITING,)
+    lock: WaitingLock
+
+
+@dataclass(frozen=True, slots=True)
+class LetGo:
+    """Of the shared lock, once all the open items of a fan-out that has given way are held."""
+
+    FROM = (WAITING,)
+    lock: WaitingLock
+
+
+@dataclass(frozen=True, slots=True)
+class Regain:
+    """It can go on, and it is its turn at the shared lock again."""
+
+    FROM = (WAITING,)
+    lock: WaitingLock
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,18 @@
-"""Who goes next: among the nodes that could take a piece of work, and among the runs in line for a lock."""
+"""Who goes next among the nodes that could take a piece of work."""
 
-from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from cronce.model.condition import is_silent
-from cronce.model.lease import Members
-from cronce.model.lock import LockHead, WaitingLock
-from cronce.model.lock_transitions import ClaimWaiting, claim_waiting
+from cronce.model.lease import Lease, Members
+from cronce.model.lock import LockHead
 from cronce.schedule import turns
 
 # What a node knows of the others can be a poll old, which is no silence of theirs.
 _LEAST_SILENCE = 2.0
+
+
+def is_in_good_health(lease: Lease, now: datetime) -> bool:
+    return lease.report.ready and not lease.report.ailments and not is_silent(lease, now, _LEAST_SILENCE)
 
 
 class Order:
@@ -42,16 +44,3 @@ class Order:
 
     def _place(self, leases: list[str]) -> tuple[int, int]:
         return (leases.index(self._lease), len(leases)) if self._lease in leases else (0, 1)
-
-
-def first_in_line(
-    locks: Iterable[WaitingLock], held: Collection[str], members: Members, now: datetime
-) -> list[ClaimWaiting]:
-    """The waiting runs that may start, longest waiting first. `held` are the shared locks that are taken."""
-    taken, claims = set(held), []
-    for lock in sorted(locks, key=lambda lock: (lock.ready_at, lock.job)):
-        if (claim := claim_waiting(lock, now)) and lock.spec.lock not in taken:
-            if lock.spec.lock and members.able(lock.definition):
-                taken.add(lock.spec.lock)  # It is first in line, whichever node starts it.
-            claims.append(claim)
-    return claims

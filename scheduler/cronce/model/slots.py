@@ -87,6 +87,18 @@ def passes_from(lock: LockHead, rules: SlotRules, first: Pass, now: float) -> tu
     return passes, None
 
 
+def slot_goes_first(lock: LockHead, rules: SlotRules, now: float) -> bool:
+    """Before a task that wants the lock too."""
+    owed = lock.next_slot
+    return owed is not None and catchup.goes_before_tasks(rules, _state(lock, int(owed.timestamp())), now)
+
+
+def slots_would_wait(lock: LockHead, rules: SlotRules, now: float) -> bool:
+    """For a task that takes the lock now."""
+    owed = lock.next_slot
+    return owed is not None and catchup.waits_for_a_task(rules, _state(lock, int(owed.timestamp())), now)
+
+
 def _state(lock: LockHead, next_slot: int) -> LockState:
     return LockState(
         next_slot,
@@ -98,6 +110,7 @@ def _state(lock: LockHead, next_slot: int) -> LockState:
         lock.paused,
         _seconds(lock.paused_at),
         _seconds(lock.resumed_at),
+        lock.slots_wait,
     )
 
 

@@ -10,7 +10,7 @@ from cronce.model.run import Kind, RunState, run_id
 
 class TaskState(StrEnum):
     HELD = "held"
-    """An item whose list is not yet sealed."""
+    """An item whose list is not yet sealed, or whose fan-out has given way."""
     BLOCKED = "blocked"
     """Behind others of its group."""
     PENDING = "pending"

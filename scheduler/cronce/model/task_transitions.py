@@ -68,6 +68,15 @@ class ReleaseItems:
 
 
 @dataclass(frozen=True, slots=True)
+class HoldItems:
+    """Their fan-out has given way. Not even a claim that is on its way can start them now."""
+
+    FROM, TO = (READY,), HELD
+    job: str
+    run_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class SendToLock:
     """Messages for a job that fans out or has a shared `lock` run under its lock, one at a time."""
 
@@ -87,6 +96,8 @@ class ClaimTasks:
     due_by: datetime
     seats: Sequence[int] = ()
     """With `max_parallel`, one for each task. A seat admits one holder."""
+    items: bool = True
+    """Whether items may be among them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,7 @@ class Event(Enum):
     SLOTS_REOPENED = auto()
     LINED_UP = auto()
     CANCEL_REQUESTED = auto()
-    FAN_OUT_ADVANCED = auto()
+    FAN_OUT_SEEN = auto()
     TASKS_MADE_READY = auto()
     WORK_UNBLOCKED = auto()
     """Something that waits for a lock, or behind its group, may be able to go on."""

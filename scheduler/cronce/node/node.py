@@ -131,7 +131,10 @@ class RunningNode:
         self._completer = completer = Completer(store, followers, health, expiry)
         self._backlog = backlog = Backlog(completer, quiet.wait)
         owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
-        fan_outs = FanOuts(name, store.tasks, store.items, store.runs, clock, members, expiry, events)
+        fan_outs = FanOuts(
+            name, store, completer, clock, events, spawn,
+            joined=joined, members=members, expiry=expiry, quiet=quiet.wait,
+        )
         expander = Expander(store.tasks, store.items, clock, tenure, log)
         self._runner = runner = Runner(
             self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock, spawn, log
@@ -156,8 +159,8 @@ class RunningNode:
         self._timer = Timer(slots.fire, config, joined, clock, events, spawn)
         poll = relay.task_poll_interval
         waiting = WaitingLocks(
-            store, claims, fan_outs, completer, capacity, admission, turns, clock, events,
-            members=members, quiet=quiet.wait, every=poll,
+            store, claims, completer, capacity, admission, turns, clock, events,
+            jobs=jobs, members=members, quiet=quiet.wait, every=poll,
         )
         requests = Requests(
             store, claims, capacity, admission, turns, clock, events,
@@ -169,7 +172,7 @@ class RunningNode:
             config=config, backlog=backlog.size, gives_way_to=(slots, waiting, requests), every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
-        completer.listen(*(part.completed for part in (slots, waiting, requests, promoter, queue)))
+        completer.listen(*(part.completed for part in (slots, waiting, fan_outs, requests, promoter, queue)))
 
         for routine in (*slots.routines, waiting.routine, requests.routine, queue.routine):
             events.on(Event.WELL_AGAIN, do=routine.again)
@@ -185,13 +188,14 @@ class RunningNode:
             tenure=tenure, quiet=quiet.wait, every=min(config().cluster.lease, 15),
         )
         stray_items = StrayItems(store, joined, quiet.wait)
+        completer.listen(stray_items.completed)
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
         self._courier = Courier(store.alerts, store.runs, config, admission, clock, events, spawn, log)
 
         self._local_routines = [self._reloader.routine, self._workers.routine]
         self._routines = [
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
-            waiting.routine, requests.routine, promoter.routine, queue.routine,
+            waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
             announcer.routine, backlog.routine, *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, self._courier.routine,
         ]

@@ -104,14 +104,14 @@ async def enqueue_each(
     """One run, fanned out over the items."""
     texts, encoded = encode_items(list(items)), _payload(payload, "the payload")
     key = None if key is None else text(key, "a key")
-    await enabled_job(store, job)
+    lock = await enabled_job(store, job)
     if key and (known := await store.tasks.ids_by_key(job, [key])):
         return Accepted([known[key]], 1)
     now = await store.now()
     (task_id,) = task_ids(now, 1)
     until = now + _UNCLAIMED_LIST_KEPT
     await store.items.put_list(task_id, texts, until)
-    inputs = Inputs(payload=encoded, item_list=task_id, size=len(texts))
+    inputs = Inputs(payload=encoded, item_list=task_id, for_each=lock.spec.fans_out or None, size=len(texts))
     if known := await _add(store, job, [Add(task_id, job, Kind.SPLIT, now, inputs, key=key)]):
         await store.items.expire_list(task_id, now)
     else:

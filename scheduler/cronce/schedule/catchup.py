@@ -36,6 +36,8 @@ class LockState(NamedTuple):
     paused: bool = False
     paused_at: float = NEVER
     resumed_at: float = NEVER
+    slots_wait: bool = False
+    """The latest run was a task's, and the slots that are owed wait for it, even if they came before it."""
 
 
 class Run(NamedTuple):
@@ -79,7 +81,7 @@ def decide(rules: SlotRules, lock: LockState, now: float) -> Run | Pass | Replac
         return Pass(before(lock.resumed_at), "skipped", PAUSED)
 
     waiting_since = arrived
-    if not lock.behind and lock.locked_at <= arrived and (lock.busy or arrived < lock.ended_at):
+    if _is_overlapped(rules, lock):
         overlapped = due if lock.busy else before(lock.ended_at)
         if rules.overlap == "skip":
             return Pass(overlapped, "skipped", OVERLAP)
@@ -112,6 +114,34 @@ def decide(rules: SlotRules, lock: LockState, now: float) -> Run | Pass | Replac
     if rules.catchup == "latest" and age <= rules.catchup_window:
         return Run(first)
     return Pass(due, "missed", TOO_LATE)
+
+
+def _is_overlapped(rules: SlotRules, lock: LockState) -> bool:
+    arrived = lock.next_slot + rules.delay
+    came_meanwhile = lock.locked_at <= arrived or (lock.slots_wait and rules.overlap != "skip")
+    return not lock.behind and came_meanwhile and (lock.busy or arrived < lock.ended_at)
+
+
+def waits_for_a_task(rules: SlotRules, lock: LockState, now: float) -> bool:
+    """Whether the next slot follows `overlap` if a task takes the lock now. An overdue one is caught up."""
+    late = now - lock.next_slot - rules.delay
+    on_time = late < on_time_for(lock.next_slot, rules.schedule.next_after(lock.next_slot))
+    return rules.overlap != "skip" and (on_time or _is_overlapped(rules, lock))
+
+
+def goes_before_tasks(rules: SlotRules, lock: LockState, now: float) -> bool:
+    """A slot that was kept waits for one task at most, and a task for one slot. `replace` waits for none."""
+    its_turn = rules.overlap == "replace" or lock.slots_wait
+    return its_turn and waits_for_a_task(rules, lock, now) and decide(rules, lock, now) is not None
+
+
+def is_past_running(rules: SlotRules, slot: float, chosen_at: float, now: float) -> bool:
+    """For a slot that was chosen to run, and has not been able to."""
+    if (waited := now - chosen_at) <= OVERDUE_AFTER:
+        return False
+    following = rules.schedule.next_after(slot)
+    outdated = rules.catchup == "latest" and following is not None and following + rules.delay <= now
+    return outdated or rules.catchup == "none" or waited > rules.catchup_window
 
 
 def on_time_for(slot: float, following: float | None) -> float:

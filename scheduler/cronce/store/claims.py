@@ -12,6 +12,7 @@ _STORED_AS = {
     "pinned_to": "node",
     "group": "group",
     "item_list": "list",
+    "for_each": "for_each",
     "redo": "redo",
     "size": "size",
     "total": "total",

@@ -10,6 +10,7 @@ from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
 from cronce.store.connection import Session, close_database, in_order, open_database
 from cronce.store.doorbell import Doorbell
+from cronce.store.giving_way import GivingWay
 from cronce.store.groups import Groups
 from cronce.store.items import Items
 from cronce.store.jobs import Jobs
@@ -30,6 +31,7 @@ class Store:
         self.name = db.name
         self.jobs = Jobs(db)
         self.locks = Locks(db)
+        self.giving_way = GivingWay(db)
         self.leases = Leases(db)
         self.verdicts = Verdicts(db)
         self.runs = Runs(db)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from cronce.model.run import run_id
-from cronce.model.task import FailedItem
-from cronce.model.task_transitions import DiscardItems, MarkRedone, ReleaseItems
+from cronce.model.task import FailedItem, TaskState
+from cronce.model.task_transitions import DiscardItems, HoldItems, MarkRedone, ReleaseItems
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, one_of
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import read_item
@@ -25,19 +25,37 @@ class Items:
 
     async def release_some(self, move: ReleaseItems) -> bool:
         """A chunk of them. False once there are no more."""
-        ids = await self._held(move)
+        ids = await self._some(move)
         if ids:
-            update = {"$set": {"state": move.TO, "ready_at": move.at}}
+            # One that was held again may wait for a retry.
+            update = {"$set": {"state": move.TO}, "$max": {"ready_at": move.at}}
             match = {"_id": {"$in": ids}, "state": one_of(move.FROM)}
             await self._tasks.update_many(match, update, hint="_id_")
         return bool(ids)
 
-    async def discard(self, move: DiscardItems) -> None:
-        while ids := await self._held(move):
+    async def hold_some(self, move: HoldItems) -> bool:
+        """A chunk of them. False once there are no more."""
+        ids = await self._some(move)
+        if ids:
+            match = {"_id": {"$in": ids}, "state": one_of(move.FROM)}
+            await self._tasks.update_many(match, {"$set": {"state": move.TO}}, hint="_id_")
+        return bool(ids)
+
+    async def discard_some(self, move: DiscardItems) -> None:
+        if ids := await self._some(move):
             await self._tasks.delete_many({"_id": {"$in": ids}, "state": one_of(move.FROM)}, hint="_id_")
 
     async def any_open(self, run_id: str, session: Session) -> bool:
         return await self._tasks.find_one({"open_in": run_id}, ["_id"], session=session) is not None
+
+    async def any_in(self, state: TaskState, job: str, run_id: str, session: Session) -> bool:
+        match = {"state": state, "job": job, "parent_run_id": run_id}
+        return await self._tasks.find_one(match, ["_id"], hint=TASKS_BY_STATE, session=session) is not None
+
+    async def all_held(self, run_id: str, session: Session) -> bool:
+        """Of those that are open. One read, or an item that is running and then ready again could slip by."""
+        match = {"open_in": run_id, "state": {"$ne": TaskState.HELD}}
+        return await self._tasks.find_one(match, ["_id"], hint="open_in_1", session=session) is None
 
     async def count_open(self, run_id: str) -> int:
         return await self._tasks.count_documents({"open_in": run_id})
@@ -78,7 +96,7 @@ class Items:
         for ids in chunks([item["_id"] async for item in found]):
             await self._tasks.update_many({"_id": {"$in": ids}} | match, {"$set": fields}, hint="_id_")
 
-    async def _held(self, move: ReleaseItems | DiscardItems) -> list[str]:
+    async def _some(self, move: ReleaseItems | HoldItems | DiscardItems) -> list[str]:
         match = {"state": one_of(move.FROM), "job": move.job, "parent_run_id": move.run_id}
-        held = self._tasks.find(match, ["_id"], limit=CHUNK, batch_size=CHUNK, hint=TASKS_BY_STATE)
-        return [item["_id"] for item in await held.to_list()]
+        found = self._tasks.find(match, ["_id"], limit=CHUNK, batch_size=CHUNK, hint=TASKS_BY_STATE)
+        return [item["_id"] for item in await found.to_list()]

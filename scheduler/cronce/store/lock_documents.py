@@ -6,8 +6,9 @@
   run: {kind: "slot", attempt: 1},  // while running or waiting; `reserved` if claimed ahead of the slot
   waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
   holds: "database",                // the shared `lock`; a unique index admits one holder
+  run.gave_way: <date>,             // from when a fan-out is in line for that again
   owed: [{slot, count, …}], passed, // history that is not yet in `runs`, and the latest such record
-  locked_at, claimed_at, ended_at, guard_until, behind, cancel,
+  locked_at, claimed_at, ended_at, guard_until, behind, slots_wait, cancel,
   definition: "…", spec: {schedule: {…}, retries: 2},  // the winning hash, and its published keys
   seen: ["…", "…"],                                    // hashes, in the order first seen
   former: [{spec, until}],                             // the last few specs before this one
@@ -19,7 +20,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from cronce.model.claim import Attempt, Claim
-from cronce.model.lock import Health, Lock, LockHead, Status, WaitingLock, WaitsFor
+from cronce.model.lock import FanOut, Health, Lock, LockHead, Status, WaitingLock, WaitsFor
 from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
 from cronce.model.spec import FormerSpec, Spec, spec_at
 from cronce.store.claims import input_fields, read_inputs
@@ -29,6 +30,7 @@ HEAD = dict.fromkeys(
     (
         *("status", "version", "token", "lease", "definition", "next_slot", "cursor", "behind", "passed"),
         *("locked_at", "ended_at", "guard_until", "paused", "paused_at", "resumed_at"),
+        *("slots_wait", "cancel", "run.fans_out", "run.list", "run.for_each", "run.gave_way"),
     ),
     True,
 )
@@ -69,8 +71,10 @@ def read_waiting(doc: Doc) -> WaitingLock:
         spec=claim.spec,
         claim=claim,
         waits_for=WaitsFor(doc["waits_for"]),
-        ready_at=doc["ready_at"],
+        ready_at=doc["run"].get("gave_way", doc["ready_at"]),
         last_owner=doc["last_owner"],
+        holds=doc.get("holds"),
+        gave_way="gave_way" in doc["run"],
     )
 
 
@@ -154,6 +158,8 @@ def _head(doc: Doc) -> Doc:
         "next_slot": doc.get("next_slot"),
         "last_decided": doc.get("cursor"),
         "behind": doc.get("behind", False),
+        "slots_wait": doc.get("slots_wait", False),
+        "fan_out": _fan_out(doc) if "fans_out" in doc.get("run", ()) else None,
         "passed": read_passed(doc["passed"]) if "passed" in doc else None,
         "locked_at": doc.get("locked_at"),
         "ended_at": doc.get("ended_at"),
@@ -162,3 +168,7 @@ def _head(doc: Doc) -> Doc:
         "paused_at": doc.get("paused_at"),
         "resumed_at": doc.get("resumed_at"),
     }
+
+
+def _fan_out(doc: Doc) -> FanOut:
+    return FanOut(read_inputs(doc["run"]).suits_any_job, "cancel" in doc or "gave_way" in doc["run"])

@@ -165,11 +165,9 @@ class Locks:
         return [Owing(doc["_id"], Spec.of(doc["spec"]), tuple(map(read_passed, doc["owed"]))) for doc in docs]
 
     async def waiting(self, ready_by: datetime, session: Session = None) -> list[WaitingLock]:
-        """Those that are ready by then, or cancelled."""
-        match = {
-            "ready_at": {"$exists": True},
-            "$or": [{"ready_at": {"$lte": ready_by}}, {"cancel": {"$exists": True}}],
-        }
+        """Those that are ready by then or cancelled, and all fan-outs."""
+        due = [{"ready_at": {"$lte": ready_by}}, {"cancel": {"$exists": True}}, {"waits_for": WaitsFor.ITEMS}]
+        match = {"ready_at": {"$exists": True}, "$or": due}
         docs = await self._locks.find(match, BULKY, session=session, hint="ready_at_1").to_list()
         return [read_waiting(doc) for doc in docs]
 
@@ -283,11 +281,21 @@ def _line_up(move: LineUpForSlot | LineUpForTask, fields: Doc) -> Doc:
 
 def _advance(step: SlotStep) -> Doc:
     cursor = {"cursor": step.slot, "next_slot": step.next_slot}
-    return cursor | {"slot": step.slot, "behind": step.behind, "run": run_fields(step.attempt)}
+    return cursor | {
+        "slot": step.slot,
+        "behind": step.behind,
+        "slots_wait": False,
+        "run": run_fields(step.attempt),
+    }
 
 
 def _for_task(move: ClaimForTask | LineUpForTask) -> Doc:
-    return {"slot": move.slot, "behind": False, "run": run_fields(move.attempt)}
+    return {
+        "slot": move.slot,
+        "behind": False,
+        "slots_wait": move.slots_wait,
+        "run": run_fields(move.attempt),
+    }
 
 
 def _let_go(claim: Claim, move: AnyRelease) -> Doc:

@@ -233,7 +233,8 @@ class Tasks:
 
 
 def is_ready(move: ClaimTasks) -> Doc:
-    return {"state": one_of(move.FROM), "ready_at": {"$lte": move.due_by}}
+    ready: Doc = {"state": one_of(move.FROM), "ready_at": {"$lte": move.due_by}}
+    return ready if move.items else ready | {"kind": Kind.MESSAGE}
 
 
 def still_held_by(claim: Claim) -> Doc:

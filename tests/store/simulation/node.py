@@ -12,9 +12,9 @@ from cronce.model import agreement, lock_transitions, queue
 from cronce.model.claim import Claim, Ended, Holder, Verdict
 from cronce.model.digest import digest
 from cronce.model.lease import Catalog, Identity, Members, Report
+from cronce.model.line import first_in_line
 from cronce.model.lock import Status
 from cronce.model.lock_transitions import ClaimForTask, ClaimSlot, LineUpForSlot, Reopen, Reserve
-from cronce.model.order import first_in_line
 from cronce.model.run import Ending, RunState, run_id, slot_work
 from cronce.model.slots import Standpoint, decide_slot, passes_from
 from cronce.model.spec import Definition

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cronce.model.alert import Result
-from cronce.model.claim import Claim, Ended
+from cronce.model.claim import Ended
 from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages
 from cronce.model.run import Ending, RunState
-from cronce.model.task_transitions import AnyEnd, DiscardItems, HandBack
+from cronce.model.task_transitions import AnyEnd, HandBack
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
 from cronce.store.database import Store
@@ -49,8 +49,8 @@ class Completer:
         for attempt, conclusion in zip(attempts, conclusions, strict=True):
             if own and conclusion.outcome is not attempt.outcome:
                 await self._report_late(attempt, conclusion)
-            if attempt.claim.attempt.fans_out and isinstance(conclusion.outcome, Ending):
-                await self._tidy_items(attempt.claim, conclusion.outcome, conclusion.task is not None, expiry)
+            if conclusion.task and (item_list := attempt.claim.attempt.inputs.item_list):
+                await store.items.expire_list(item_list, expiry)
 
         over = finals(conclusions)
         followed = await self._followers.create(over)
@@ -74,12 +74,3 @@ class Completer:
         written_off = isinstance(standing.outcome, Ending) and standing.outcome.state is RunState.LOST
         if written_off and isinstance(ours.outcome, Ending) and ours.outcome.state is not RunState.LOST:
             await self._store.runs.add_late_report(ours.claim.run_id, ours.outcome)
-
-    async def _tidy_items(self, claim: Claim, ending: Ending, ends_task: bool, expiry: datetime) -> None:
-        items, item_list = self._store.items, claim.attempt.inputs.item_list
-        if ending.total is None:
-            await items.discard(DiscardItems(claim.job, claim.run_id))
-        elif ending.failed:
-            await items.expire_failed(claim.run_id, expiry)
-        if item_list and ends_task:
-            await items.expire_list(item_list, expiry)

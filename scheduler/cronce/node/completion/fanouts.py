@@ -1,66 +1,136 @@
-"""A fan-out that waits for its items: letting them go, cancelling them, seeing that all have ended."""
+"""A fan-out that waits for its items: releasing, holding or cancelling them, and ending after them.
 
-from collections.abc import Callable
+A step changes a chunk of each fan-out's items at most, so that a large one holds up no other.
+"""
+
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 
+from cronce.model import lock_transitions
 from cronce.model.claim import Claim, Ended
+from cronce.model.edits import LOST_FOR_EACH, misfit
 from cronce.model.fanout import ending_of
 from cronce.model.lease import Members
-from cronce.model.lock import WaitingLock
-from cronce.model.task import OpenItems
-from cronce.model.task_transitions import CancelItems, MarkRedone, ReleaseItems, RequestCancel
+from cronce.model.line import in_the_way
+from cronce.model.lock import WaitingLock, WaitsFor
+from cronce.model.lock_transitions import LetGo
+from cronce.model.order import is_in_good_health
+from cronce.model.task import OpenItems, TaskState
+from cronce.model.task_transitions import CancelItems, HoldItems, MarkRedone, ReleaseItems, RequestCancel
+from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
+from cronce.node.routines import Routine, Spawn
 from cronce.node.session.clock import Clock
 from cronce.store.connection import Session
-from cronce.store.items import Items
-from cronce.store.runs import Runs
-from cronce.store.tasks import Tasks
+from cronce.store.database import Store
+
+_CROWD = 16
 
 
 class FanOuts:
     def __init__(
         self,
         name: str,
-        tasks: Tasks,
-        items: Items,
-        runs: Runs,
+        store: Store,
+        completer: Completer,
         clock: Clock,
+        events: Events,
+        spawn: Spawn,
+        *,
+        joined: Callable[[], bool],
         members: Callable[[], Members],
         expiry: Callable[[], datetime],
-        events: Events,
+        quiet: Callable[[], Awaitable[None]],
     ) -> None:
-        self._name, self._tasks, self._items, self._runs, self._clock = name, tasks, items, runs, clock
-        self._members, self._expiry, self._events = members, expiry, events
+        self._name, self._store, self._completer, self._clock = name, store, completer, clock
+        self._events, self._spawn = events, spawn
+        self._joined, self._members, self._expiry, self._quiet = joined, members, expiry, quiet
+        self._ending: set[str] = set()
+        self.routine = Routine("fan-outs", self._advance_all, rest=0.01)
+        events.on(Event.FAN_OUT_SEEN, do=self.routine.again)
 
-    async def advance(self, lock: WaitingLock, session: Session) -> Ended | None:
-        """Returns the run's ending once no item is open."""
-        claim, items = lock.claim, self._items
+    def completed(self, done: Completed) -> None:
+        if items := sum(each.claim.attempt.item is not None for each in done.conclusions):
+            # In a large fan-out, looking for its end after every write would cost more than the items.
+            self.routine.again(0.25 if items > _CROWD else 0)
+
+    async def _advance_all(self) -> None:
+        if not self._joined():
+            return
+        await self._quiet()
+        store, now = self._store, self._clock.date()
+        async with store.in_order() as session:
+            locks = await store.locks.waiting(now, session)
+            for move in in_the_way(locks, self._members(), now):
+                if not await self._has(TaskState.RUNNING, move.lock.claim, session):
+                    await store.giving_way.give_way(move)
+                    self.routine.again()
+            for lock in locks:
+                if lock.waits_for is WaitsFor.ITEMS and lock.claim.run_id not in self._ending:
+                    await self._advance(lock, session)
+
+    async def _advance(self, lock: WaitingLock, session: Session) -> None:
+        claim, items = lock.claim, self._store.items
+        if await self._change_items(lock, session):
+            self.routine.again()
+        elif not await items.any_open(claim.run_id, session):
+            failed = await items.count_failed(claim.run_id, session)
+            record = await self._store.runs.get(claim.run_id, session)
+            ended = Ended(claim, ending_of(claim, record, failed, self._clock.date()), announced=True)
+            self._ending.add(claim.run_id)
+            self._spawn(self._end(ended, any_failed=failed > 0))
+
+    async def _change_items(self, lock: WaitingLock, session: Session) -> bool:
+        """True if there may be more to change."""
+        claim = lock.claim
         if claim.cancel:
-            await self._cancel_items(claim, claim.cancel)
-        elif self._ours_to_release(lock) and await self._release_some(claim):
-            return None
-        if await items.any_open(claim.run_id, session):
-            return None
-        failed = await items.count_failed(claim.run_id, session)
-        record = await self._runs.get(claim.run_id, session)
-        if redone := claim.attempt.inputs.redo:
-            await items.mark_redone(MarkRedone(redone))
-        return Ended(claim, ending_of(claim, record, failed, self._clock.date()), announced=True)
+            return await self._cancel_items(lock, claim.cancel)
+        if reason := misfit(claim.attempt, lock.spec):
+            # Only if an item would have to start: a run whose last items are running ends as it began.
+            waiting = [await self._has(state, claim, session) for state in CancelItems.FROM]
+            move = lock_transitions.RequestCancel(lock, reason)
+            return any(waiting) and await self._store.locks.request_cancel(move)
+        if lock.gave_way:
+            return bool(lock.holds) and await self._let_go(lock, session)
+        return self._falls_to_us(lock) and await self._release_some(claim)
 
-    async def _cancel_items(self, claim: Claim, reason: str) -> None:
-        tasks, items = self._tasks, OpenItems(claim.job, claim.run_id)
-        if await tasks.cancel_some(CancelItems(items, self._clock.date(), self._expiry())):
-            self._events.tell(Event.FAN_OUT_ADVANCED)
-        await tasks.request_cancel(RequestCancel(items, reason))
+    async def _cancel_items(self, lock: WaitingLock, reason: str) -> bool:
+        tasks, items = self._store.tasks, OpenItems(lock.job, lock.claim.run_id)
+        if reason != LOST_FOR_EACH:  # An edit stops nothing that is running.
+            await tasks.request_cancel(RequestCancel(items, reason))
+        move = CancelItems(items, self._clock.date(), self._expiry())
+        return self._falls_to_us(lock) and await tasks.cancel_some(move) > 0
+
+    async def _let_go(self, lock: WaitingLock, session: Session) -> bool:
+        items, run_id = self._store.items, lock.claim.run_id
+        if await items.hold_some(HoldItems(lock.job, run_id)):
+            return True
+        if await items.all_held(run_id, session) and await self._store.giving_way.let_go(LetGo(lock)):
+            self._events.tell(Event.WORK_UNBLOCKED)
+        return False
 
     async def _release_some(self, claim: Claim) -> bool:
-        released = await self._items.release_some(ReleaseItems(claim.job, claim.run_id, self._clock.date()))
-        if released:
+        move = ReleaseItems(claim.job, claim.run_id, self._clock.date())
+        if released := await self._store.items.release_some(move):
             self._events.tell(Event.TASKS_MADE_READY)
-            self._events.tell(Event.FAN_OUT_ADVANCED)
         return released
 
-    def _ours_to_release(self, lock: WaitingLock) -> bool:
-        """It falls to the node that stored the items, while it lives: all would write the same chunk."""
-        stored_by = lock.last_owner
-        return stored_by == self._name or all(lease.name != stored_by for lease in self._members().live)
+    async def _end(self, ended: Ended, *, any_failed: bool) -> None:
+        """Apart from the routine, since it may have a million items to mark. A failure is repeated later."""
+        claim, items = ended.claim, self._store.items
+        try:
+            if any_failed:
+                await items.expire_failed(claim.run_id, self._expiry())
+            if redone := claim.attempt.inputs.redo:
+                await items.mark_redone(MarkRedone(redone))
+            await self._completer.complete([ended])
+        finally:
+            self._ending.discard(claim.run_id)
+
+    async def _has(self, state: TaskState, claim: Claim, session: Session) -> bool:
+        return await self._store.items.any_in(state, claim.job, claim.run_id, session)
+
+    def _falls_to_us(self, lock: WaitingLock) -> bool:
+        """To the node that stored the items, while it is well: all would write the same chunk."""
+        well = {lease.name for lease in self._members().live if is_in_good_health(lease, self._clock.date())}
+        return lock.last_owner == self._name or lock.last_owner not in well

@@ -65,8 +65,7 @@ class Expander:
         if given.item_list:
             texts = await self._patiently(call, stop, partial(self._items.read_list, given.item_list))
             return await asyncio.to_thread(_numbered, texts, None)
-        if source is None:
-            raise UsageError("the job no longer has `for_each`")
+        assert source is not None  # Or the run would have been called off.
         # In a thread, since a million items would hold up the heartbeat.
         return await asyncio.to_thread(lambda: _numbered(list_items(source, listed), source.shards))
 

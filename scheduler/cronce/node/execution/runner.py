@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from cronce.model.claim import Ended
+from cronce.model.edits import misfit
 from cronce.model.lock import LockHead
 from cronce.model.run import Ending, Outcome, Output, RunState, Sealed, Sequel
 from cronce.node import reports
@@ -57,7 +58,7 @@ class Runner:
 
     def start(self, calls: Sequence[Call], places: Places) -> None:
         """Each call takes one of the places. Their claims are of one lease."""
-        if not calls:
+        if not (calls := [call for call in calls if not self._is_called_off(call)]):
             return
         plain, recipes = [call for call in calls if not call.first.attempt.fans_out], self._recipes()
         starts = [(recipes.work(call.job), call.facts()) for call in plain]
@@ -84,6 +85,11 @@ class Runner:
     def stop_all(self, reason: str, *, at_once: bool) -> None:
         for call in self._calls.values():
             self._stop(call, Stop(RunState.LOST, reason), at_once=at_once)
+
+    def _is_called_off(self, call: Call) -> bool:
+        if reason := call.first.on_lock and misfit(call.first.attempt, call.job.spec):
+            self.cancel_unstarted(call, reason)
+        return bool(reason)
 
     def _stop(self, call: Call, stop: Stop, *, at_once: bool = False) -> None:
         self._stops.setdefault(call.first.run_id, stop)

@@ -7,7 +7,10 @@ from typing import Protocol
 
 from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Holder
+from cronce.model.edits import may_claim_items
+from cronce.model.lock import LockHead
 from cronce.model.queue import choose, free_seats, in_batches
+from cronce.model.run import Kind
 from cronce.model.task import Candidate, TaskState
 from cronce.model.task_transitions import ClaimTasks, SendToLock
 from cronce.node.capacity import Capacity
@@ -91,13 +94,13 @@ class Queue:
             return
         names = [name for name in await self._jobs_with_work() if name in self._config().jobs]
         locks = await self._locks.heads(names)
-        jobs = [job for lock in locks if not lock.paused and (job := self._admission.runnable(lock))]
+        jobs = [(job, lock) for lock in locks if not lock.paused and (job := self._admission.runnable(lock))]
         self._wants_room = bool(jobs)
         self._round += 1
-        self._sighted = {job.name: self._sighted.get(job.name, {}) for job in jobs}
+        self._sighted = {job.name: self._sighted.get(job.name, {}) for job, _ in jobs}
         for number in range(len(jobs)):
             if share := -(-self._capacity.room // (len(jobs) - number)):
-                await self._take(jobs[(number + self._round) % len(jobs)], share)
+                await self._take(*jobs[(number + self._round) % len(jobs)], share)
 
     async def _jobs_with_work(self) -> list[str]:
         """Under load the answer holds for a moment, since MongoDB reads past every task just finished."""
@@ -107,19 +110,21 @@ class Queue:
             self.routine.again(self._listed_until - time.monotonic())
         return self._listed
 
-    async def _take(self, job: Job, share: int) -> None:
-        size, seats = job.keys.batch, []
+    async def _take(self, job: Job, lock: LockHead, share: int) -> None:
+        size, seats, items = job.keys.batch, [], may_claim_items(lock, job.spec)
         if job.keys.max_parallel:
             seats = free_seats(job.keys.max_parallel, await self._tasks.seats_taken(job.name), share)
             if not (share := len(seats)):
                 return
         wanted = min(share * size, max(self._config().cluster.claim_batch, size))
-        batches = in_batches(await self._choose(job, wanted), size)[: min(share, self._capacity.room)]
+        batches = in_batches(await self._choose(job, wanted, not items and bool(lock.fan_out)), size)[
+            : min(share, self._capacity.room)
+        ]
         if not batches or not self._admission.takes_work():
             return
         with self._capacity.take(len(batches)) as places:
             holder = self._claims.new_holder()
-            calls = await self._claims.send(holder, (), self._claim(job, batches, seats, holder))
+            calls = await self._claims.send(holder, (), self._claim(job, batches, seats, holder, items))
             self._runner.start(calls, places)
         self.routine.again(0 if calls else 0.01)
         if len(calls) > _CROWD:
@@ -128,13 +133,16 @@ class Queue:
             # They come no faster than we take them, and large claims are cheaper.
             await asyncio.sleep(_TO_GATHER)
 
-    async def _choose(self, job: Job, wanted: int) -> list[Candidate]:
+    async def _choose(self, job: Job, wanted: int, items_barred: bool) -> list[Candidate]:
         keys = job.keys
         # Sharing out the messages of batches would only make those smaller.
         position, nodes = (0, 1) if keys.batch > 1 else self._turns.order().place(job.definition)
         window = wanted * (1 if keys.max_parallel else min(nodes, _WIDEST_WINDOW))
         needs_lock = bool(keys.lock or keys.for_each)
-        candidates = await self._tasks.candidates(job.name, window, in_detail=needs_lock or keys.batch > 1)
+        in_detail = needs_lock or keys.batch > 1 or items_barred
+        candidates = await self._tasks.candidates(job.name, window, in_detail=in_detail)
+        if items_barred:
+            candidates = [task for task in candidates if task.kind is not Kind.ITEM]
         crowded = len(candidates) > _CROWD and not keys.max_parallel
         choice = choose(
             candidates,
@@ -153,17 +161,17 @@ class Queue:
         return choice.to_claim[:wanted]
 
     async def _claim(
-        self, job: Job, batches: list[list[str]], seats: list[int], holder: Holder
+        self, job: Job, batches: list[list[str]], seats: list[int], holder: Holder, items: bool
     ) -> list[Call]:
         now, rest = self._clock.date(), [one for batch in batches for one in batch]
         won: dict[str, Claim] = {}
         if seats:
             # The first task of each call takes the seat, and the rest of its batch rides along.
             won = await self._tasks.claim(
-                ClaimTasks([batch[0] for batch in batches], now, seats), holder, job.spec
+                ClaimTasks([batch[0] for batch in batches], now, seats, items), holder, job.spec
             )
             rest = [one for batch in batches if batch[0] in won for one in batch[1:]]
         if rest:
-            won |= await self._tasks.claim(ClaimTasks(rest, now), holder, job.spec)
+            won |= await self._tasks.claim(ClaimTasks(rest, now, items=items), holder, job.spec)
         calls = (Call(job, [won[one] for one in batch if one in won]) for batch in batches)
         return [call for call in calls if call.claims]

@@ -6,6 +6,7 @@ from functools import partial
 from cronce.config.job import Job
 from cronce.model.lock import LockHead
 from cronce.model.lock_transitions import ClaimForTask, is_open_to_tasks, take_for_task
+from cronce.model.slots import slot_goes_first, slots_would_wait
 from cronce.model.task import Task, TaskState
 from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed
@@ -35,7 +36,7 @@ class Requests:
         every: Callable[[], float],
     ) -> None:
         self._store, self._claims, self._capacity, self._admission = store, claims, capacity, admission
-        self._events, self._declared, self._quiet = events, declared, quiet
+        self._clock, self._events, self._declared, self._quiet = clock, events, declared, quiet
         self._awaited: set[str] = set()
         """Jobs for whose lock a task was last seen to wait."""
         self.routine = Routine("requests", self._serve, every, rest=0.01)
@@ -70,12 +71,17 @@ class Requests:
                         await self._start(job, lock, task, session)
 
     async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:
-        if not self._contender.may_start(lock, task.inputs.pinned_to):
+        now = self._clock.now()
+        if slot_goes_first(lock, job.rules, now) or not self._contender.may_start(
+            lock, task.inputs.pinned_to
+        ):
             return
         locks = self._store.locks
         with self._capacity.take(1) as place:
             last_attempt = await self._store.runs.last_attempt(task.work or task.id, session)
-            move = take_for_task(lock, job.spec, task, last_attempt)
+            move = take_for_task(
+                lock, job.spec, task, last_attempt, slots_wait=slots_would_wait(lock, job.rules, now)
+            )
             if isinstance(move, ClaimForTask):
                 await self._claims.claim_lock(job, place, partial(locks.claim_for_task, move))
             else:

@@ -9,7 +9,7 @@ from cronce.model.run import Ending, RunState
 from cronce.model.task import TaskState
 from cronce.model.task_transitions import DiscardItems
 from cronce.node.completion.backlog import Backlog
-from cronce.node.completion.completer import Completer
+from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
@@ -61,13 +61,18 @@ class StrayLocks:
 
 
 class StrayItems:
-    """A dead node's last write can store items after its run has been written off."""
+    """Those of a run that ended before its list was sealed. A dead node's last write can add more."""
 
     def __init__(
         self, store: Store, joined: Callable[[], bool], quiet: Callable[[], Awaitable[None]]
     ) -> None:
         self._store, self._joined, self._quiet = store, joined, quiet
         self.routine = Routine("stray items", self._discard, 10)
+
+    def completed(self, done: Completed) -> None:
+        fan_outs = (each.outcome for each in done.conclusions if each.claim.attempt.fans_out)
+        if any(outcome.total is None for outcome in fan_outs):
+            self.routine.again()
 
     async def _discard(self) -> None:
         if not self._joined():
@@ -80,4 +85,5 @@ class StrayItems:
                 for item in await store.tasks.oldest(TaskState.HELD, job, 1, session):
                     lock, fan_out = await store.jobs.get(job, session), item.inputs.parent_run_id
                     if fan_out and not (lock and lock.claim and lock.claim.run_id == fan_out):
-                        await store.items.discard(DiscardItems(job, fan_out))
+                        await store.items.discard_some(DiscardItems(job, fan_out))
+                        self.routine.again()
