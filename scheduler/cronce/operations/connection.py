@@ -44,25 +44,33 @@ class Connection:
 
     def __init__(self, uri: str, timeout: float = 4.0) -> None:
         self._store = Store(uri, timeout)
-        self._checked_at: float | None = None
+        self._checked_at = 0.0
+        self._checked_on: object = None
 
     async def call(
         self, operation: Callable[Concatenate[Store, P], Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         try:
-            if self._checked_at is None or time.monotonic() - self._checked_at > _CHECK_SCHEMA_EVERY:
-                await self._store.check_schema()
-                self._checked_at = time.monotonic()
+            await self._check()
             return await operation(self._store, *args, **kwargs)
         except StoreError as error:
+            self._checked_on = None
             raise DatabaseError(explain(error)) from None
         except UnicodeEncodeError as error:
             raise UsageError(f"{error.object[:80]!a} is not valid Unicode; use UTF-8") from None
         except ValueError:
             # A state or a kind that we do not know may mean that the schema was raised since we checked.
             with suppress(StoreError):
-                await self._store.check_schema()
+                await self._store.check_version()
             raise
+
+    async def _check(self) -> None:
+        """A new primary may be another MongoDB. Unlike the operation, this read can move to a new client."""
+        store = self._store
+        if store.primary() != self._checked_on or time.monotonic() - self._checked_at > _CHECK_SCHEMA_EVERY:
+            with store.watching():
+                await store.check_version()
+            self._checked_at, self._checked_on = time.monotonic(), store.primary() or None
 
     async def close(self) -> None:
         await self._store.close()

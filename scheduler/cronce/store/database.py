@@ -1,6 +1,7 @@
 """One connection, and the collections behind it."""
 
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import pymongo
 
 from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
-from cronce.store.connection import Session, close_database, in_order, open_database
+from cronce.store.connection import Database, Session, StoreError, in_order, open_database
 from cronce.store.doorbell import Doorbell
 from cronce.store.giving_way import GivingWay
 from cronce.store.groups import Groups
@@ -17,6 +18,7 @@ from cronce.store.jobs import Jobs
 from cronce.store.leases import Leases
 from cronce.store.locks import Locks
 from cronce.store.overview import Overview
+from cronce.store.renewal import Renewal
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
 from cronce.store.verdicts import Verdicts
@@ -26,8 +28,12 @@ if TYPE_CHECKING:
 
 
 class Store:
+    """Its parts hold nothing but collections, so that they can move to another client. See renewal.py."""
+
     def __init__(self, uri: str, timeout: float = 5.0) -> None:
-        self._db = db = open_database(uri, timeout)
+        self._renewal = Renewal(uri, lambda: open_database(uri, timeout), self._move_to, timeout)
+        self._indexes = schema.IndexBuilder(timeout)
+        db = self._db
         self.name = db.name
         self.jobs = Jobs(db)
         self.locks = Locks(db)
@@ -42,11 +48,31 @@ class Store:
         self.doorbell = Doorbell(db)
         self.overview = Overview(db)
 
+    @property
+    def _db(self) -> Database:
+        return self._renewal.db
+
+    def _move_to(self, db: Database) -> None:
+        """In place, since the parts of a node keep those of the store."""
+        for name, part in vars(self).items():
+            if not name.startswith("_") and name != "name":
+                type(part).__init__(part, db)
+
+    def primary(self) -> frozenset[object]:
+        """Differs after each election and each restart. Empty while none is known."""
+        return self._renewal.primary()
+
+    async def check_version(self) -> None:
+        await self._renewal.read(schema.read)
+
     async def check_schema(self) -> bool:
-        return await schema.check(self._db)
+        """False if the database is yet to be prepared, or has come back without an index."""
+        return await self._renewal.read(schema.is_prepared)
 
     async def prepare(self) -> None:
-        await schema.prepare(self._db)
+        with self.watching():
+            await self.check_version()
+            await self._indexes.build(self._db)
 
     async def require_schema(self, version: int, feature: str) -> None:
         """Before storing what a node that reads less would mishandle. `feature` names it for the user."""
@@ -58,16 +84,31 @@ class Store:
         return await probe(self._db)
 
     async def now(self) -> datetime:
-        return await server.now(self._db)
+        with self.watching():
+            return await server.now(self._db)
 
     async def describe_server(self) -> server.Server:
         return await server.describe(self._db)
 
-    def in_order(self) -> AbstractAsyncContextManager[Session]:
-        return in_order(self._db)
+    @asynccontextmanager
+    async def in_order(self) -> AsyncIterator[Session]:
+        with self.watching():
+            async with in_order(self._db) as session:
+                yield session
 
-    def within(self, seconds: float) -> AbstractContextManager[None]:
-        return pymongo.timeout(seconds)
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        with self.watching(), pymongo.timeout(seconds):
+            yield
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """A failure in here makes the store ask whether its client is to blame."""
+        try:
+            yield
+        except StoreError:
+            self._renewal.doubt()
+            raise
 
     async def close(self) -> None:
-        await close_database(self._db)
+        await self._renewal.close()
