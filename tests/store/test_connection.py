@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from cronce.local.mongod import REPLICA_SET
 from cronce.store.connection import StoreError
@@ -26,3 +26,22 @@ def test_a_connection_made_while_mongodb_was_starting_spoils_one_session_at_most
 
     with servers.member_of_no_set() as server:
         assert asyncio.run(connect_too_early(server)) == []
+
+
+def test_calls_that_are_cancelled_again_and_again_during_an_outage_leave_the_client_usable(cluster):
+    async def give_up_and_return(proxy):
+        store = Store(cluster.server.uri(cluster.db.name, port=proxy.port), timeout=60)
+        proxy.cut()
+        calls = [asyncio.create_task(store.leases.all()) for _ in range(8)]
+        await asyncio.sleep(0.2)
+        while [call for call in calls if call.cancel()]:
+            await asyncio.sleep(0)
+        proxy.heal()
+        async with asyncio.timeout(20):
+            found = await store.leases.all()
+        await store.close()
+        return found
+
+    # Not `asyncio.run`, which would wait for ever for what a wedged client leaves behind.
+    with closing(asyncio.new_event_loop()) as loop:
+        assert loop.run_until_complete(give_up_and_return(cluster.proxy())) == []

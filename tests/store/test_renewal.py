@@ -81,6 +81,7 @@ async def until_it_writes(store, seconds=40):
             await asyncio.sleep(0.1)
 
 
+@slow
 def test_an_outage_costs_no_client(cluster, opened):
     async def sit_it_out(proxy):
         async with prepared(cluster.server.uri(cluster.db.name, port=proxy.port)) as store:
@@ -111,7 +112,8 @@ def test_each_rebuild_costs_one_client_and_leaves_nothing_behind(opened):
             await rang.get()
             await store.doorbell.ring(News.QUEUES)
             assert await rang.get() == News.QUEUES
-            listening.cancel()
+            while listening.cancel():  # The driver can swallow one.
+                await asyncio.wait([listening], timeout=0.2)
         await asyncio.sleep(1)
         assert asyncio.all_tasks() == {asyncio.current_task()}
 

@@ -1,8 +1,9 @@
 """Opening MongoDB with the settings that the protocol relies on, and its errors in plain words."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import pymongo
@@ -13,6 +14,7 @@ from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.read_concern import ReadConcern
 
 from cronce.errors import UsageError
+from cronce.store import cancelling
 from cronce.store.uri import MALFORMED, check_uri
 from cronce.text import redact
 
@@ -32,6 +34,7 @@ T = TypeVar("T")
 
 def open_database(uri: str, timeout: float) -> Database:
     check_uri(uri)
+    cancelling.make_safe()
     try:
         return _open(uri, timeout)
     except OSError as error:
@@ -62,8 +65,10 @@ def _open(uri: str, timeout: float) -> Database:
 
 
 async def close_database(db: Database) -> None:
-    with pymongo.timeout(0.5):
-        await db.client.close()
+    # The driver's timeout does not cover the wait for its own tasks.
+    with pymongo.timeout(0.5), suppress(TimeoutError):
+        async with asyncio.timeout(2):
+            await db.client.close()
 
 
 @asynccontextmanager

@@ -124,9 +124,12 @@ class Renewal:
 async def _failure(trial: Awaitable[object], seconds: float) -> StoreError | None:
     try:
         with pymongo.timeout(seconds):
-            await trial
+            async with asyncio.timeout(seconds + 1):  # The driver's does not cover looking a name up.
+                await trial
     except StoreError as error:
         return error
+    except TimeoutError:
+        return errors.NetworkTimeout("the client is stuck")
     return None
 
 
