@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from cronce import rows
 from cronce.errors import UsageError
+from cronce.loop import Loop
 from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
 from cronce.operations.connection import Connection, find_uri
 from cronce.payloads import MAX_ITEMS, MAX_MESSAGES
@@ -26,7 +27,7 @@ class _Link:
 
     def __init__(self, uri: str, timeout: float) -> None:
         self.connection = Connection(uri, timeout)
-        self.pid, self.loop, self._closed = os.getpid(), asyncio.new_event_loop(), asyncio.Event()
+        self.pid, self.loop, self._closed = os.getpid(), Loop(), asyncio.Event()
         threading.Thread(target=self._serve, name="cronce-client", daemon=True).start()
 
     def close(self) -> None:

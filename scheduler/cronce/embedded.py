@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Self
 
 from cronce.config.files import require_config
+from cronce.loop import run as run_loop
 from cronce.node.diversion import diverted_log
 from cronce.node.log import logger
 from cronce.node.node import RunningNode
@@ -68,7 +69,7 @@ class Node:
 
         def serve() -> None:
             with diverted_log(name):
-                asyncio.run(run())
+                run_loop(run())
 
         thread = threading.Thread(target=serve, name="cronce-node", daemon=True)
         thread.start()

@@ -77,10 +77,10 @@ def start(
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
-    import asyncio
     import gc
     import socket
 
+    from cronce import loop
     from cronce.cli import logs
     from cronce.node.node import RunningNode
     from cronce.node.origin import Loaded
@@ -106,7 +106,7 @@ def start(
     async def run() -> None:
         await _serve(RunningNode(name, tag or [], loaded, found, timeout, dropped_lines), web)
 
-    asyncio.run(run())
+    loop.run(run())
 
 
 async def _serve(node: "RunningNode", web: "WebServer | None") -> None:

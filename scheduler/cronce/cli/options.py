@@ -38,8 +38,7 @@ JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.
 
 
 def on_cluster(uri: str | None, config: Path | None, operation: Callable[["Store"], Awaitable[T]]) -> T:
-    import asyncio
-
+    from cronce import loop
     from cronce.operations.connection import Connection, find_uri
 
     async def call() -> T:
@@ -49,7 +48,7 @@ def on_cluster(uri: str | None, config: Path | None, operation: Callable[["Store
         finally:
             await connection.close()
 
-    return asyncio.run(call())
+    return loop.run(call())
 
 
 def seconds(text: str, option: str) -> float:

@@ -4,6 +4,7 @@ import threading
 
 import uvicorn
 
+from cronce import loop
 from cronce.errors import UsageError
 from cronce.node.node import RunningNode
 from cronce.web.address import listen, url_of
@@ -37,7 +38,9 @@ class WebServer:
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
         server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([self._listener],), name="cronce-web", daemon=True)
+        thread = threading.Thread(
+            target=lambda: loop.run(server.serve([self._listener])), name="cronce-web", daemon=True
+        )
         self._serving = server, thread
         thread.start()
         node.log.say("serving", f"the dashboard is at {self.url}", url=self.url)
