@@ -19,7 +19,7 @@ def states_of_a_crowd(target, arguments, *, lease_ends_after_start):
     async def run():
         supervisor = SupervisorLink(lambda *_: None)
         try:
-            supervisor.set_deadline("lease", time.monotonic() + 3600)
+            supervisor.set_deadline("lease", time.monotonic() + 3600, slack=0.5)  # As for a lease of 5 s.
             starts = [(recipe, facts | {"run_id": str(n)}) for n in range(MORE_THAN_A_PIPE_HOLDS)]
             outcomes = supervisor.start("lease", starts)
             if lease_ends_after_start:

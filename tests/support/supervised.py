@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Started:
 
 
 class Supervised:
-    def __init__(self, folder: Path, jobs: dict, setup: str | None = None) -> None:
+    def __init__(self, folder: Path, jobs: dict, setup: str | None = None, slack: float = 60) -> None:
         """Jobs run in the folder, and are imported from it and from tests/data/code."""
         python = {"path": [str(folder), *CODE]} | ({"setup": setup} if setup else {})
         document = {"python": python, "defaults": {"cwd": str(folder)}, "jobs": jobs}
@@ -43,10 +44,17 @@ class Supervised:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self.ailments: list[str | None] = []
+        """Each that the link has announced."""
+        self.complaints: list[str] = []
         self._link = self._do(
-            SupervisorLink, lambda run_id, output: self.outputs.update({run_id: output["head"]})
+            SupervisorLink,
+            lambda run_id, output: self.outputs.update({run_id: output["head"]}),
+            lambda stamps: None,
+            lambda: self.ailments.append(self._link.ailment()),
+            self.complaints.append,
         )
-        self.set_deadline(3600)
+        self.set_deadline(3600, slack)
 
     def __enter__(self) -> "Supervised":
         return self
@@ -61,10 +69,24 @@ class Supervised:
     def process(self) -> psutil.Process:
         return psutil.Process(self._link._process.pid)
 
+    @property
+    def ailment(self) -> str | None:
+        return self._do(self._link.ailment)
+
+    def stall(self, during: Callable[[], object]) -> None:
+        """Hold up the loop, as if the node were frozen."""
+        self._do(during)
+
     def start_together(self, *jobs: str, **facts: object) -> list[Started]:
+        return self._start(self._recipes.work, jobs, facts)
+
+    def list_items(self, job: str) -> Outcome:
+        return self._start(self._recipes.listing, [job], {})[0].wait()
+
+    def _start(self, recipe, jobs, facts) -> list[Started]:
         facts = {"node": "node", "slot": "2027-03-01T02:30:00Z", "attempt": 1, **facts}
         starts = [
-            (self._recipes.work(self._config.jobs[job]), facts | {"job": job, "run_id": str(next(self._ids))})
+            (recipe(self._config.jobs[job]), facts | {"job": job, "run_id": str(next(self._ids))})
             for job in jobs
         ]
 
@@ -88,11 +110,11 @@ class Supervised:
         assert outcome.state == "succeeded", outcome
         return printed(outcome)
 
-    def cancel(self, run: Started) -> None:
-        self._do(self._link.stop, run.id, "cancelled", "by the test")
+    def cancel(self, run: Started, *, at_once: bool = False) -> None:
+        self._do(lambda: self._link.stop(run.id, "cancelled", "by the test", at_once=at_once))
 
-    def set_deadline(self, seconds: float) -> None:
-        self._do(self._link.set_deadline, "lease", time.monotonic() + seconds, 60)
+    def set_deadline(self, seconds: float, slack: float = 60) -> None:
+        self._do(self._link.set_deadline, "lease", time.monotonic() + seconds, slack)
 
     def _do(self, function, *arguments):
         async def do():

@@ -4,31 +4,30 @@ import asyncio
 import os
 import shlex
 import shutil
-import tempfile
 from contextlib import ExitStack
 from io import BufferedRandom
 
 from cronce.config.variables import fill, unset_message
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
+from cronce.runners import scratch
 from cronce.runners.facts import as_variables
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
-from cronce.runners.setting import LaunchError, resolve
-from cronce.runners.system import describe_exit
+from cronce.runners.setting import LaunchError, Setting
+from cronce.runners.system import describe_error, describe_exit
 
 _LISTING = Limits(size=64 * MIB, lines=5_000_000)
 _LIST_LESS = "print up to 1,000,000 ids, and let each item fetch its data"
 
 
-def start_command(run: Run, sessions: Sessions, inherited: dict[str, str]) -> None:
-    setting = resolve(run.recipe, inherited)
+def start_command(run: Run, sessions: Sessions, setting: Setting) -> None:
     setting.env.update(as_variables(run.facts))
     command = run.recipe["command"]
     if isinstance(command, str):
         argv = [*_shell_words(run.recipe["shell"]), "-c", command]
     else:
         argv = [fill(part, setting.env, _refuse_unset) for part in command]
-    captured = tempfile.TemporaryFile() if run.recipe.get("capture") else None  # noqa: SIM115
+    captured = scratch.empty() if run.recipe.get("capture") else None
 
     def ended(code: int) -> None:
         failure, result = describe_exit(code) if code else None, None
@@ -39,15 +38,16 @@ def start_command(run: Run, sessions: Sessions, inherited: dict[str, str]) -> No
                 failure = failure or str(error)
         run.end(failure, code, result)
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as on_failure:
+        if captured:
+            on_failure.enter_context(captured)
         stdin = None
         if text := run.facts.get("payload", run.recipe.get("stdin")):
             # A file rather than a pipe: the job may read it late, or never.
-            stdin = stack.enter_context(tempfile.TemporaryFile())
-            stdin.write(text.encode())
-            stdin.seek(0)
+            stdin = stack.enter_context(scratch.holding(text.encode()))
         run.begin()
         run.interrupt = sessions.open(argv, setting, run.write, ended, stdin=stdin, stdout=captured).stop
+        on_failure.pop_all()
     if captured:
         _watch_size(run, captured)
 
@@ -79,10 +79,22 @@ def _watch_size(run: Run, file: BufferedRandom) -> None:
 
 def _read_back(file: BufferedRandom) -> str:
     with file:
-        file.seek(0)
         try:
+            _check_that_it_all_fitted(file)
+            file.seek(0)
             return read_text(file, _LISTING)
+        except (OSError, MemoryError) as error:
+            raise ValueError(
+                f"cannot keep the list of items in a temporary file: {describe_error(error)}"
+            ) from None
         except TooLarge as error:
             raise ValueError(f"the list of items {error}; {_LIST_LESS}") from None
         except Undecodable as error:
             raise ValueError(f"line {error.line} of the list of items is not {error.encoding}") from None
+
+
+def _check_that_it_all_fitted(file: BufferedRandom) -> None:
+    """A script can exit with 0 though its writes failed, and half a list would pass for the whole."""
+    size = os.fstat(file.fileno()).st_size
+    os.pwrite(file.fileno(), b"\n", size)
+    os.ftruncate(file.fileno(), size)

@@ -7,7 +7,8 @@ import asyncio
 import os
 from collections.abc import Callable
 
-_LONGEST = 1 << 16
+_READ_SIZE = 1 << 16
+_LONGEST = 4096
 
 
 class Complaints:
@@ -27,12 +28,14 @@ class Complaints:
 
     def _read(self) -> None:
         try:
-            data = os.read(self._reader, _LONGEST)
+            data = os.read(self._reader, _READ_SIZE)
         except BlockingIOError:
             return
         if not data:
             self._loop.remove_reader(self._reader)
-        lines, _, self._unended = (self._unended[-_LONGEST:] + data).rpartition(b"\n")
+        lines, _, self._unended = (self._unended + data).rpartition(b"\n")
+        if len(self._unended) > _LONGEST:
+            lines, self._unended = lines + b"\n" + self._unended[:_LONGEST], b""
         self._say(lines)
 
     def _say(self, lines: bytes) -> None:

@@ -33,6 +33,9 @@ class Host:
         self._lasting_variables: dict[contextvars.ContextVar[Any], object] = {}
         _MACHINERY._find_and_load = self._load_for_good
 
+    def has_found(self, target: str) -> bool:
+        return target in self._found
+
     def find(self, target: str) -> calls.Function:
         """`python.setup` comes first: once, unless it fails."""
         if target not in self._found:

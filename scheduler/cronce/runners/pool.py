@@ -5,11 +5,13 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from cronce.runners.renewals import Renewals
 from cronce.runners.run import Run
 from cronce.runners.setting import LaunchError
 from cronce.runners.shared import SharedWorker
+from cronce.runners.slices import Slices
 from cronce.runners.sole import SoleWorker
 from cronce.runners.sources import Stamps
 from cronce.runners.workers import Launcher, Worker
@@ -22,8 +24,15 @@ _MOST_LEAVING = 8
 
 
 class Pool:
-    def __init__(self, launcher: Launcher, imported: Callable[[Stamps], None]) -> None:
-        self._launcher, self._imported = launcher, imported
+    def __init__(
+        self,
+        launcher: Launcher,
+        slices: Slices,
+        imported: Callable[[Stamps], None],
+        failed_to_start: Callable[[Run, Exception], None],
+    ) -> None:
+        self._launcher, self._slices = launcher, slices
+        self._imported, self._failed_to_start = imported, failed_to_start
         self._folder = self._folder_now()
         self._renewals: dict[str, Renewals] = defaultdict(Renewals)
         self._is_async: dict[str, bool] = {}
@@ -51,6 +60,13 @@ class Pool:
             return False
         now, renewals = time.monotonic(), self._renewals[failed.recipe["call"]]
         return renewals.after_failure(now, now - worker.born, worker.first_run == failed.id)
+
+    def failed_to_start(self, run: Run, error: Exception) -> None:
+        self._failed_to_start(run, error)
+
+    def place_again(self, run: Run) -> None:
+        """The worker that was given it has ended without taking it."""
+        self._dispatch_soon(run, False)
 
     def start(self, run: Run) -> None:
         target = run.recipe["call"]
@@ -88,7 +104,7 @@ class Pool:
             for target in targets:
                 # Where the import failed, the run repeats it, and so shows the traceback.
                 for run in self._unsorted.pop(target):
-                    self._dispatch(run, found.get(target, False))
+                    self._dispatch_soon(run, found.get(target, False))
             move_on()
 
         try:
@@ -118,17 +134,20 @@ class Pool:
         for worker in (*self._idle, *self._shared.values()):
             worker.retire()
 
-    def _dispatch(self, run: Run, is_async: bool) -> None:
+    def _dispatch_soon(self, run: Run, is_async: bool) -> None:
         run.interrupt = None
+        self._slices.add(partial(self._dispatch, run, is_async))
+
+    def _dispatch(self, run: Run, is_async: bool) -> None:
         if run.verdict:
             return run.end(None)
         try:
             worker = self._shared_worker_for(run) if is_async else self._sole_worker_for(run)
-        except (LaunchError, OSError) as error:
-            return run.end(str(error))
+        except Exception as error:  # Whatever it is, the run must end.
+            return self._failed_to_start(run, error)
         worker.call(run)
         if self._retired:
-            worker.retire()
+            self._slices.add(worker.retire)  # After the rest of the burst, or each call would start a worker.
 
     def _sole_worker_for(self, run: Run) -> SoleWorker:
         if "fresh" in run.recipe:
@@ -199,7 +218,7 @@ class Pool:
         else:
             self._too_many_suspects = True
         for run in unstarted:
-            self._dispatch(run, True)
+            self._dispatch_soon(run, True)
 
 
 def _is_retry(run: Run) -> bool:

@@ -23,7 +23,7 @@ def storable(text: str) -> str:
 class Run:
     __slots__ = (
         "_report", "_timer", "facts", "head", "id", "interrupt", "length",
-        "recipe", "reported_length", "started", "tail", "verdict",
+        "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
     )  # fmt: skip
 
     def __init__(self, recipe: Recipe, facts: Facts, report: Callable[["Run", dict[str, Any]], None]) -> None:
@@ -36,6 +36,7 @@ class Run:
         """Why it is being stopped. This outranks how the process then exits."""
         self.interrupt: Callable[[float], None] | None = None
         """Set once something is running: ends it, within a grace in seconds."""
+        self.was_relaunched = False
         self._timer: asyncio.TimerHandle | None = None
         if timeout := recipe.get("timeout"):
             self._time_out(max(timeout, _TIME_TO_IMPORT), "its code was still being imported after")
@@ -81,6 +82,20 @@ class Run:
             outcome["output"] = self.output()
         if result is not None:
             outcome["result"] = result
+        self._report(self, outcome)
+
+    def hand_back(self, cause: str) -> None:
+        """It never began, for a cause in the node."""
+        if self._timer:
+            self._timer.cancel()
+        self.verdict, now = ("lost", cause), time.monotonic()
+        outcome = {
+            "state": "lost",
+            "started": now,
+            "ended": now,
+            "reason": storable(cause),
+            "unstarted": True,
+        }
         self._report(self, outcome)
 
     def _time_out(self, seconds: float, reason: str) -> None:

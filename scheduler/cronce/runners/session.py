@@ -6,15 +6,16 @@ Only `setsid` leaves a session.
 
 import asyncio
 import codecs
+import errno
 import os
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO, Any
 
-from cronce.runners.setting import LaunchError, Setting
-from cronce.runners.system import GIVE_UP_AFTER, lifeline, signal_group
+from cronce.runners.setting import LaunchError, NodeFault, Setting
+from cronce.runners.system import GIVE_UP_AFTER, describe_error, lifeline, signal_group
 
 # Time for the likes of `tee` to finish writing once the main process has gone.
 LINGER = 0.3
@@ -46,29 +47,40 @@ class Session:
         self._timer: asyncio.TimerHandle | None = None
         self._owed_signal: int | None = None
         """For the groups that only a census can find."""
-        self._pipe, writer = os.pipe()
+        # All that can fail comes before the process, so that a failure means that nothing has run.
         try:
-            streams = [writer, *(file.fileno() for file in (stdin, stdout) if file)]
-            self._process = subprocess.Popen(
-                argv,
-                env=setting.env,
-                cwd=setting.cwd,
-                stdin=stdin or subprocess.DEVNULL,
-                stdout=stdout or writer,
-                stderr=writer,
-                pass_fds=keep,
-                start_new_session=True,
-                **_hand_to_user(setting, streams),
-            )
+            with ExitStack() as on_failure, ExitStack() as always:
+                self._pipe, writer = os.pipe()
+                on_failure.callback(os.close, self._pipe)
+                always.callback(os.close, writer)
+                for end in (unarmed := os.pipe()):
+                    on_failure.callback(os.close, end)
+                os.set_blocking(self._pipe, False)
+                self._loop.add_reader(self._pipe, self._read)
+                on_failure.callback(self._loop.remove_reader, self._pipe)
+                streams = [writer, *(file.fileno() for file in (stdin, stdout) if file)]
+                self._process = subprocess.Popen(
+                    argv,
+                    env=setting.env,
+                    cwd=setting.cwd,
+                    stdin=stdin or subprocess.DEVNULL,
+                    stdout=stdout or writer,
+                    stderr=writer,
+                    pass_fds=keep,
+                    start_new_session=True,
+                    **_hand_to_user(setting, streams),
+                )
+                on_failure.pop_all()
         except (OSError, ValueError) as error:
-            os.close(self._pipe)
-            raise LaunchError(f"cannot start {argv[0]!r}: {getattr(error, 'strerror', error)}") from None
-        finally:
-            os.close(writer)
+            if _came_before_the_program(error):
+                raise NodeFault(f"cannot start a process: {describe_error(error)}") from None
+            raise LaunchError(f"cannot start {argv[0]!r}: {getattr(error, 'strerror', error)}") from error
         self.id = self._process.pid
-        self._lifelines = {self.id: lifeline(self.id)}
-        os.set_blocking(self._pipe, False)
-        self._loop.add_reader(self._pipe, self._read)
+        self._lifelines = {self.id: lifeline(self.id, unarmed)}
+
+    def known_groups(self) -> set[int]:
+        """Those that earlier censuses found, and that still have members."""
+        return {group for group in self._lifelines if signal_group(group, 0)}
 
     def stop(self, grace: float) -> None:
         """SIGTERM now, and SIGKILL after the grace."""
@@ -112,7 +124,7 @@ class Session:
                     os.close(descriptor)
         with suppress(OSError):  # Descriptors are short; the next census tries again.
             for group in groups - self._lifelines.keys():
-                self._lifelines[group] = lifeline(group)
+                self._lifelines[group] = lifeline(group, os.pipe())
 
     def _close(self) -> None:
         if self._timer:
@@ -154,6 +166,12 @@ class Session:
         else:
             self._loop.remove_reader(self._pipe)
         return bool(data)
+
+
+def _came_before_the_program(error: Exception) -> bool:
+    """A shortage of pipes or processes. An error from `exec` names a file, and may be the job's own."""
+    shortages = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+    return isinstance(error, OSError) and error.errno in shortages and error.filename is None
 
 
 def _hand_to_user(setting: Setting, streams: list[int]) -> dict[str, Any]:

@@ -27,6 +27,9 @@ class Sessions:
         self._mark, self._launches = os.environ[LAUNCH_VARIABLE], 0
         self._census: asyncio.TimerHandle | None = None
         self._rested_at = 0.0
+        self._spare: int | None = os.open(os.devnull, os.O_RDONLY)
+        """Makes way for the census. If runs had taken every descriptor, none of them could ever end."""
+        self._blind_since: float | None = None
 
     def open(
         self,
@@ -80,9 +83,26 @@ class Sessions:
     def _take_census(self) -> None:
         """It cannot miss a whole session: the topmost member is our child, and we reap none meanwhile."""
         self._census, began = None, time.thread_time()
-        groups: dict[int, set[int]] = defaultdict(set)
-        for member in census.members(self._open):
-            groups[member.session].add(member.group)
+        try:
+            groups, self._blind_since = self._find_groups(), None
+        except (OSError, MemoryError):
+            self._blind_since = self._blind_since or self._loop.time()
+            if self._open:
+                self.count(_FIRST_CENSUS)
+            if self._loop.time() < self._blind_since + GIVE_UP_AFTER:
+                return
+            groups = {session.id: session.known_groups() for session in self._open.values()}
         self._rested_at = self._loop.time() + (time.thread_time() - began) * _REST_FOR_EACH_SECOND
         for session in list(self._open.values()):
             session.counted(groups[session.id])
+
+    def _find_groups(self) -> dict[int, set[int]]:
+        if self._spare is not None:
+            os.close(self._spare)
+            self._spare = None
+        groups: dict[int, set[int]] = defaultdict(set)
+        for member in census.members(self._open):
+            groups[member.session].add(member.group)
+        with suppress(OSError):
+            self._spare = os.open(os.devnull, os.O_RDONLY)
+        return groups

@@ -3,16 +3,39 @@
 import io
 import os
 import pwd
+import select
+import stat
+import time
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 
 Recipe = dict[str, Any]
 """How to run a job, as JSON. See recipes.py."""
+_TIME_TO_READ = 10
+_QUICK_TO_PARSE = 64 * 1024
 
 
 class LaunchError(Exception):
     """The job cannot be started here. The message becomes the run's reason."""
+
+
+class NodeFault(LaunchError):
+    """No job could have been started."""
+
+    def __init__(self, cause: str, room: int = 0) -> None:
+        super().__init__(cause)
+        self.room = room
+        """The bytes that the temporary folder must take before the node is well again."""
+
+
+class Stillborn(LaunchError):
+    """A Python worker could not be started, or ended before it could take a call."""
+
+    def __init__(self, reason: str, code: int | None = None) -> None:
+        super().__init__(reason)
+        self.code = code
 
 
 class Setting(NamedTuple):
@@ -22,7 +45,8 @@ class Setting(NamedTuple):
     """Set only if it differs from ours."""
 
 
-def resolve(recipe: Recipe, inherited: dict[str, str]) -> Setting:
+def resolve(recipe: Recipe, inherited: dict[str, str], from_files: dict[str, str] | None = None) -> Setting:
+    """`from_files` is what the env files hold, if they have been read already."""
     env, account = dict(inherited), None
     if name := recipe.get("user"):
         try:
@@ -36,7 +60,7 @@ def resolve(recipe: Recipe, inherited: dict[str, str]) -> Setting:
             raise LaunchError(f"only a node that runs as root can become the user {name!r}")
         else:
             env.pop("CRONCE_MONGO_URI", None)  # Another user does not get the node's credentials.
-    env.update(read_env_files(recipe))
+    env.update(read_env_files(recipe) if from_files is None else from_files)
     env.update(recipe.get("env", {}))
     if cwd := recipe.get("cwd"):
         cwd = _find_folder(cwd, env.get("HOME") or os.path.expanduser("~"))
@@ -54,16 +78,25 @@ def _find_folder(cwd: str, home: str) -> str:
     return cwd
 
 
+def has_slow_env_files(recipe: Recipe) -> bool:
+    for path in recipe.get("env_file", ()):
+        with suppress(OSError, ValueError):
+            found = os.stat(os.path.expanduser(path))
+            if not stat.S_ISREG(found.st_mode) or found.st_size > _QUICK_TO_PARSE:
+                return True
+    return False
+
+
 def read_env_files(recipe: Recipe) -> dict[str, str]:
     variables = {}
     for path in recipe.get("env_file", ()):
         from dotenv.parser import parse_stream
 
         try:
-            with open(os.path.expanduser(path), "rb") as file:
+            with io.BufferedReader(_Impatient(os.path.expanduser(path))) as file:
                 text = read_text(file, Limits(4 * MIB))
         except OSError as error:
-            raise LaunchError(f"cannot read the env_file {path!r}: {error.strerror}") from None
+            raise LaunchError(f"cannot read the env_file {path!r}: {error.strerror or error}") from error
         except TooLarge as error:
             raise LaunchError(f"the env_file {path!r} {error}; let the job read such data itself") from None
         except Undecodable as error:
@@ -77,3 +110,19 @@ def read_env_files(recipe: Recipe) -> dict[str, str]:
             if binding.key and binding.value is not None:
                 variables[binding.key] = binding.value
     return variables
+
+
+class _Impatient(io.FileIO):
+    """A file that may be a named pipe, whose writer may never come."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK | os.O_NOCTTY))
+        self._give_up = time.monotonic() + _TIME_TO_READ
+
+    def readinto(self, buffer: Any, /) -> int:
+        poll = select.poll()
+        poll.register(self, select.POLLIN)
+        while (left := self._give_up - time.monotonic()) > 0:
+            if poll.poll(left * 1000) and (count := super().readinto(buffer)) is not None:
+                return count
+        raise TimeoutError(f"its end did not come within {_TIME_TO_READ}s")

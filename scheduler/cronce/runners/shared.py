@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any
 
 from cronce.runners.run import Run
+from cronce.runners.setting import Stillborn
 from cronce.runners.system import describe_exit
-from cronce.runners.workers import Employer, Launcher, Worker
+from cronce.runners.workers import HUNG_IMPORT, Employer, Launcher, Worker
 
 _STUCK_AFTER = 0.5
 # While a worker reads a line it takes no tickets, so a very long one would make it look stuck.
@@ -43,6 +44,7 @@ class SharedWorker(Worker):
         self._without_ticket: deque[Run] = deque()
         self._trouble = trouble
         self._issued = 0
+        self._waited_until_ready = 0.0
         self.ready = self._watching = False
         self._overdue: set[str] = set()
         """Runs whose function has ended, and whose leftovers have outlived the grace."""
@@ -96,8 +98,17 @@ class SharedWorker(Worker):
         if left and taken == taken_before:
             self._give_up()
             self.retire()
+        elif left and self.ready:
+            self._loop.call_later(_STUCK_AFTER, self._watch, taken)
         elif left:
-            self._loop.call_later(_STUCK_AFTER, self._watch, taken if self.ready else None)
+            self._loop.call_later(_STUCK_AFTER, self._watch_its_start)
+
+    def _watch_its_start(self) -> None:
+        self._waited_until_ready += _STUCK_AFTER
+        if not self.ready and (self._waited_until_ready > HUNG_IMPORT or self._is_stopped()):
+            self.kill()
+        else:
+            self._watch(None)
 
     def _give_up(self) -> None:
         self.retired = True
@@ -107,7 +118,7 @@ class SharedWorker(Worker):
         waiting = [self.runs.popitem()[1] for _ in range(unstarted)][::-1]
         waiting += [run for run in self._without_ticket if not run.verdict]
         self._without_ticket.clear()
-        if not self.ready:  # It could not even start; another would fare no better.
+        if not self.ready:  # It could not even start; another may fare no better.
             self.runs.update((run.id, run) for run in waiting)
             waiting = []
         self._trouble([run for run in self.runs.values() if run.id not in self._endings], waiting)
@@ -178,13 +189,17 @@ class SharedWorker(Worker):
         self._hear_last_words()
         self._give_up()
         self._close_tickets()
+        failure = f"the worker process that async calls share ended: {describe_exit(code)}"
         while self.runs:
             run_id, run = self.runs.popitem()
             if run_id in self._endings:
                 run.end(*self._endings[run_id])
+                continue
+            run.write(self._stray_output)
+            if self.ready or self._channel.garbled:
+                run.end(failure, code)
             else:
-                run.write(self._stray_output)
-                run.end(f"the worker process that async calls share ended: {describe_exit(code)}", code)
+                self._employer.failed_to_start(run, Stillborn(failure, code))
 
     def _close_tickets(self) -> None:
         self._loop.remove_writer(self._ticket_writer)

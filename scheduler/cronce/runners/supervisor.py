@@ -13,26 +13,20 @@ import socket
 import subprocess
 import sys
 import time
-from collections import deque
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from cronce.runners.channel import Channel
-from cronce.runners.commands import start_command
-from cronce.runners.facts import VARIABLES, Facts
-from cronce.runners.pool import Pool
+from cronce.runners.facts import Facts
+from cronce.runners.launches import Launches
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
-from cronce.runners.setting import LaunchError, Recipe, read_env_files, resolve
+from cronce.runners.setting import Recipe
 from cronce.runners.system import adopt_orphans, wake_when_orphaned
-from cronce.runners.workers import Launcher
 
 _OUTPUT_EVERY = 0.5
 _PULSE_EVERY = 0.25
 _TIME_FOR_THE_WILL = 60
-_SPAWN_SLICE = 0.02
-_MOST_WARM_POOLS = 4
 _LEASE_LOST = "its node could not renew its lease in time"
 
 
@@ -45,11 +39,8 @@ class Supervisor:
             sock, lambda kind, *rest: getattr(self, f"_on_{kind}")(*rest), self._node_gone.set
         )
         self._sessions = Sessions(self._node.send)
-        hidden = (*VARIABLES, "CRONCE_HTTP_TOKEN")
-        self._inherited = {name: value for name, value in os.environ.items() if name not in hidden}
+        self._launches = Launches(self._sessions, self._node.send, self._stop_if_too_late)
         self._runs: dict[str, Run] = {}
-        self._commands: deque[Run] = deque()
-        self._pools: dict[str, tuple[dict[str, str], Pool]] = {}
         self._lease: str | None = None
         self._deadline = 0.0
         self._deadline_timer: asyncio.TimerHandle | None = None
@@ -69,11 +60,10 @@ class Supervisor:
             self._report_output()
             if self._runs:
                 self._sessions.count(0)  # New process groups need lifelines.
-            for _, pool in self._pools.values():
-                pool.trim()
+            self._launches.trim()
         for run in list(self._runs.values()):
             run.stop("lost", "its node died", at_once=True)
-        self._retire_pools()
+        self._launches.close()
         await self._sessions.kill_all()
         if self._will:
             # Only now: ending the lease lets other nodes start these jobs.
@@ -111,40 +101,17 @@ class Supervisor:
                 return
         except BlockingIOError:  # The node has given up on us, and handed these runs back.
             return
-        allowed = lease == self._lease and time.monotonic() < self._deadline
-        pools: dict[str, Pool] = {}  # Finding one looks at files, which once will do for a burst.
         by_number = dict(recipes)
-        for number, facts in starts:
-            recipe = by_number[number]
-            run = self._runs[facts["run_id"]] = Run(recipe, facts, self._report)
-            if not allowed:
-                run.stop("lost", f"not started: {_LEASE_LOST}")
-            elif "command" in recipe:
-                if not self._commands:
-                    self._loop.call_soon(self._spawn_commands)
-                self._commands.append(run)
-            else:
-                try:
-                    if recipe["pool"] not in pools:
-                        pools[recipe["pool"]] = self._pool(recipe)
-                    pools[recipe["pool"]].start(run)
-                except (LaunchError, OSError) as error:
-                    run.end(str(error))
+        runs = [Run(by_number[number], facts, self._report) for number, facts in starts]
+        self._runs.update((run.id, run) for run in runs)
+        if lease == self._lease and time.monotonic() < self._deadline:
+            return self._launches.start(runs)
+        for run in runs:
+            run.stop("lost", f"not started: {_LEASE_LOST}")
 
-    def _spawn_commands(self) -> None:
-        """In slices, so that a burst does not hold up the deadline."""
-        until = time.monotonic() + _SPAWN_SLICE
-        while self._commands and (now := time.monotonic()) < until:
-            run = self._commands.popleft()
-            if now >= self._deadline:
-                run.stop("lost", f"not started: {_LEASE_LOST}")
-            if not run.verdict:
-                try:
-                    start_command(run, self._sessions, self._inherited)
-                except (LaunchError, OSError) as error:
-                    run.end(str(error))
-        if self._commands:
-            self._loop.call_soon(self._spawn_commands)
+    def _stop_if_too_late(self, run: Run) -> None:
+        if not run.verdict and time.monotonic() >= self._deadline:
+            run.stop("lost", f"not started: {_LEASE_LOST}")
 
     def _on_stop(self, run_id: str, state: str, reason: str, at_once: bool) -> None:
         if run := self._runs.get(run_id):
@@ -154,32 +121,11 @@ class Supervisor:
         """A new configuration or new code: new workers, which import it anew."""
         with suppress(OSError):  # We may have been started in a folder that we could not enter.
             os.chdir(folder)
-        self._retire_pools()
-        for recipe in recipes:
-            if recipe["pool"] in self._pools or len(self._pools) < _MOST_WARM_POOLS:
-                with suppress(LaunchError, OSError):
-                    self._pool(recipe).warm([recipe["call"]])
-        for _, pool in self._pools.values():
-            pool.inspect_next()
-
-    def _retire_pools(self) -> None:
-        while self._pools:
-            self._pools.popitem()[1][1].retire()
-
-    def _pool(self, recipe: Recipe) -> Pool:
-        variables = read_env_files(recipe)
-        known = self._pools.get(recipe["pool"])
-        if known and known[0] == variables and not known[1].folder_has_moved():
-            return known[1]
-        setting, imported = resolve(recipe, self._inherited), partial(self._node.send, "imported")
-        pool = Pool(Launcher(self._sessions, setting, recipe["python"]), imported)
-        self._pools[recipe["pool"]] = variables, pool
-        if known:
-            known[1].retire()
-        return pool
+        self._launches.warm(recipes)
 
     def _report(self, run: Run, outcome: dict[str, Any]) -> None:
-        if self._runs.pop(run.id, None):
+        if self._runs.get(run.id) is run:  # One that was handed back may come again under its id.
+            del self._runs[run.id]
             self._node.send("ended", run.id, outcome)
 
     def _report_output(self) -> None:

@@ -37,15 +37,14 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def lifeline(group: int) -> tuple[int, ...]:
-    """Descriptors whose closing makes the kernel kill the process group, even if we die by SIGKILL.
+def lifeline(group: int, ends: tuple[int, int]) -> tuple[int, int]:
+    """Arm a pipe, so that its closing makes the kernel kill the process group, even if we die by SIGKILL.
 
     A pipe signals one end's owner when the other end closes. Both ends are armed and both stay here,
     so it works in either order, and a job that closes its descriptors cannot disarm it.
     """
     if sys.platform != "linux":
-        return ()
-    ends = os.pipe()
+        return ends
     with suppress(ProcessLookupError):
         for end in ends:
             fcntl.fcntl(end, fcntl.F_SETOWN, -group)

@@ -25,6 +25,8 @@ _WAIT_FOR_THREADS = 0.3
 
 def main() -> None:
     options = json.load(sys.stdin)
+    if "probe" in options:
+        return None
     sock = socket.socket(fileno=options["socket"])
     sock.set_inheritable(False)
     faulthandler.enable()
@@ -52,6 +54,7 @@ class _Worker:
 
     def _inspect(self, targets: list[str]) -> list[Any]:
         """Which targets are coroutines. One that cannot be imported is left for its run to report."""
+        self._send(["took"])
         found = {}
         for target in targets:
             with suppress(BaseException):
@@ -77,6 +80,8 @@ class _Worker:
         os.environ.update(as_variables(facts))
         signal.signal(signal.SIGTERM, stop)
         try:
+            if not self._host.has_found(target):  # Else "began" says so at once.
+                self._send(["took"])
             function = self._host.find(target)
             self._send(["began"])
             result = contextvars.copy_context().run(invoke, function)

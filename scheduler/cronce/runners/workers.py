@@ -3,15 +3,16 @@
 import asyncio
 import json
 import socket
-import tempfile
 import time
 from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol
 
+from cronce.runners import census, scratch
 from cronce.runners.channel import Channel
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
-from cronce.runners.setting import Setting
+from cronce.runners.setting import LaunchError, NodeFault, Setting, Stillborn
 from cronce.runners.sources import Stamps
 from cronce.runners.system import python_module
 from cronce.text import duration
@@ -19,6 +20,7 @@ from cronce.text import duration
 # A worker that has grown this much since its first call is replaced.
 _LEAK = 256 * 2**20
 _TIME_TO_EXIT = 2.0
+HUNG_IMPORT = 300.0
 
 
 class Launcher(NamedTuple):
@@ -31,6 +33,10 @@ class Employer(Protocol):
     def imported(self, stamps: Stamps) -> None: ...
 
     def replaces(self, worker: "Worker", failed: Run) -> bool: ...
+
+    def failed_to_start(self, run: Run, error: Exception) -> None: ...
+
+    def place_again(self, run: Run) -> None: ...
 
 
 class Worker(ABC):
@@ -48,18 +54,28 @@ class Worker(ABC):
         self._first_memory = 0
         self._exit_timer: asyncio.TimerHandle | None = None
         ours, theirs = socket.socketpair()
-        with theirs, tempfile.TemporaryFile() as stdin:
-            stdin.write(json.dumps(launcher.python | options | {"socket": theirs.fileno()}).encode())
-            stdin.seek(0)
-            self._session = launcher.sessions.open(
-                python_module("cronce.runners.worker"),
-                launcher.setting,
-                self._output,
-                self._gone,
-                stdin=stdin,
-                keep=(theirs.fileno(), *keep),
+        with theirs, ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            self._channel = Channel(
+                ours, lambda kind, *rest: getattr(self, f"_on_{kind}")(*rest), self.retire
             )
-        self._channel = Channel(ours, lambda kind, *rest: getattr(self, f"_on_{kind}")(*rest), self.retire)
+            on_failure.callback(self._channel.close)
+            told = launcher.python | options | {"socket": theirs.fileno()}
+            with scratch.holding(json.dumps(told).encode()) as stdin:
+                try:
+                    self._session = launcher.sessions.open(
+                        python_module("cronce.runners.worker"),
+                        launcher.setting,
+                        self._output,
+                        self._gone,
+                        stdin=stdin,
+                        keep=(theirs.fileno(), *keep),
+                    )
+                except NodeFault:
+                    raise
+                except LaunchError as error:
+                    raise Stillborn(str(error)) from None
+            on_failure.pop_all()
 
     def retire(self) -> None:
         """Take no more calls, and end after the last."""
@@ -70,6 +86,9 @@ class Worker(ABC):
     def kill(self) -> None:
         self.retired = True
         self._session.stop(0)
+
+    def _is_stopped(self) -> bool:
+        return bool((status := census.status(self._session.id)) and status.is_stopped)
 
     def _call(self, run: Run) -> None:
         self.runs[run.id] = run
