@@ -101,7 +101,10 @@ class RunningNode:
                 events.tell(Event.WELL_AGAIN)
 
         self._supervisor = SupervisorLink(
-            announcer.wrote, lambda stamps: self._workers.imported(stamps), supervisor_changed
+            announcer.wrote,
+            lambda stamps: self._workers.imported(stamps),
+            supervisor_changed,
+            partial(log.warn, "supervisor_error"),
         )
         self._workers: Workers = Workers(
             tagged, config, self._reloader.folder, self._supervisor.warm, events, log
