@@ -22,6 +22,7 @@ from tests.support import points
 from tests.support.clocks import WrongClock
 from tests.support.forked import Forked, ForkServer
 from tests.support.ledger import Ledger
+from tests.support.log_pipe import LogPipe
 from tests.support.processes import Family, freeze_tree, kill_all
 from tests.support.proxy import Proxy
 from tests.support.servers import Server
@@ -51,6 +52,7 @@ class NodeProcess:
     ):
         self.name, self.pid, self.log_file, self.clock = name, child.pid, log, clock
         self._cluster, self._child = cluster, child
+        self.log_pipe: LogPipe | None = None
 
     def __repr__(self) -> str:
         return f"<node {self.name}, pid {self.pid}>"
@@ -151,7 +153,8 @@ class Cluster:
 
     def proxy(self) -> Proxy:
         """A proxy before every member, for `start(proxy=...)`."""
-        self._proxies.append(Proxy(*(member.port for member in self.server.members)))
+        aliases = self.server.switchboard and self.server.switchboard.ports
+        self._proxies.append(Proxy(*(member.port for member in self.server.members), aliases=aliases))
         return self._proxies[-1]
 
     def start(
@@ -165,20 +168,26 @@ class Cluster:
         proxy: Proxy | None = None,
         wait: bool = True,
         command: list[str] | None = None,
+        piped: bool = False,
     ) -> NodeProcess:
-        """`clock` is how many seconds fast the node is; `node.clock.set` steps it later."""
+        """`clock` is how many seconds fast the node is; `node.clock.set` steps it later.
+
+        If it is `piped`, its log reaches the file through `node.log_pipe`.
+        """
         stem = self.folder / f"node-{len(self.nodes)}"
         command = command or (points.COMMAND if proxy else CRONCE)
         wrong_clock = None if clock is None else WrongClock(stem.with_suffix(".clock"), clock)
         environment = self.env | {"CRONCE_MONGO_URI": uri or self.uri}
         environment |= (wrong_clock.env if wrong_clock else {}) | (proxy.env if proxy else {}) | (env or {})
         args = ["start", "--name", name, *(["--config", config] if config else []), *flags]
-        with stem.with_suffix(".log").open("ab") as log, open(os.devnull) as nothing:
+        pipe = LogPipe(stem.with_suffix(".log")) if piped else None
+        with pipe.inlet if pipe else stem.with_suffix(".log").open("ab") as log, open(os.devnull) as nothing:
             if self._fork and command in (CRONCE, points.COMMAND) and _FORKS.suits(environment):
                 child = Forked(_FORKS, [command[-1], *args], self.folder, environment, (nothing, log, log))
             else:
                 child = Child([*command, *args], cwd=self.folder, env=environment, stdout=log, stderr=log)
         node = NodeProcess(self, name, child, stem.with_suffix(".log"), wrong_clock)
+        node.log_pipe = pipe
         self.nodes.append(node)
         return node.wait_until_ready() if wait else node
 

@@ -60,7 +60,9 @@ class _Connection:
 class Proxy:
     """Stands before one or more ports. `ports` maps each to the port that leads to it."""
 
-    def __init__(self, *targets: int) -> None:
+    def __init__(self, *targets: int, aliases: dict[int, int] | None = None) -> None:
+        """`aliases` has the port by which a target is known, if that is another."""
+        self._aliases = aliases or {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -78,7 +80,8 @@ class Proxy:
     @property
     def env(self) -> dict[str, str]:
         """Sends a `Cluster` process through this proxy, even to members that the driver discovers."""
-        return {"TEST_PORT_MAP": json.dumps(self.ports)}
+        aliased = {alias: self.ports[target] for target, alias in self._aliases.items()}
+        return {"TEST_PORT_MAP": json.dumps(self.ports | aliased)}
 
     def cut(self) -> None:
         """Reset every connection, and each new one."""

@@ -7,7 +7,7 @@ import signal
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -21,6 +21,7 @@ from pymongo.errors import AutoReconnect, PyMongoError
 from cronce.local.mongod import OLDEST_MAJOR, REPLICA_SET, Mongod, fetch_mongod, find_mongod
 from cronce.local.ports import LOOPBACK
 from cronce.store.replica_set import form_replica_set
+from tests.support.switchboard import Switchboard
 from tests.support.waiting import wait_for
 
 OLDEST_VERSION = f"{OLDEST_MAJOR}.0"
@@ -78,14 +79,21 @@ class Server:
         self.members = members
         self.options = options or {}
         self.login = ""
+        self.switchboard: Switchboard | None = None
 
     @property
     def port(self) -> int:
         return self.members[0].port
 
+    @property
+    def addresses(self) -> list[str]:
+        """As the members know each other."""
+        ports = self.switchboard.ports if self.switchboard else {}
+        return [f"{LOOPBACK}:{ports.get(member.port, member.port)}" for member in self.members]
+
     def uri(self, database: str = "cronce", *, port: int | None = None) -> str:
         """With `port`, the way to a lone member through the proxy that listens there."""
-        hosts = f"{LOOPBACK}:{port}" if port else ",".join(member.address for member in self.members)
+        hosts = f"{LOOPBACK}:{port}" if port else ",".join(self.addresses)
         topology = {"replicaSet": REPLICA_SET} if len(self.members) > 1 else {"directConnection": "true"}
         return f"mongodb://{self.login}{hosts}/{database}?{urlencode(topology | self.options)}"
 
@@ -181,15 +189,21 @@ def replica_set(
     """A `shared` one makes and drops a database for each test, at a file for each index."""
     options, parent = (_AS_MEMBER + _FORGETFUL, _folder_in_memory()) if shared else (_AS_MEMBER, None)
     with _running(members, options, version, cache_gb, parent) as server:
-        form_replica_set(REPLICA_SET, [member.address for member in server.members])
-        server.wait_until_healthy()
-        if members > 1:
-            wait_for(lambda: _all_vote(server), 60, tolerate=(PyMongoError,))
+        _form(server)
         yield server
 
 
 def three_members():
     return replica_set(3)
+
+
+@contextmanager
+def partitionable() -> Iterator[Server]:
+    """Three members that reach each other through `server.switchboard`."""
+    with _running(3, _AS_MEMBER) as server, closing(Switchboard(m.port for m in server.members)) as board:
+        server.switchboard = board
+        _form(server)
+        yield server
 
 
 def oldest():
@@ -248,6 +262,13 @@ def secured(arbiter: bool = False) -> Iterator[Server]:
             if arbiter:
                 _add_secondary_and_arbiter(server)
             yield server
+
+
+def _form(server: Server) -> None:
+    form_replica_set(REPLICA_SET, server.addresses)
+    server.wait_until_healthy()
+    if len(server.members) > 1:
+        wait_for(lambda: _all_vote(server), 60, tolerate=(PyMongoError,))
 
 
 def _add_secondary_and_arbiter(server: Server) -> None:

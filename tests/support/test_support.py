@@ -12,13 +12,14 @@ from datetime import UTC, datetime
 
 import psycopg
 import pytest
-from pymongo import MongoClient
+from pymongo import MongoClient, WriteConcern
 from pymongo.errors import PyMongoError
 
 from cronce import Context
 from cronce.local.ports import LOOPBACK
-from tests.support import ledger, wait_for
+from tests.support import ledger, servers, wait_for
 from tests.support.clocks import WrongClock
+from tests.support.log_pipe import LogPipe
 from tests.support.postgres import postgres
 from tests.support.processes import is_alive
 
@@ -97,6 +98,32 @@ def test_a_process_is_sent_through_its_proxy(cluster, proxy):
     )
     subprocess.run([sys.executable, "-c", ping], env=cluster.env | proxy.env, check=True)
     assert fault.hits == 1
+
+
+@pytest.mark.slow
+def test_a_primary_that_is_parted_from_the_others_is_replaced_and_its_writes_are_undone():
+    with servers.partitionable() as server:
+        config = server.client.admin.command("replSetGetConfig")["config"]
+        config["settings"] |= {"electionTimeoutMillis": 3000, "heartbeatIntervalMillis": 500}
+        server.client.admin.command("replSetReconfig", config | {"version": config["version"] + 1})
+        old, things = server.primary(), server.client.db.things
+        things.insert_one({"_id": "before"})
+        server.switchboard.sever(old.port, [member.port for member in server.members])
+        things.with_options(write_concern=WriteConcern(1)).insert_one({"_id": "alone"})
+        wait_for(lambda: server.primary() is not old, 60)
+        server.switchboard.heal()
+        server.wait_until_healthy()
+        assert wait_for(lambda: things.distinct("_id"), tolerate=(PyMongoError,)) == ["before"]
+
+
+def test_a_write_to_an_unread_log_blocks_until_it_is_read_again(tmp_path):
+    pipe = LogPipe(tmp_path / "log")
+    with pipe.inlet, pipe.unread():
+        writer = subprocess.Popen(["echo", "late"], stdout=pipe.inlet)
+        with pytest.raises(subprocess.TimeoutExpired):
+            writer.wait(0.3)
+    assert writer.wait(30) == 0
+    wait_for(lambda: (tmp_path / "log").read_text().split() == ["late"])
 
 
 def test_a_wrong_clock_steps_while_its_process_runs(cluster):
