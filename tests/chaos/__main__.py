@@ -1,44 +1,58 @@
 """Five nodes on a three-member replica set, under random faults. Exits 1 if a promise was broken."""
 
 import argparse
+import pickle
 import shutil
 import sys
 import tempfile
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
 from bson import json_util
 
-from tests.chaos.checker import Evidence, violations
-from tests.chaos.storm import Storm, storm_over
-from tests.support import servers
+from tests.chaos import progress
+from tests.chaos.checker import violations
+from tests.chaos.evidence import Evidence
+from tests.chaos.report import what_happened
+from tests.chaos.storm import ALL_FAULTS, storm_over
+from tests.support import points, servers
 from tests.support.cluster import Cluster
+from tests.upgrade.releases import RELEASES, Release
 
 _EXAMPLES = 5
+_EVIDENCE = "evidence.pickle"
+_THOROUGH_SECONDS = 600
+_LEAST_OWED = 0.05
 
 
-def what_happened(storm: Storm, evidence: Evidence) -> dict[str, int]:
-    states: Counter[str] = Counter()
-    for record in evidence.history:
-        in_time = evidence.began < record["slot"].timestamp() <= evidence.ended
-        if in_time and record["kind"] == "slot" and record["attempt"] <= 1:
-            states[record["state"]] += record["count"]
-    return {
-        "seconds": round(evidence.ended - evidence.began),
-        "faults": storm.struck.total(),
-        **{f"  {name.replace('_', ' ')}": times for name, times in sorted(storm.struck.items())},
-        "slots": sum(len(evidence.slots(job)) for job in evidence.scheduled),
-        **{f"  {state}": slots for state, slots in states.most_common()},
-        "messages": len(evidence.acknowledged),
-        "fan-outs": sum("failed" in record for record in evidence.history),
-        "tasks set aside, out of attempts": len(evidence.set_aside),
-        "starts in the ledger": len(evidence.spans),
-    }
+def left_untried(evidence: Evidence) -> list[str]:
+    """A storm that is long enough must not pass for want of trying."""
+    if evidence.ended - evidence.began < _THOROUGH_SECONDS:
+        return []
+    untried = [
+        f"{fault.__name__} never struck" for fault in ALL_FAULTS if not evidence.struck[fault.__name__]
+    ]
+    for kind in (progress.slots, progress.tasks):
+        owed = [verdict.owed for verdict in kind(evidence)]
+        if sum(owed) < _LEAST_OWED * len(owed):
+            untried.append(f"only {sum(owed):,} of {len(owed):,} {kind.__name__} were owed progress")
+    return untried
 
 
-def keep(cluster: Cluster) -> Path:
+def judge(evidence: Evidence, **more: list[str]) -> bool:
+    """Prints the figures. True if all is well."""
+    broken = violations(evidence) | more | {"left untried": left_untried(evidence)}
+    for name, figure in what_happened(evidence).items():
+        print(f"{name:40}{figure:8,}")
+    print()
+    for name, found in broken.items():
+        print(f"{name:40}{len(found):8,}", *found[:_EXAMPLES], sep="\n    ")
+    return not any(broken.values())
+
+
+def keep(cluster: Cluster, evidence: Evidence) -> Path:
     folder = Path(shutil.copytree(cluster.folder, tempfile.mkdtemp(prefix="chaos-"), dirs_exist_ok=True))
+    (folder / _EVIDENCE).write_bytes(pickle.dumps(evidence))
     for name in ("runs", "job_locks", "tasks"):
         with (folder / f"{name}.jsonl").open("w") as file:
             file.writelines(f"{json_util.dumps(document)}\n" for document in cluster.db[name].find())
@@ -46,27 +60,33 @@ def keep(cluster: Cluster) -> Path:
 
 
 def main() -> int:
+    faults = {fault.__name__: fault for fault in ALL_FAULTS}
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seconds", type=float, default=300, help="for how long faults strike")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--burst", type=int, default=200, help="jobs that are due together every 5 s")
+    parser.add_argument(
+        "--faults", nargs="+", choices=faults, metavar="FAULT", help="only these: %(choices)s"
+    )
+    parser.add_argument("--release", choices=[each.name for each in RELEASES], help="the nodes run this one")
+    parser.add_argument("--keep", action="store_true", help="keep the evidence even if all is well")
+    parser.add_argument("--judge", type=Path, metavar="FOLDER", help="no storm: check evidence that was kept")
     given = parser.parse_args()
+    if given.judge:
+        return int(not judge(pickle.loads((given.judge / _EVIDENCE).read_bytes())))
+    command = Release(given.release).command() if given.release else points.COMMAND
     with (
-        servers.three_members() as server,
+        servers.partitionable() as server,
         Cluster(server, fork=False) as cluster,
-        storm_over(cluster, given.seed, burst=given.burst) as storm,
+        storm_over(cluster, given.seed, burst=given.burst, command=command) as storm,
     ):
-        storm.rage(given.seconds, say=partial(print, file=sys.stderr))
+        kinds = [faults[name] for name in given.faults or faults]
+        storm.rage(given.seconds, kinds, say=partial(print, file=sys.stderr))
         evidence = storm.calm_down()
-        broken = violations(evidence) | {"tracebacks": storm.tracebacks()}
-        for name, figure in what_happened(storm, evidence).items():
-            print(f"{name:40}{figure:8,}")
-        print()
-        for name, found in broken.items():
-            print(f"{name:40}{len(found):8,}", *found[:_EXAMPLES], sep="\n    ")
-        if any(broken.values()):
-            print(f"The ledger, the logs and the documents are in {keep(cluster)}")
-    return int(any(broken.values()))
+        well = judge(evidence, tracebacks=storm.tracebacks())
+        if given.keep or not well:
+            print(f"The ledger, the logs and the documents are in {keep(cluster, evidence)}")
+    return int(not well)
 
 
 if __name__ == "__main__":

@@ -2,50 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 
+from tests.chaos import progress
+from tests.chaos.evidence import Evidence, fan_out_of, groups_of, handed_back, item_of
 from tests.support.ledger import Entry
-
-
-@dataclass
-class Evidence:
-    jobs: dict[str, dict]
-    """As declared."""
-    spans: list[Entry]
-    history: list[dict]
-    began: float
-    ended: float
-    """Whatever fell due from `began` until then must have been dealt with."""
-    acknowledged: dict[tuple[str, str], str] = field(default_factory=dict)
-    set_aside: set[str] = field(default_factory=set)
-
-    def slots(self, job: str) -> range:
-        every = self.jobs[job]["every"]
-        return range((int(self.began) // every + 1) * every, int(self.ended) + 1, every)
-
-    @property
-    def scheduled(self) -> list[str]:
-        return [name for name, keys in self.jobs.items() if "every" in keys]
-
-    def kind(self, span: Entry) -> str:
-        keys = self.jobs[span.job]
-        if "for_each" in keys:
-            return "item"
-        return "slot" if "every" in keys else "follower" if "after" in keys else "message"
-
-    def works(self, span: Entry) -> list[tuple]:
-        """What a start was an attempt at. A batch is several."""
-        return {
-            "slot": lambda: [(span.job, span.slot)],
-            "item": lambda: [(span.job, _parent_of(span), _item(span))],
-            "follower": lambda: [(span.job, span.parent["run_id"])],
-            "message": lambda: [(span.job, message["key"]) for message in _messages(span)],
-        }[self.kind(span)]()
-
-    def fenced(self, span: Entry) -> list[tuple]:
-        """What it must have to itself: a job's lock, or a task."""
-        return [(span.job,)] if self.kind(span) in ("slot", "follower") else self.works(span)
 
 
 def double_starts(evidence: Evidence) -> Iterator[str]:
@@ -72,7 +33,7 @@ def early_starts(evidence: Evidence) -> Iterator[str]:
 def overlaps(evidence: Evidence) -> Iterator[str]:
     def exclusive(span: Entry) -> list[tuple]:
         shared = evidence.jobs[span.job].get("lock")
-        return [("lock", shared)] if shared else _groups(span) or evidence.fenced(span)
+        return [("lock", shared)] if shared else groups_of(span) or evidence.fenced(span)
 
     for spans in _lanes(evidence.spans, exclusive).values():
         longest = spans[0]
@@ -80,6 +41,28 @@ def overlaps(evidence: Evidence) -> Iterator[str]:
             if span.time < longest.last_alive:
                 yield f"{_name(span)} met {_name(longest)} for {longest.last_alive - span.time:.3f} s"
             longest = max(longest, span, key=lambda each: each.last_alive)
+
+
+def runs_beside_items(evidence: Evidence) -> Iterator[str]:
+    """A fan-out keeps its job's lock until its last item has ended, whatever the job has become."""
+    for spans in _lanes(evidence.spans, lambda span: [span.job]).values():
+        living: list[Entry] = []
+        for span in spans:
+            living = [each for each in living if each.last_alive > span.time]
+            for other in living:
+                runs = {fan_out_of(each) if evidence.kind(each) == "item" else None for each in (span, other)}
+                if len(runs) > 1:
+                    yield f"{_name(span)} met {_name(other)}"
+            living.append(span)
+
+
+def runs_of_another_kind(evidence: Evidence) -> Iterator[str]:
+    for span in evidence.spans:
+        if isinstance(span.payload, dict) and span.payload.get("written_for") not in (
+            None,
+            evidence.kind(span),
+        ):
+            yield f"{_name(span)} ran the command for each {span.payload['written_for']}"
 
 
 def tokens_gone_down(evidence: Evidence) -> Iterator[str]:
@@ -91,13 +74,11 @@ def tokens_gone_down(evidence: Evidence) -> Iterator[str]:
 
 
 def slots_unaccounted_for(evidence: Evidence) -> Iterator[str]:
-    scheduled = set(evidence.scheduled)
     mentions: Counter[tuple[str, int]] = Counter()
-    for record in evidence.history:
-        if record["job"] in scheduled and record["kind"] == "slot" and record["attempt"] <= 1:
-            first, every = int(record["slot"].timestamp()), evidence.jobs[record["job"]]["every"]
-            if record["state"] != "running":
-                mentions.update((record["job"], first + n * every) for n in range(record["count"]))
+    for record in evidence.first_records():
+        first, every = int(record["slot"].timestamp()), evidence.jobs[record["job"]]["every"]
+        if record["state"] != "running":
+            mentions.update((record["job"], first + n * every) for n in range(record["count"]))
     for job in evidence.scheduled:
         for slot in evidence.slots(job):
             if mentions[job, slot] != 1:
@@ -112,6 +93,8 @@ def untrue_history(evidence: Evidence) -> Iterator[str]:
             record["state"] == "running" or record["node"] != span.node
         ):
             yield f"{_name(span)} has no outcome in history"
+        if handed_back(record):
+            yield f"{_name(span)} is said not to have started"
     ended = {span.run_id for span in evidence.spans if span.ended}
     for record in evidence.history:
         is_a_call = "total" not in record
@@ -133,50 +116,66 @@ def stuck_locks(evidence: Evidence) -> Iterator[str]:
 def tasks_lost(evidence: Evidence) -> Iterator[str]:
     """A task that the faults left out of attempts is set aside for someone to see, which is no loss."""
     done = {work for span in evidence.spans if span.ended for work in evidence.works(span)}
-    for work, task in evidence.acknowledged.items():
-        if work not in done and task not in evidence.set_aside:
-            yield f"{work} ({task}) never ran to its end"
-    followed = {(r["job"], r["parent_run_id"]) for r in evidence.history if r["state"] != "running"}
-    for job, keys in evidence.jobs.items():
-        for record in _fan_outs(evidence, keys.get("after")):
-            if (job, record["run_id"]) not in followed:
+    for work, receipt in evidence.acknowledged.items():
+        if work not in done and receipt.task not in evidence.set_aside:
+            yield f"{work} ({receipt.task}) never ran to its end"
+    followed = {(r["job"], r["parent_run_id"]) for r in _followers(evidence) if r["state"] != "running"}
+    for record in _fan_outs(evidence):
+        for job, keys in evidence.jobs.items():
+            if keys.get("after") == record["job"] and (job, record["run_id"]) not in followed:
                 yield f"{job} never followed {record['run_id']}"
 
 
 def tasks_out_of_order(evidence: Evidence) -> Iterator[str]:
-    for spans in _lanes(evidence.spans, _groups).values():
+    for spans in _lanes(evidence.spans, groups_of).values():
         for earlier, later in pairwise(spans):
             if later.payload["n"] < earlier.payload["n"]:
                 yield f"{later.job}: {earlier.payload['key']} started before {later.payload['key']}"
 
 
 def completed_early(evidence: Evidence) -> Iterator[str]:
-    items = _lanes(evidence.spans, lambda span: [_parent_of(span)] if evidence.kind(span) == "item" else [])
+    items = _lanes(evidence.spans, lambda span: [fan_out_of(span)] if evidence.kind(span) == "item" else [])
     for span in evidence.spans:
         if span.parent and any(item.last_alive > span.time for item in items.get(span.parent["run_id"], ())):
             yield f"{_name(span)} started while an item of {span.parent['run_id']} was yet to end"
-    for job in evidence.jobs:
-        for record in _fan_outs(evidence, job):
-            ended = {_item(item) for item in items.get(record["run_id"], ()) if item.ended}
-            if len(ended) < record["total"] - record["failed"]:
-                yield f"{record['run_id']} ended with {len(ended)} of {record['total']} items done"
+    for record in _fan_outs(evidence):
+        ended = {item_of(item) for item in items.get(record["run_id"], ()) if item.ended}
+        if len(ended) < record["total"] - record["failed"]:
+            yield f"{record['run_id']} ended with {len(ended)} of {record['total']} items done"
 
 
 def completed_twice(evidence: Evidence) -> Iterator[str]:
-    followers = Counter((r["job"], r["parent_run_id"]) for r in evidence.history if r["kind"] == "follower")
+    followers = Counter((r["job"], r["parent_run_id"]) for r in _followers(evidence))
     for (job, parent), times in followers.items():
         if times > 1:
             yield f"{job} followed {parent} {times} times"
 
 
+def slots_left_waiting(evidence: Evidence) -> Iterator[str]:
+    return _left_waiting(progress.slots(evidence))
+
+
+def tasks_left_waiting(evidence: Evidence) -> Iterator[str]:
+    return _left_waiting(progress.tasks(evidence))
+
+
+# What these find may be only work that is still under way.
+OUTSTANDING = (slots_unaccounted_for, untrue_history, stuck_locks, tasks_lost)
 CHECKS = (
-    *(double_starts, early_starts, overlaps, tokens_gone_down, slots_unaccounted_for, untrue_history),
-    *(stuck_locks, tasks_lost, tasks_out_of_order, completed_early, completed_twice),
+    *(double_starts, early_starts, overlaps, runs_beside_items, runs_of_another_kind, tokens_gone_down),
+    *OUTSTANDING,
+    *(tasks_out_of_order, completed_early, completed_twice, slots_left_waiting, tasks_left_waiting),
 )
 
 
 def violations(evidence: Evidence) -> dict[str, list[str]]:
     return {check.__name__.replace("_", " "): list(check(evidence)) for check in CHECKS}
+
+
+def _left_waiting(verdicts: Iterable[progress.Verdict]) -> Iterator[str]:
+    for what, _, _, idle in verdicts:
+        if idle:
+            yield f"{what} did not start in the {idle[1] - idle[0]:.1f} s from {idle[0]:.1f}"
 
 
 def _lanes(
@@ -189,27 +188,14 @@ def _lanes(
     return lanes
 
 
-def _fan_outs(evidence: Evidence, job: str | None) -> Iterator[dict]:
-    if "for_each" in evidence.jobs.get(job, ()):
-        for record in evidence.history:
-            if record["job"] == job and "failed" in record and record["slot"].timestamp() <= evidence.ended:
-                yield record
+def _fan_outs(evidence: Evidence) -> Iterator[dict]:
+    for record in evidence.history:
+        if "failed" in record and record["slot"].timestamp() <= evidence.ended:
+            yield record
 
 
-def _messages(span: Entry) -> list[dict]:
-    return span.payload if isinstance(span.payload, list) else [span.payload] if span.payload else []
-
-
-def _groups(span: Entry) -> list[tuple]:
-    return [("group", span.job, message["group"]) for message in _messages(span) if message["group"]]
-
-
-def _parent_of(item: Entry) -> str:
-    return item.run_id.rpartition("-")[0]
-
-
-def _item(span: Entry) -> object:
-    return span.item if span.shard is None else span.shard
+def _followers(evidence: Evidence) -> list[dict]:
+    return [record for record in evidence.history if record["kind"] == "follower" and not handed_back(record)]
 
 
 def _name(span: Entry) -> str:

@@ -1,14 +1,16 @@
 """The faults. Each is a generator: it strikes, yields for how long to leave things so, and repairs."""
 
 import random
+import resource
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
 from pymongo.errors import PyMongoError
 
+from tests.chaos.evidence import Harm
 from tests.support.cluster import Cluster, NodeProcess
 from tests.support.points import Point
 from tests.support.processes import kill_all
@@ -34,7 +36,7 @@ class Host:
 
     def start(self) -> None:
         options = {"proxy": self.proxy, "clock": self.clock, "command": self.command}
-        self.node = self.cluster.start(self.name, wait=False, **options)
+        self.node = self.cluster.start(self.name, wait=False, piped=True, **options)
 
     @property
     def ready(self) -> bool:
@@ -98,6 +100,37 @@ def kill_workers(host: Host, dice: random.Random) -> Pauses:
     yield 1
 
 
+def hang_supervisor(host: Host, dice: random.Random) -> Pauses:
+    """For long enough to tell a node that replaces it from one that waits for it."""
+    supervisors = host.helpers("supervisor")
+    for supervisor in supervisors:
+        with suppress(psutil.NoSuchProcess):
+            supervisor.suspend()
+    yield dice.uniform(4.5, 5) * LEASE
+    for supervisor in supervisors:
+        with suppress(psutil.NoSuchProcess):
+            supervisor.resume()
+
+
+def forbid_processes(host: Host, dice: random.Random) -> Pauses:
+    """The supervisor can open no pipe or file. Unlike a limit on processes, that binds root too."""
+    limits = {}
+    for _ in range(round(dice.uniform(1, 4) * LEASE)):
+        for supervisor in set(host.helpers("supervisor")) - set(limits):  # A new one is no cure.
+            with suppress(psutil.NoSuchProcess):
+                limits[supervisor] = _, hard = supervisor.rlimit(resource.RLIMIT_NOFILE)
+                supervisor.rlimit(resource.RLIMIT_NOFILE, (3, hard))
+        yield 1
+    for supervisor, limit in limits.items():
+        with suppress(psutil.NoSuchProcess):
+            supervisor.rlimit(resource.RLIMIT_NOFILE, limit)
+
+
+def leave_log_unread(host: Host, dice: random.Random) -> Pauses:
+    with host.node.log_pipe.unread():
+        yield dice.uniform(2, 4) * LEASE
+
+
 def step_clock(host: Host, dice: random.Random) -> Pauses:
     host.node.clock.set(dice.uniform(-300, 300))
     yield 1
@@ -110,6 +143,13 @@ def cut_off(host: Host, dice: random.Random) -> Pauses:
 
 def black_hole(host: Host, dice: random.Random) -> Pauses:
     host.proxy.black_hole()
+    yield from _until_healed(host, dice)
+
+
+def narrow_link(host: Host, dice: random.Random) -> Pauses:
+    """From a link that a burst just fits through to one that it fills for seconds."""
+    host.proxy.narrow(10 ** dice.uniform(5, 6.5), delay=dice.uniform(0.02, 0.3))
+    yield LEASE
     yield from _until_healed(host, dice)
 
 
@@ -174,6 +214,24 @@ def freeze_mongodb(server: Server, dice: random.Random) -> Pauses:
     yield 6 * LEASE
 
 
+def isolate_primary(server: Server, dice: random.Random) -> Pauses:
+    """Until it steps down, it still answers the nodes, and takes writes that will be undone."""
+    server.switchboard.sever(server.primary().port, [member.port for member in server.members])
+    yield dice.uniform(5, 20)
+    server.switchboard.heal()
+    yield 6 * LEASE
+
+
+def part_two_members(server: Server, dice: random.Random) -> Pauses:
+    """The primary and a secondary. The third member reaches both, so there is still a majority."""
+    primary = server.primary()
+    secondary = dice.choice([member for member in server.members if member is not primary])
+    server.switchboard.sever(primary.port, [secondary.port])
+    yield dice.uniform(5, 20)
+    server.switchboard.heal()
+    yield 3 * LEASE
+
+
 def _some_writes(dice: random.Random):
     own_dice = random.Random(dice.random())  # The proxy throws them, on its thread.
     return lambda command: _writes(command) and own_dice.random() < 0.3
@@ -188,9 +246,16 @@ def _until_healed(host: Host, dice: random.Random) -> Pauses:
     host.proxy.heal()
 
 
-HOST_FAULTS = (
-    *(kill_node, lose_host, terminate_node, freeze_node, kill_supervisor, kill_workers, step_clock),
-    *(cut_off, black_hole, delay_claims, delay_writes, lose_claim_replies, lose_write_replies),
-    crash_after_a_write,
+HOST_FAULTS: dict[Callable, Harm | None] = {
+    **dict.fromkeys((kill_node, kill_supervisor, kill_workers), Harm.KILLED),
+    **dict.fromkeys((lose_host, freeze_node, hang_supervisor, cut_off, black_hole), Harm.SILENCED),
+    **dict.fromkeys((terminate_node, crash_after_a_write, narrow_link), Harm.HAMPERED),
+    **dict.fromkeys((delay_claims, delay_writes, lose_claim_replies, lose_write_replies), Harm.HAMPERED),
+    forbid_processes: Harm.UNFIT,
+    # These excuse nothing: the node must go on as if it were well.
+    **dict.fromkeys((step_clock, leave_log_unread), None),
+}
+SERVER_FAULTS = (
+    *(step_down_primary, kill_primary, freeze_primary, freeze_mongodb),
+    *(isolate_primary, part_two_members),
 )
-SERVER_FAULTS = (step_down_primary, kill_primary, freeze_primary, freeze_mongodb)

@@ -4,12 +4,14 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from tests.chaos import workload
-from tests.chaos.checker import Evidence, violations
+from tests.chaos.checker import OUTSTANDING
+from tests.chaos.evidence import Ailment, Conditions, Edit, Evidence, Harm
 from tests.chaos.faults import HOST_FAULTS, LEASE, SERVER_FAULTS, Host, Pauses, step_clock
+from tests.chaos.lookout import Lookout
 from tests.support import points
 from tests.support.cluster import Cluster
 from tests.support.waiting import wait_for
@@ -22,14 +24,23 @@ _HISTORY = ("run_id", "job", "slot", "attempt", "kind", "state", "count", "node"
 
 def edit_jobs(storm: "Storm", dice: random.Random) -> Pauses:
     """The nodes reload at different moments, and one that is frozen or cut off keeps the old jobs."""
-    for keys in storm.jobs.values():
-        if dice.random() < 0.3:
-            keys["timeout"] = dice.randrange(600, 6000)
-    storm.declare()
+    storm.edit({name: keys for name, keys in storm.jobs.items() if dice.random() < 0.3})
     yield 1
 
 
-ALL_FAULTS = (*HOST_FAULTS, *SERVER_FAULTS, edit_jobs)
+def change_kinds(storm: "Storm", dice: random.Random) -> Pauses:
+    """One job gains `for_each` and another loses it."""
+    ledger, fanned_out = (
+        storm.cluster.ledger,
+        {name for name, keys in storm.jobs.items() if "for_each" in keys},
+    )
+    storm.edit(
+        {name: workload.changeling(ledger, fans_out=name not in fanned_out) for name in workload.CHANGELINGS}
+    )
+    yield 2 * LEASE
+
+
+ALL_FAULTS = (*HOST_FAULTS, *SERVER_FAULTS, edit_jobs, change_kinds)
 
 
 @dataclass(eq=False)
@@ -47,18 +58,33 @@ class Storm:
         self.struck: Counter[str] = Counter()
         self._dice, self._lease = random.Random(seed), lease
         self._strikes: list[_Strike] = []
-        self.declare()
+        self._declare()
         clocks = [*_WRONG_CLOCKS, *[None] * nodes]
         self.hosts = [Host(cluster, f"node-{n}", cluster.proxy(), clocks[n], command) for n in range(nodes)]
         for host in self.hosts:
             host.start()
         for host in self.hosts:
             host.node.wait_until_ready(120)
+        self.conditions = Conditions(lease, [host.name for host in self.hosts])
+        self._lookout = Lookout(cluster.uri, self.conditions, lambda: [host.node.pid for host in self.hosts])
+        wait_for(lambda: self.conditions.writes)
         self.began = self.ended = time.time()
         self.producer = workload.Producer(cluster.uri)
 
-    def declare(self) -> None:
-        self.cluster.write(self.jobs, lease=f"{self._lease}s", max_running_per_node=1000)
+    def edit(self, jobs: dict[str, dict]) -> None:
+        """Each gets a new timeout, or the edit could be a rollback, which waits for all nodes."""
+        edits = self.conditions.edits
+        edits.append(Edit(time.time(), frozenset(jobs)))
+        self.jobs |= {name: keys | {"timeout": 600 + len(edits)} for name, keys in jobs.items()}
+        self._declare()
+
+    @contextmanager
+    def ailing(self, host: Host, harm: Harm | None) -> Iterator[None]:
+        ailment = Ailment(host.name, harm, time.time())
+        if harm:
+            self.conditions.ailments.append(ailment)
+        yield
+        ailment.mended = time.time()
 
     def rage(
         self,
@@ -79,44 +105,69 @@ class Storm:
             elif possible := [each for each in faults if self._targets(each)]:
                 fault = self._dice.choice(possible)
             if fault:
-                target = self._dice.choice(self._targets(fault))
-                self.struck[fault.__name__] += 1
+                target = self.strike(fault)
                 say(f"{time.strftime('%T')} {fault.__name__} {getattr(target, 'name', '')}")
-                self._strikes.append(_Strike(target, fault(target, random.Random(self._dice.random()))))
             next_at = time.monotonic() + self._dice.uniform(0.2, 1.8) * gap
             while time.monotonic() < next_at:
                 self._move_on()
 
+    def strike(self, fault: Callable) -> object:
+        """Returns what it struck."""
+        target = self._dice.choice(self._targets(fault))
+        self.struck[fault.__name__] += 1
+        self._strikes.append(_Strike(target, self._pauses(fault, target)))
+        return target
+
+    def wait_out(self) -> None:
+        wait_for(lambda: self._move_on() or not self._strikes, 180, what="the faults to end", interval=0)
+        self.ended = time.time()
+
     def calm_down(self) -> Evidence:
         """Once nothing is outstanding, or the cluster has had ample time."""
-        wait_for(lambda: self._move_on() or not self._strikes, 180, what="the faults to end", interval=0)
+        self.wait_out()
         self.cluster.server.wait_until_healthy()
         self.producer.stop()
         self.ended = time.time()
+        self._lookout.stop()
         give_up_at = time.monotonic() + _RECOVERY_SECONDS
         while True:
             evidence = self.evidence()
-            if not any(violations(evidence).values()) or time.monotonic() > give_up_at:
+            if not any(any(check(evidence)) for check in OUTSTANDING) or time.monotonic() > give_up_at:
                 return evidence
             time.sleep(2)
 
     def evidence(self) -> Evidence:
         # History first: what it says has ended is then in the ledger.
         db = self.cluster.db
-        history = list(db.runs.find({}, [*_HISTORY, "total", "failed", "batch"]))
+        history = list(db.runs.find({}, [*_HISTORY, "reason", "finished_at", "total", "failed", "batch"]))
         # A killed worker is a failure, not a loss, so a message without retries is set aside at once.
         killed = db.runs.distinct("task", {"state": "failed", "exit_code": -9, "kind": "message"})
         by_faults = [{"losses": {"$gte": 2}}, {"_id": {"$in": killed}}]
         set_aside = set(db.tasks.distinct("_id", {"state": "set_aside", "$or": by_faults}))
         spans = self.cluster.ledger.spans()
-        return Evidence(
-            self.jobs, spans, history, self.began, self.ended, self.producer.acknowledged, set_aside
-        )
+        seen = self.conditions, dict(self.producer.acknowledged), set_aside, self.struck
+        return Evidence(dict(self.jobs), spans, history, self.began, self.ended, *seen)
 
     def tracebacks(self) -> list[str]:
         """Whatever the faults, a node has words for what went wrong."""
         logs = ((node, node.log()) for node in self.cluster.nodes)
         return [f"{node}: {rest[:2000]}" for node, log in logs for rest in log.split("Traceback")[1:]]
+
+    def close(self) -> None:
+        for strike in self._strikes:
+            strike.pauses.close()
+        try:
+            self.producer.stop()
+        finally:
+            self._lookout.stop()
+
+    def _declare(self) -> None:
+        # So many places that a node always has a free one, which the check of progress counts on.
+        self.cluster.write(self.jobs, lease=f"{self._lease}s", max_running_per_node=1000)
+
+    def _pauses(self, fault: Callable, target: object) -> Pauses:
+        with self.ailing(target, HOST_FAULTS[fault]) if fault in HOST_FAULTS else nullcontext():
+            yield from fault(target, random.Random(self._dice.random()))
 
     def _targets(self, fault: Callable) -> list:
         busy = [strike.target for strike in self._strikes]
@@ -154,4 +205,4 @@ def storm_over(
     try:
         yield storm
     finally:
-        storm.producer.stop()
+        storm.close()

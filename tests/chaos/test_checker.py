@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.chaos.checker import CHECKS, Evidence, violations
+from tests.chaos.checker import CHECKS, violations
+from tests.chaos.evidence import Conditions, Evidence, Receipt, Write
 from tests.support.ledger import Entry
 
 JOBS = {
@@ -14,6 +15,7 @@ JOBS = {
     "spread": {"every": 20, "for_each": {"shards": 2}},
     "summary": {"after": "spread"},
 }
+HANDED_BACK = {"state": "lost", "reason": "it did not start: too many open files"}
 
 
 def span(run_id, job, slot, time, fence=1, **facts):
@@ -26,6 +28,7 @@ def span(run_id, job, slot, time, fence=1, **facts):
 
 def record(run_id, job, slot, kind, **fields):
     common = {"attempt": 1, "state": "succeeded", "count": 1, "node": "a", "parent_run_id": None}
+    common["finished_at"] = datetime.fromtimestamp(slot, UTC)
     return (
         {"run_id": run_id, "job": job, "slot": datetime.fromtimestamp(slot, UTC), "kind": kind}
         | common
@@ -35,6 +38,24 @@ def record(run_id, job, slot, kind, **fields):
 
 def message(n):
     return {"key": f"k{n}", "group": "g", "n": n}
+
+
+def fair_conditions(seconds):
+    return Conditions(5, ["a", "b"], writes=[Write(n / 4, n / 4 + 0.01, "p") for n in range(-4, 4 * seconds)])
+
+
+def miss(spans, records, run_id):
+    del spans[run_id]
+    records[run_id] |= {"state": "missed", "attempt": 0}
+
+
+def miss_everything(spans, records):
+    """Until the faults have ended."""
+    for run_id in ("s20-0", "s20-1", "f20"):
+        del spans[run_id], records[run_id]
+    for run_id in ("t10", "t20"):
+        miss(spans, records, run_id)
+    records["s20"] = record("s20", "spread", 20, "slot", state="missed", attempt=0)
 
 
 def good_night():
@@ -62,8 +83,10 @@ def good_night():
 
 
 def broken(spans, records):
-    acknowledged = {("queue", "k0"): "m0", ("queue", "k1"): "m1"}
-    evidence = Evidence(JOBS, list(spans.values()), list(records.values()), 0, 25, acknowledged)
+    acknowledged = {("queue", f"k{n}"): Receipt(f"m{n}", 5, "g") for n in (0, 1)}
+    evidence = Evidence(
+        JOBS, list(spans.values()), list(records.values()), 0, 25, fair_conditions(25), acknowledged
+    )
     return {name for name, found in violations(evidence).items() if found}
 
 
@@ -76,21 +99,30 @@ HARMS = [
     ("early starts", lambda s, r: change(s, "t20", time=19.9)),
     ("overlaps", lambda s, r: change(s, "t10", last_alive=20.5)),
     ("overlaps", lambda s, r: change(s, "m0", last_alive=7.5)),
+    ("runs beside items", lambda s, r: change(s, "s40-0", time=21.5, last_alive=22)),
+    ("runs beside items", lambda s, r: s.update(whole=span("s30", "spread", 30, 40.5))),
+    ("runs of another kind", lambda s, r: change(s, "s20-0", payload={"written_for": "slot"})),
+    ("runs of another kind", lambda s, r: change(s, "t10", payload={"written_for": "item"})),
     ("tokens gone down", lambda s, r: change(s, "t30", fence=1)),
-    ("slots unaccounted for", lambda s, r: (s.pop("t10"), r.pop("t10"))),
+    ("slots unaccounted for, untrue history", lambda s, r: r.pop("t10")),
+    ("slots unaccounted for, slots left waiting", lambda s, r: (s.pop("t10"), r.pop("t10"))),
     (
         "slots unaccounted for",
         lambda s, r: r.update(x=record("x", "tick", 0, "slot", state="missed", count=2)),
     ),
-    ("untrue history", lambda s, r: s.pop("t10")),
+    ("untrue history", lambda s, r: change(s, "t10", ended=None)),
+    ("untrue history", lambda s, r: r["t10"].update(HANDED_BACK)),
     ("untrue history", lambda s, r: r.pop("m0")),
     ("stuck locks", lambda s, r: s.pop("t30")),
-    ("tasks lost", lambda s, r: (s.pop("m1"), r.pop("m1"))),
+    ("tasks lost, tasks left waiting", lambda s, r: (s.pop("m1"), r.pop("m1"))),
     ("tasks lost", lambda s, r: (s.pop("f20"), r.pop("f20"))),
     ("tasks out of order", lambda s, r: change(s, "m1", time=2, last_alive=3)),
     ("completed early", lambda s, r: change(s, "f20", time=21.5)),
     ("completed early", lambda s, r: (s.pop("s20-1"), r.pop("s20-1"))),
     ("completed twice", lambda s, r: r.update(x=r["f20"] | {"run_id": "x", "state": "lost"})),
+    ("slots left waiting", lambda s, r: miss(s, r, "t10")),
+    ("slots left waiting", miss_everything),
+    ("tasks left waiting", lambda s, r: change(s, "m1", time=12, last_alive=13)),
 ]
 
 
@@ -98,12 +130,24 @@ def test_a_good_night_breaks_nothing():
     assert broken(*good_night()) == set()
 
 
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("run_id", ["t10", "f20"])
+def test_an_attempt_that_was_handed_back_breaks_nothing(run_id, recorded):
+    spans, records = good_night()
+    if recorded:
+        records["first"] = records[run_id] | HANDED_BACK | {"run_id": "first"}
+    records[run_id]["attempt"] = 2
+    change(spans, run_id, attempt=2)
+    assert broken(spans, records) == set()
+
+
 @pytest.mark.parametrize(("name", "harm"), HARMS)
 def test_each_harm_is_found_by_its_own_check(name, harm):
     spans, records = good_night()
     harm(spans, records)
-    assert broken(spans, records) == {name}
+    assert broken(spans, records) == set(name.split(", "))
 
 
 def test_every_check_has_a_harm():
-    assert {name for name, _ in HARMS} == {check.__name__.replace("_", " ") for check in CHECKS}
+    named = {name for names, _ in HARMS for name in names.split(", ")}
+    assert named == {check.__name__.replace("_", " ") for check in CHECKS}

@@ -10,6 +10,7 @@ import pytest
 
 import cronce
 from tests.chaos import checker
+from tests.chaos.evidence import Harm
 from tests.chaos.storm import storm_over
 from tests.support.cluster import CRONCE
 from tests.support.waiting import wait_for
@@ -65,13 +66,14 @@ def test_nodes_are_replaced_one_by_one_under_load(cluster, release, gently):
 
     def replace(host, command, code):
         wait_until_it_has_items_running(storm, host)
-        if gently:
-            assert host.node.stop() == 0
-        else:
-            host.node.kill()
-        host.command = command
-        host.start()
-        host.node.wait_until_ready(120)
+        with storm.ailing(host, Harm.KILLED):
+            if gently:
+                assert host.node.stop() == 0
+            else:
+                host.node.kill()
+            host.command = command
+            host.start()
+            host.node.wait_until_ready(120)
         wait_until_all_share_the_work(storm)
         assert_runs_code_from(code, host.node)
 

@@ -2,16 +2,17 @@ import sys
 
 import pytest
 
-from tests.chaos import checker, faults
-from tests.chaos.storm import edit_jobs, storm_over
-from tests.support import servers
+from tests.chaos import checker, faults, progress
+from tests.chaos.storm import change_kinds, edit_jobs, storm_over
+from tests.support import points, servers
 from tests.support.cluster import Cluster
+from tests.upgrade.releases import RELEASES
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.slow
 def test_a_short_storm_breaks_no_promise():
-    kinds = (*faults.HOST_FAULTS, faults.step_down_primary, edit_jobs)
+    kinds = (*faults.HOST_FAULTS, faults.step_down_primary, edit_jobs, change_kinds)
     with (
         servers.three_members() as server,
         Cluster(server, fork=False) as cluster,
@@ -37,3 +38,33 @@ def test_without_a_safeguard_the_checker_finds_violations(cluster, safeguard, fa
     with storm_over(cluster, seed=1, nodes=3, burst=20, command=mutant) as storm:
         storm.rage(180, [fault], gap=1, until=lambda: any(check(storm.evidence())))
         assert any(check(storm.evidence()))
+
+
+def with_a_hung_supervisor(cluster, command):
+    """The evidence of a hang during which a burst was owed progress. A slow host can excuse a whole one."""
+    with storm_over(cluster, seed=1, nodes=3, burst=20, command=command) as storm:
+        for _ in range(8):
+            storm.strike(faults.hang_supervisor)
+            storm.wait_out()
+            evidence = storm.evidence()
+            # By then it must have given back what it held.
+            since = evidence.conditions.ailments[-1].began + 2 * faults.LEASE
+            if sum(slot.owed and slot.due > since for slot in progress.slots(evidence)) >= 20:
+                return evidence
+    pytest.fail("The host is too slow for any slot to be owed progress.")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_in_release_1_a_hung_supervisor_leaves_work_waiting(cluster):
+    evidence = with_a_hung_supervisor(cluster, RELEASES[0].command())
+    assert any(checker.slots_left_waiting(evidence))
+    assert any(checker.tasks_left_waiting(evidence))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_hung_supervisor_leaves_no_work_waiting(cluster):
+    evidence = with_a_hung_supervisor(cluster, points.COMMAND)
+    assert [*checker.slots_left_waiting(evidence), *checker.tasks_left_waiting(evidence)] == []
+    assert list(checker.overlaps(evidence)) == []

@@ -1,14 +1,19 @@
 """What the cluster is asked to do while the faults strike."""
 
+import json
+import shlex
 import threading
+import time
 from collections import Counter
 from itertools import count
 
 import cronce
+from tests.chaos.evidence import Receipt
 from tests.support.ledger import Ledger
 
 GROUPS = 2
 ITEMS = 20
+CHANGELINGS = ("changeling-a", "changeling-b")
 _BEAT = 0.1
 
 
@@ -32,6 +37,7 @@ def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
         "shared-a": {"every": 8, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
         "shared-b": {"every": 8, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
         "queue": ledger.async_call(seconds=0.2, beat=_BEAT),
+        "commands": {"command": ledger.command()},
         "batches": {"batch": 5, "max_parallel": 2, **ledger.async_call(seconds=0.2, beat=_BEAT)},
         "ordered": ledger.async_call(seconds=0.2, beat=_BEAT),
         "ordered-retried": {**retried, **ledger.async_call(fail_attempts=1)},
@@ -44,15 +50,29 @@ def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
         },
         "after-shards": {"after": "shards", "when": "always", **ledger.async_call()},
         "after-lines": {"after": "lines", "when": "always", "same_node": True, **ledger.async_call()},
+        **{name: changeling(ledger, fans_out=bool(n)) for n, name in enumerate(CHANGELINGS)},
     }
+
+
+def changeling(ledger: Ledger, *, fans_out: bool) -> dict:
+    """A job of either kind, which has items or a retry waiting most of the time.
+
+    Its command tells the ledger which kind it was written for, in the place of a payload.
+    """
+    signed = f"CRONCE_PAYLOAD={shlex.quote(json.dumps({'written_for': 'item' if fans_out else 'slot'}))}; "
+    if fans_out:
+        items = {"for_each": {"shards": 4}, "max_parallel": 1}
+        return {"every": 6, **items, "command": signed + ledger.command("sleep 1.2")}
+    retried = {"retries": 1, "retry_delay": "4s"}
+    return {"every": 6, **retried, "command": signed + ledger.command('[ "$CRONCE_ATTEMPT" -gt 1 ]')}
 
 
 class Producer:
     """Enqueues as an at-least-once source would: again, with the same key, until it is acknowledged."""
 
     def __init__(self, uri: str) -> None:
-        self.acknowledged: dict[tuple[str, str], str] = {}
-        """The task's id, by job and key."""
+        self.acknowledged: dict[tuple[str, str], Receipt] = {}
+        """By job and key."""
         self._client = cronce.Client(uri, timeout=5)
         self._numbers: Counter[tuple[str, str | None]] = Counter()
         self._stopping = threading.Event()
@@ -71,6 +91,7 @@ class Producer:
         try:
             for turn in count():
                 self._send("queue", None, 4)
+                self._send("commands", None, 2)
                 self._send("batches", None, 7)
                 self._send("ordered", f"group-{turn % GROUPS}", 2)
                 if turn % 4 == 0:
@@ -88,6 +109,7 @@ class Producer:
         while not self._stopping.is_set():
             try:
                 ids = self._client.enqueue_many(job, payloads, group=group, keys=keys)
-                return self.acknowledged.update(zip(((job, key) for key in keys), ids, strict=True))
+                receipts = [Receipt(task, time.time(), group) for task in ids]
+                return self.acknowledged.update(zip(((job, key) for key in keys), receipts, strict=True))
             except cronce.DatabaseError:
                 self._stopping.wait(0.2)

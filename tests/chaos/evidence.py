@@ -1,0 +1,147 @@
+"""What a storm leaves for the checks: what the jobs wrote, the history, and what the storm itself saw."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tests.support.ledger import Entry
+
+
+class Harm(Enum):
+    """What a fault does to a node, as far as that decides how long the others may have to wait."""
+
+    KILLED = auto()
+    """One of its processes died, and another was left to say so."""
+    SILENCED = auto()
+    """It, or its supervisor, does nothing at all."""
+    HAMPERED = auto()
+    """It may renew its lease, and yet be unable to finish what it holds."""
+    UNFIT = auto()
+    """It cannot start processes."""
+
+
+@dataclass
+class Ailment:
+    node: str
+    harm: Harm
+    began: float
+    mended: float = math.inf
+
+
+class Write(NamedTuple):
+    """One of the storm's own, which a majority acknowledged."""
+
+    sent: float
+    acknowledged: float
+    primary: object
+
+
+class Hold(NamedTuple):
+    """A node had the job's lock, or one of its tasks."""
+
+    job: str
+    node: str
+    began: float
+    ended: float
+
+
+class Edit(NamedTuple):
+    time: float
+    jobs: frozenset[str]
+
+
+@dataclass
+class Conditions:
+    """What the storm did and measured. No node is asked how it is."""
+
+    lease: float
+    nodes: list[str]
+    ailments: list[Ailment] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)
+    cpu_waits: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
+    """For each node process: the time, and for how long the kernel had by then kept it from a CPU."""
+
+
+class Receipt(NamedTuple):
+    task: str
+    time: float
+    group: str | None
+
+
+@dataclass
+class Evidence:
+    jobs: dict[str, dict]
+    """As last declared."""
+    spans: list[Entry]
+    history: list[dict]
+    began: float
+    ended: float
+    """Whatever fell due from `began` until then must have been dealt with."""
+    conditions: Conditions
+    acknowledged: dict[tuple[str, str], Receipt] = field(default_factory=dict)
+    """By job and key."""
+    set_aside: set[str] = field(default_factory=set)
+    struck: Counter[str] = field(default_factory=Counter)
+
+    def slots(self, job: str) -> range:
+        every = self.jobs[job]["every"]
+        return range((int(self.began) // every + 1) * every, int(self.ended) + 1, every)
+
+    @property
+    def scheduled(self) -> list[str]:
+        return [name for name, keys in self.jobs.items() if "every" in keys]
+
+    def kind(self, span: Entry) -> str:
+        if item_of(span) is not None:
+            return "item"
+        keys = self.jobs[span.job]
+        return "slot" if "every" in keys else "follower" if "after" in keys else "message"
+
+    def works(self, span: Entry) -> list[tuple]:
+        """What a start was an attempt at. A batch is several."""
+        return {
+            "slot": lambda: [(span.job, span.slot)],
+            "item": lambda: [(span.job, fan_out_of(span), item_of(span))],
+            "follower": lambda: [(span.job, span.parent["run_id"])],
+            "message": lambda: [(span.job, message["key"]) for message in _messages(span)],
+        }[self.kind(span)]()
+
+    def fenced(self, span: Entry) -> list[tuple]:
+        """What it must have to itself: a job's lock, or a task."""
+        return [(span.job,)] if self.kind(span) in ("slot", "follower") else self.works(span)
+
+    def first_records(self) -> list[dict]:
+        """Of scheduled slots. An attempt that was handed back may have none, so the first need not be 1."""
+        records = [
+            each for each in self.history if each["kind"] == "slot" and "every" in self.jobs[each["job"]]
+        ]
+        first: dict[tuple, int] = {}
+        for record in records:
+            if record["attempt"]:
+                slot = record["job"], record["slot"]
+                first[slot] = min(record["attempt"], first.get(slot, math.inf))
+        return [each for each in records if each["attempt"] in (0, first.get((each["job"], each["slot"])))]
+
+
+def handed_back(record: dict) -> bool:
+    return record["state"] == "lost" and (record.get("reason") or "").startswith("it did not start")
+
+
+def groups_of(span: Entry) -> list[tuple]:
+    return [("group", span.job, message["group"]) for message in _messages(span) if message.get("group")]
+
+
+def fan_out_of(item: Entry) -> str:
+    return item.run_id.rpartition("-")[0]
+
+
+def item_of(span: Entry) -> object:
+    return span.item if span.shard is None else span.shard
+
+
+def _messages(span: Entry) -> list[dict]:
+    return span.payload if isinstance(span.payload, list) else [span.payload] if span.payload else []
