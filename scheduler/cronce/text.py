@@ -79,6 +79,11 @@ def redact(text: str) -> str:
     return _QUERY_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
 
 
+def storable(text: str, longest: int) -> str:
+    """Without passwords, and without the lone surrogates of a file's name, which MongoDB would refuse."""
+    return redact(text).encode(errors="backslashreplace").decode()[:longest]
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that the text cannot drive a terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

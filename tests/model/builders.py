@@ -68,10 +68,11 @@ CATALOGS = {
 
 
 def lease(name="a", has="new", *, renewed_at=0, seconds=45, ready=True, stopping=False, **fields):
+    health = {key: fields.pop(key) for key in ("unwell", "ailments") if key in fields}
     return Lease(
         id=name,
         identity=Identity(name=name, host="host", pid=1, tags=(), version="1", tzdata="1"),
-        report=Report(catalog=has, ready=ready, stopping=stopping),
+        report=Report(catalog=has, ready=ready and not health.get("unwell"), stopping=stopping, **health),
         started_at=at(0),
         renewed_at=at(renewed_at),
         expires_at=at(renewed_at + seconds),

@@ -36,6 +36,7 @@ def test_what_was_claimed_under_an_earlier_lease_is_not_held_under_the_next():
         ({}, True, True, True),
         ({"draining": True}, True, True, False),
         ({"stopping": True}, True, True, False),
+        ({"unwell": True}, True, True, False),
         ({"has": "new, untagged"}, True, True, False),
         ({"has": "old"}, True, False, False),
         ({"has": None}, False, False, False),
@@ -55,6 +56,8 @@ def test_a_node_can_be_live_know_a_definition_and_be_able_to_run_it(fields, live
         ([lease("a", "old"), lease("b", "new, untagged")], "old"),
         ([lease("a", "old", draining=True), lease("b", "new, untagged")], "new"),
         ([lease("a", "old", stopping=True)], None),
+        ([lease("a", "old"), lease("b", "new", unwell=True)], "old"),
+        ([lease("a", "old", unwell=True), lease("b", "new", unwell=True)], "new"),
         ([], None),
     ],
 )

@@ -1,93 +1,106 @@
 """A part that is slow or keeps failing holds up only its own work, and the node knows."""
 
 import asyncio
+import errno
 import logging
 
 import pytest
+from pymongo import errors
 
+from cronce.model.lease import Ailment, Members, Tenure
+from cronce.model.progress import Failure
+from cronce.model.sickness import Role
+from cronce.node.events import Event, Events
 from cronce.node.log import Log
+from cronce.node.pulse import Pulse
 from cronce.node.routines import Background, Routine
-from cronce.node.vitals import Progress, Vitals
+from cronce.node.vitals import Vitals
 
-IDLE = Progress("queue")
-
-
-def failed_at(*times, progress=IDLE):
-    for now in times:
-        progress = progress.began(now).failed(KeyError("secret"), now)
-    return progress
-
-
-def actions(caplog):
-    return [(record.cronce["action"], record.cronce.get("part")) for record in caplog.records]
+REFUSED = {"code": 11000, "errmsg": 'E11000 duplicate key error index: seat dup key: { group: "secret" }'}
 
 
 @pytest.mark.parametrize(
-    ("progress", "now", "ailment"),
+    ("error", "cause", "passing"),
     [
-        (IDLE, 1000, None),
-        (IDLE.began(0), 30, None),
-        (IDLE.began(0), 31, "has not finished a step in 30s"),
-        (IDLE.began(0).succeeded(), 31, None),
-        (failed_at(0, 15, 30), 35, None),
-        (failed_at(0, 15, 31), 35, "keeps failing: KeyError"),
-        (failed_at(0, 15, 31).began(32), 35, "keeps failing: KeyError"),
-        (failed_at(31, progress=failed_at(0, 15).succeeded()), 35, None),
-        (failed_at(0, 15, 31), 100, None),
-        (failed_at(0, 100), 100, None),
+        (KeyError("secret"), "an unexpected KeyError; see the node's log", False),
+        (OSError(errno.EMFILE, "secret", "/secret"), "Too many open files", False),
+        (errors.NetworkTimeout("secret:27017"), "MongoDB did not answer in time", True),
+        (errors.NotPrimaryError("secret:27017"), "the connection to MongoDB failed", True),
+        (errors.OperationFailure("stepping down", 189), "MongoDB refused: stepping down", True),
+        (
+            errors.OperationFailure("Plan :: caused by :: bad value: 'secret'", 2),
+            "MongoDB refused: bad value",
+            False,
+        ),
+        (errors.BulkWriteError({"writeErrors": []}), "MongoDB did not confirm a write", True),
+        (
+            errors.BulkWriteError({"writeErrors": [REFUSED]}),
+            "MongoDB refused: E11000 duplicate key error index: seat",
+            False,
+        ),
     ],
 )
-def test_what_ails_a_part(progress, now, ailment):
-    assert progress.ailment(now) == ailment
+def test_a_cause_quotes_no_data_and_names_no_host(error, cause, passing):
+    pulse = Pulse("part")
+    pulse.failed(error)
+    assert pulse.progress().last == Failure(cause, passing)
 
 
-def test_the_log_says_once_that_a_part_is_unwell_and_once_that_it_is_well(caplog):
+def test_each_change_is_logged_and_told_once_and_a_cause_is_one_short_line(caplog):
     caplog.set_level(logging.INFO, "cronce")
-    history = [failed_at(0, 15, 31)]
-    vitals = Vitals([lambda: history[-1], lambda: Progress("timer")], lambda: True, Log("a"))
-    for now in (0, 35, 40):
-        vitals.judge(now)
-    history.append(IDLE)
-    for now in (45, 50):
-        vitals.judge(now)
-    assert actions(caplog) == [("part_unwell", "queue"), ("part_well", "queue")]
+    events, told, causes = Events(), [], []
+    events.on(Event.WELL_AGAIN, do=lambda: told.append("well"))
+    events.on(Event.REPORT_CHANGED, do=lambda: told.append("report"))
+    unused = dict.fromkeys(("lease_length", "date", "running", "give_up_lease"))
+    vitals = Vitals(events, Log("a"), tenure=Tenure, members=Members, **unused)
+    vitals.ask(Role.ESSENTIAL, "supervisor", lambda: causes[-1])
+
+    causes.append("no\nroom in /\udcff for mongodb://me:secret@db " + "x" * 1000)
+    vitals.examine()
+    vitals.examine()
+    cause = "no room in /\\udcff for mongodb://me:***@db ".ljust(200, "x")
+    assert (vitals.ailments(), vitals.is_unwell()) == ((Ailment("supervisor", cause, vital=True),), True)
+    causes.append(None)
+    vitals.examine()
+    vitals.examine()
+    assert (vitals.ailments(), vitals.is_unwell(), told) == ((), False, ["report", "well", "report"])
+    actions = [record.cronce["action"] for record in caplog.records]
+    assert actions == ["part_unwell", "node_unwell", "part_well", "node_well"]
 
 
-def test_no_part_is_blamed_for_an_outage_or_just_after_it(caplog):
-    connected = [False]
-    vitals = Vitals([lambda: failed_at(*range(0, 130, 10))], lambda: connected[-1], Log("a"))
-    for now in (0, 100):
-        vitals.judge(now)
-    connected.append(True)
-    for now in (105, 130):
-        vitals.judge(now)
-    assert actions(caplog) == []
-    vitals.judge(140)
-    assert actions(caplog) == [("part_unwell", "queue")]
+def test_a_listener_that_fails_holds_up_neither_the_teller_nor_the_other_listeners():
+    seen = []
+    events = Events(lambda error: seen.append(type(error)))
+    events.on(Event.RELOADED, do=lambda: {}["key"])
+    events.on(Event.RELOADED, do=lambda: seen.append("next"))
+    events.tell(Event.RELOADED)
+    assert seen == [KeyError, "next"]
 
 
-def test_a_part_that_hangs_and_one_that_fails_do_not_hold_up_a_third():
+@pytest.mark.parametrize("error", [KeyError, asyncio.CancelledError])
+def test_a_part_that_hangs_and_one_that_fails_do_not_hold_up_a_third(error):
     async def scenario():
-        failures, steps = asyncio.Queue(), asyncio.Queue()
+        failures, steps, spawned = asyncio.Queue(), asyncio.Queue(), Pulse("spawned")
 
         async def fail():
             failures.put_nowait(None)
-            raise KeyError
+            raise error
 
         hanging = Routine("hanging", asyncio.Event().wait)
         failing = Routine("failing", fail)
         well = Routine("well", lambda: steps.put(None))
         background = Background(Log("a"))
         background.start(hanging, failing, well)
+        background.spawner(spawned)(asyncio.sleep("no number"))
         async with asyncio.timeout(30):
             for _ in range(2):  # The failing part tries again unasked.
                 await failures.get()
                 await steps.get()
                 well.again()
+        found = [pulse.progress() for pulse in (hanging.pulse, failing.pulse, well.pulse, spawned)]
         await background.close()
-        return [routine.progress() for routine in (hanging, failing, well)]
+        return found
 
-    hanging, failing, well = asyncio.run(scenario())
-    assert hanging.ailment(hanging.busy_since + 31) == "has not finished a step in 30s"
-    assert (failing.cause, well.cause) == ("KeyError", "")
-    assert failing.failed_at > failing.failing_since
+    hanging, failing, well, spawned = asyncio.run(scenario())
+    assert [each.busy_since is not None for each in (hanging, failing, well)] == [True, False, False]
+    assert [each.faults for each in (hanging, failing, well, spawned)] == [0, 2, 0, 1]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 _DEADLINE = 0.8
+_UNSTEADY = 0.35
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,6 +93,12 @@ class Tenure:
     """When a renewal last failed."""
     catalog: str | None = None
     """The one that the lease is known to name."""
+    seconds: float = 0.0
+    """The length of the lease, as last renewed."""
+    away_until: float = -1e9
+    """When the last gap between renewals ended that was long enough to stop the runs."""
+    unsteady_until: float = -1e9
+    """The same, for a gap of several renewals."""
 
     def is_connected(self, now: float) -> bool:
         return self.lease is not None and now < self.deadline
@@ -104,7 +111,17 @@ class Tenure:
 
     def renewed(self, sent: float, seconds: float, catalog: str | None) -> "Tenure":
         deadline = max(self.deadline, sent + seconds * _DEADLINE)
-        return replace(self, renewed_at=sent, deadline=deadline, catalog=catalog)
+        gaps = replace(self, away_until=self.last_away(sent), unsteady_until=self.last_unsteady(sent))
+        return replace(gaps, renewed_at=sent, deadline=deadline, catalog=catalog, seconds=seconds)
+
+    def last_away(self, now: float) -> float:
+        return now if self._has_waited(_DEADLINE, now) else self.away_until
+
+    def last_unsteady(self, now: float) -> float:
+        return now if self._has_waited(_UNSTEADY, now) else max(self.unsteady_until, self.troubled_at)
+
+    def _has_waited(self, share: float, now: float) -> bool:
+        return self.renewed_at is None or now - self.renewed_at > share * self.seconds
 
     def troubled(self, now: float) -> "Tenure":
         return replace(self, troubled_at=now)

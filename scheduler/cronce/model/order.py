@@ -15,17 +15,19 @@ def is_in_good_health(lease: Lease, now: datetime) -> bool:
     return lease.report.ready and not lease.report.ailments and not is_silent(lease, now, _LEAST_SILENCE)
 
 
+def takes_its_turn(peer: Lease, now: datetime) -> bool:
+    return peer.report.ready and not peer.is_leaving and not is_silent(peer, now, _LEAST_SILENCE)
+
+
 class Order:
     """One node's place among those that are well at one moment."""
 
     def __init__(self, members: Members, lease: str | None, now: datetime) -> None:
         self._lease = lease
-        self._peers = [
-            (peer.id, members.catalog(peer))
-            for peer in members.live
-            if peer.id == lease
-            or (peer.report.ready and not peer.is_leaving and not is_silent(peer, now, _LEAST_SILENCE))
-        ]
+        peers = [peer for peer in members.live if peer.id == lease or takes_its_turn(peer, now)]
+        self._for_chores = [peer.id for peer in sorted(peers, key=lambda peer: bool(peer.report.ailments))]
+        # Nobody leaves a turn to a node that is unwell, so what it still tries, it tries at once.
+        self._peers = [(peer.id, members.catalog(peer)) for peer in peers if not peer.report.unwell]
         self._among_all = self._place([peer for peer, _ in self._peers])
         self._alike = all(catalog is self._peers[0][1] for _, catalog in self._peers)
 
@@ -39,8 +41,8 @@ class Order:
         return turns.rank(lock.job, lock.version, *self.place(lock.definition))
 
     def rank_for_chores(self) -> int:
-        """For work that any node can do, whichever jobs it has."""
-        return self._among_all[0]
+        """For work that any node can do, whichever jobs it has. Nodes that ail come last."""
+        return self._place(self._for_chores)[0]
 
     def _place(self, leases: list[str]) -> tuple[int, int]:
         return (leases.index(self._lease), len(leases)) if self._lease in leases else (0, 1)

@@ -48,14 +48,21 @@ class Event(Enum):
 
 
 class Events:
-    def __init__(self) -> None:
+    def __init__(self, on_error: Callable[[Exception], None] | None = None) -> None:
+        """With `on_error`, a listener's error reaches neither the teller nor the other listeners."""
+        self._on_error = on_error
         self._listeners: dict[Event, list[Callable[[], object]]] = defaultdict(list)
 
     def on(self, *events: Event, do: Callable[[], object]) -> None:
-        """`do` runs inside `tell`, so it must neither block nor raise."""
+        """`do` runs inside `tell`, so it must not block."""
         for event in events:
             self._listeners[event].append(do)
 
     def tell(self, event: Event) -> None:
         for listener in self._listeners[event]:
-            listener()
+            try:
+                listener()
+            except Exception as error:
+                if self._on_error is None:
+                    raise
+                self._on_error(error)

@@ -10,8 +10,9 @@ from functools import partial
 from cronce.config.job import Job
 from cronce.errors import DatabaseError
 from cronce.model.claim import Claim
-from cronce.model.lease import Ailment, Members, Report
+from cronce.model.lease import Members, Report
 from cronce.model.run import Ending
+from cronce.model.sickness import Holds, Role
 from cronce.node import reports
 from cronce.node.alerts.courier import Courier
 from cronce.node.alerts.lateness import LatenessWatch
@@ -41,7 +42,8 @@ from cronce.node.intake.turns import Turns
 from cronce.node.intake.waiting import WaitingLocks
 from cronce.node.log import Log
 from cronce.node.origin import Loaded
-from cronce.node.routines import Background, Routine
+from cronce.node.pulse import Pulse
+from cronce.node.routines import Background
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
 from cronce.node.session.definitions import Definitions
@@ -78,7 +80,13 @@ class RunningNode:
         store, clock, tagged = self._store, self._clock, frozenset(tags)
         self.log = log = Log(name)
         self._background = Background(log)
-        events, spawn = Events(), self._background.spawn
+        events, spawn, spawner = (
+            Events(self._background.note),
+            self._background.spawn,
+            self._background.spawner,
+        )
+        of_slots, of_runs, of_alerts = Pulse("slots"), Pulse("runs"), Pulse("alert delivery")
+        of_fan_outs, self._start_up = Pulse("fan-out steps"), Pulse("start-up")
         self._shutdown = Shutdown(shutdown_timeout, events, log)
         self._reloader = Reloader(loaded, events, log)
         config, quiet = self._reloader.config, QuietTime(clock)
@@ -94,16 +102,10 @@ class RunningNode:
 
         # The supervisor.
         announcer = Announcer(store.runs, quiet.wait)
-
-        def supervisor_changed() -> None:
-            events.tell(Event.REPORT_CHANGED)
-            if not self._ailments():
-                events.tell(Event.WELL_AGAIN)
-
         self._supervisor = SupervisorLink(
             announcer.wrote,
             lambda stamps: self._workers.imported(stamps),
-            supervisor_changed,
+            lambda: self._vitals.examine(),
             partial(log.warn, "supervisor_error"),
         )
         self._workers: Workers = Workers(
@@ -115,16 +117,20 @@ class RunningNode:
         self._heartbeat = Heartbeat(
             identity_of(name, tagged), uri, store, clock, self._supervisor, events, log,
             config=config, report=self._report, draining=lambda: self._roster.is_draining(),
-            refuse=self._shutdown.refuse,
+            running=lambda: self._runner.is_busy, refuse=self._shutdown.refuse,
         )
         tenure = self._heartbeat.tenure
         self._roster: Roster = Roster(store.leases, tenure, events, log)
         self._definitions = Definitions(tagged, store, clock, config, tenure, events, log)
         members, joined = self._roster.members, self._definitions.has_joined
+        self._vitals: Vitals = Vitals(
+            events, log, lease_length=lambda: config().cluster.lease, tenure=tenure, members=members,
+            date=clock.date, running=lambda: self._runner.is_busy, give_up_lease=self._heartbeat.give_up,
+        )
         self._admission = admission = Admission(
             tagged, config, tenure,
             joined=joined, draining=self._roster.is_draining, stopping=self._shutdown.has_begun,
-            unwell=lambda: bool(self._ailments()),
+            unwell=self._vitals.is_unwell,
         )
         self._relay = relay = Relay(store.doorbell, config, events, spawn)
 
@@ -135,43 +141,48 @@ class RunningNode:
         self._backlog = backlog = Backlog(completer, quiet.wait)
         owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
         fan_outs = FanOuts(
-            name, store, completer, clock, events, spawn,
+            name, store, completer, clock, events, spawner(of_fan_outs),
             joined=joined, members=members, expiry=expiry, quiet=quiet.wait,
         )
         expander = Expander(store.tasks, store.items, clock, tenure, log)
-        self._runner = runner = Runner(
-            self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock, spawn, log
+        self._runner: Runner = Runner(
+            self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock,
+            spawner(of_runs), log,
         )
+        runner = self._runner
 
         # Intake.
         claims = Claims(name, tenure, runner, events)
         turns = Turns(name, clock, members, tenure, claims.turn_step, relay.is_listening)
         reopener = Reopener(store.locks, store.verdicts, events)
+        to_claim_slots = admission.for_part("slot claims")
         reservations = Reservations(
-            store.locks, store.verdicts, reopener, runner, admission, tenure, clock, events, log
+            store.locks, store.verdicts, reopener, runner, to_claim_slots, tenure, clock, events, log
         )
         claimer = SlotClaimer(
-            store.locks, claims, reservations, runner, admission, clock,
+            store.locks, claims, reservations, runner, to_claim_slots, clock,
             lambda: config().cluster.claim_batch, log,
         )
-        surveyor = Surveyor(config, members, tenure, admission, turns, runner.runs_under, events)
+        surveyor = Surveyor(config, members, tenure, to_claim_slots, turns, runner.runs_under, events)
         slots = Slots(
-            store.locks, surveyor, claimer, owed, capacity, admission, clock, events, spawn, log,
+            store.locks, surveyor, claimer, owed, capacity, to_claim_slots, clock, events,
+            spawner(of_slots), log,
             jobs=jobs, turn_step=claims.turn_step, keep_quiet_until=quiet.keep_until,
         )
-        self._timer = Timer(slots.fire, config, joined, clock, events, spawn)
+        self._timer = Timer(slots.fire, config, joined, clock, events, spawner(of_slots))
         poll = relay.task_poll_interval
         waiting = WaitingLocks(
-            store, claims, completer, capacity, admission, turns, clock, events,
+            store, claims, completer, capacity, admission.for_part("waiting locks"), turns, clock, events,
             jobs=jobs, members=members, quiet=quiet.wait, every=poll,
         )
         requests = Requests(
-            store, claims, capacity, admission, turns, clock, events,
+            store, claims, capacity, admission.for_part("requests"), turns, clock, events,
             declared=jobs, quiet=quiet.wait, every=poll,
         )
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
         queue = Queue(
-            store.tasks, store.locks, claims, runner, capacity, admission, turns, clock, events,
+            store.tasks, store.locks, claims, runner, capacity, admission.for_part("queues"),
+            turns, clock, events,
             config=config, backlog=backlog.size, gives_way_to=(slots, waiting, requests), every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
@@ -193,20 +204,39 @@ class RunningNode:
         stray_items = StrayItems(store, joined, quiet.wait)
         completer.listen(stray_items.completed)
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
-        self._courier = Courier(store.alerts, store.runs, config, admission, clock, events, spawn, log)
+        self._courier = Courier(
+            store.alerts, store.runs, config, admission, clock, events, spawner(of_alerts), log
+        )
 
-        self._local_routines = [self._reloader.routine, self._workers.routine]
+        self._local_routines = [self._reloader.routine, self._workers.routine, self._vitals.routine]
         self._routines = [
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
             announcer.routine, backlog.routine, *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, self._courier.routine,
         ]
+
+        # What each part means to the node. A routine that is not named here is a side part.
+        vitals = self._vitals
+        vitals.ask(Role.ESSENTIAL, "supervisor", self._supervisor.ailment)
+        vitals.watch_holder(Role.ESSENTIAL, backlog.routine.pulse, backlog.holds_under, Holds.WORK)
+        vitals.watch_holder(Role.VITAL, reservations.pulse, reservations.holds_under, Holds.WORK)
+        vitals.watch_holder(Role.VITAL, stray_locks.routine.pulse, stray_locks.holds_under, Holds.WORK)
+        vitals.watch_holder(Role.VITAL, audit.routine.pulse, lambda _: bool(claims.in_doubt()), Holds.PERHAPS)
+        vital = (
+            self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
+            waiting.routine, requests.routine, queue.routine,
+        )
+        vitals.watch(Role.VITAL, *(each.pulse for each in vital))
+        vitals.watch(Role.VITAL, self._start_up, claimer.pulse, of_slots, of_runs, expander.pulse)
+        vitals.watch(Role.SIDE, relay.pulse, of_fan_outs, of_alerts, self._background.pulse)
+        self._routines += [self._roster.routine, relay.routine]
+        vitals.watch(Role.SIDE, *(each.pulse for each in (*self._local_routines, *self._routines)))
         # fmt: on
-        watched = [claimer.progress, *(each.progress for each in (*self._local_routines, *self._routines))]
-        vitals = Vitals(watched, lambda: tenure().is_connected(time.monotonic()), log)
-        # The doorbell is not watched: its one step lasts as long as it works, and polls stand in for it.
-        self._routines += [Routine("vitals", vitals.check, 5), relay.routine]
+
+    def watch(self, part: str, cause: Callable[[], str | None]) -> None:
+        """For a side part that lives outside the node."""
+        self._vitals.ask(Role.SIDE, part, cause)
 
     def reload(self) -> None:
         self._reloader.force()
@@ -223,7 +253,7 @@ class RunningNode:
         return NodeStatus(
             name=self._name,
             obstacle=self._admission.obstacle(),
-            ailments=self._ailments(),
+            ailments=self._vitals.ailments(),
             running=self._capacity.in_use,
             max_running=cluster.max_running_per_node,
             config_error=self._reloader.error(),
@@ -267,23 +297,22 @@ class RunningNode:
         while True:
             try:
                 await self._store.prepare()
-                return self._background.start(*self._routines)
-            except StoreError as error:
-                self.log.trouble(error)
-                await asyncio.sleep(1)
             except DatabaseError as error:
                 return self._shutdown.refuse(error)
-
-    def _ailments(self) -> tuple[Ailment, ...]:
-        cause = self._supervisor.ailment()
-        return (Ailment("supervisor", cause, vital=True),) if cause else ()
+            except Exception as error:
+                self._start_up.failed(error)
+                self.log.trouble(error)
+                await asyncio.sleep(1)
+            else:
+                self._start_up.succeeded()
+                return self._background.start(*self._routines)
 
     def _report(self) -> Report:
         status = self.status()
         return Report(
             catalog=self._definitions.catalog(),
-            ready=self._definitions.has_joined() and not status.ailments,
-            unwell=bool(status.ailments),
+            ready=self._definitions.has_joined() and not self._vitals.is_unwell(),
+            unwell=self._vitals.is_unwell(),
             ailments=status.ailments,
             stopping=self._shutdown.has_begun(),
             running=status.running,

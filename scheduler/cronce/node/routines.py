@@ -3,15 +3,17 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, NoReturn
 
 from cronce.node.log import Log
-from cronce.node.vitals import Progress
+from cronce.node.pulse import Pulse
 
 Spawn = Callable[[Coroutine[Any, Any, object]], None]
 
 WHEN_ASKED = 3600.0
 _AFTER_AN_ERROR = 0.25
+_LONGEST_CLOSE = 5.0
 
 
 class Routine:
@@ -26,12 +28,9 @@ class Routine:
     ) -> None:
         """`rest` is the least pause, in which reasons for another step can gather."""
         self._step, self._every, self._rest = step, every, rest
-        self._progress = Progress(name)
+        self.pulse = Pulse(name)
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
-
-    def progress(self) -> Progress:
-        return self._progress
 
     def again(self, after: float = 0.0) -> None:
         """Take the next step within so many seconds. A step that comes sooner meets the request."""
@@ -44,16 +43,23 @@ class Routine:
 
     async def run(self, log: Log) -> NoReturn:
         while True:
-            self._progress = self._progress.began(time.monotonic())
             try:
-                await self._step()
-                self._progress = self._progress.succeeded()
+                with self.pulse.step():
+                    await self._take_step()
             except Exception as error:
-                self._progress = self._progress.failed(error, time.monotonic())
                 log.trouble(error)
                 await asyncio.sleep(_AFTER_AN_ERROR)
                 self.again(1)
             await self._pause()
+
+    async def _take_step(self) -> None:
+        try:
+            await self._step()
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            # It would end the routine without a word.
+            raise RuntimeError("something that the step waited for was cancelled") from error
 
     async def _pause(self) -> None:
         rested_at = time.monotonic() + self._rest
@@ -80,23 +86,43 @@ class Background:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._tasks: set[asyncio.Task[Any]] = set()
+        self.pulse = Pulse("background")
+        self.spawn = self.spawner(self.pulse)
 
-    def spawn(self, coroutine: Coroutine[Any, Any, object]) -> None:
-        task = asyncio.create_task(coroutine)
-        self._tasks.add(task)
-        task.add_done_callback(self._done)
+    def spawner(self, pulse: Pulse) -> Spawn:
+        """What it spawns counts as that part's work."""
+        done = partial(self._done, pulse)
+
+        def spawn(coroutine: Coroutine[Any, Any, object]) -> None:
+            task = asyncio.create_task(coroutine)
+            self._tasks.add(task)
+            task.add_done_callback(done)
+
+        return spawn
+
+    def note(self, error: Exception) -> None:
+        """Of work that belongs to no routine."""
+        self.pulse.failed(error)
+        self._log.trouble(error)
 
     def start(self, *routines: Routine) -> None:
         for routine in routines:
             self.spawn(routine.run(self._log))
 
     async def close(self) -> None:
-        while self._tasks:  # Again, since the driver can swallow a cancellation.
+        give_up_at = time.monotonic() + _LONGEST_CLOSE
+        # Again and again, since the driver can swallow a cancellation.
+        while self._tasks and time.monotonic() < give_up_at:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=0.2)
 
-    def _done(self, task: asyncio.Task[Any]) -> None:
+    def _done(self, pulse: Pulse, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+        if task.cancelled():
+            return
+        if isinstance(error := task.exception(), Exception):
+            pulse.failed(error)
             self._log.trouble(error)
+        else:
+            pulse.succeeded()

@@ -1,6 +1,7 @@
 """Stopping gracefully: the first request lets runs finish, the second stops them, the third kills them."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from cronce.node.log import Log
 from cronce.text import counted
 
 _STOP_RUNS = 2
+_TO_DIE = 10.0
 _LEAST_TO_COMPLETE = 3.0
 _TO_SEND_ALERTS = 10.0
 
@@ -20,6 +22,8 @@ class Shutdown:
     def __init__(self, timeout: float | None, events: Events, log: Log) -> None:
         self._timeout, self._events, self._log = timeout, events, log
         self._requests = 0
+        self._leave_at = math.inf
+        """When to wait no longer for a place that is stuck."""
         self._requested = asyncio.Event()
         self._refusal: DatabaseError | None = None
 
@@ -28,6 +32,8 @@ class Shutdown:
 
     def request(self) -> None:
         self._requests += 1
+        if self._in_a_hurry:
+            self._leave_at = min(self._leave_at, time.monotonic() + _TO_DIE)
         self._requested.set()
         self._events.tell(Event.REPORT_CHANGED)
 
@@ -50,7 +56,7 @@ class Shutdown:
         await _until(lambda: not capacity.in_use or self._requests >= _STOP_RUNS, self._timeout)
         if capacity.in_use:
             self._requests = max(self._requests, _STOP_RUNS)  # The timeout counts as a request.
-        while capacity.in_use:
+        while capacity.in_use and time.monotonic() < self._leave_at:
             runner.stop_all("its node was shut down", at_once=self._in_a_hurry)
             await _until(lambda: not capacity.in_use, 0.2)
 

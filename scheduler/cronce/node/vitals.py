@@ -1,70 +1,137 @@
-"""Each part's progress, so that the node knows when one is stuck or keeps failing."""
+"""Which parts are stuck or keep failing, and so whether the node takes work and keeps its lease."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
+from cronce.model.lease import Ailment, Members, Tenure
+from cronce.model.progress import ailment_of
+from cronce.model.sickness import Finding, Holds, Role, gives_up_lease, is_covered, is_unwell, sound_peers
+from cronce.node.events import Event, Events
 from cronce.node.log import Log
-from cronce.schedule.catchup import NEVER
-from cronce.store.connection import StoreError, explain
+from cronce.node.pulse import Pulse
+from cronce.node.routines import Routine
+from cronce.text import storable
 
-UNWELL_AFTER = 30.0
+_LONGEST_CAUSE = 200
 
 
-class Progress(NamedTuple):
-    """The times are on the monotonic clock."""
+class _Part(NamedTuple):
+    name: str
+    examine: Callable[[], Finding | None]
+    holds: Callable[[str], Holds]
 
-    part: str
-    busy_since: float | None = None
-    failing_since: float = NEVER
-    failed_at: float = NEVER
-    cause: str = ""
 
-    def began(self, now: float) -> "Progress":
-        return self._replace(busy_since=now)
-
-    def succeeded(self) -> "Progress":
-        return Progress(self.part)
-
-    def failed(self, error: Exception, now: float) -> "Progress":
-        cause = explain(error) if isinstance(error, StoreError) else type(error).__name__
-        return Progress(self.part, None, self.failing_since if self._failed_lately(now) else now, now, cause)
-
-    def ailment(self, now: float) -> str | None:
-        if self._failed_lately(now) and self.failed_at - self.failing_since > UNWELL_AFTER:
-            return f"keeps failing: {self.cause}"
-        if self.busy_since is not None and now - self.busy_since > UNWELL_AFTER:
-            return f"has not finished a step in {UNWELL_AFTER:g}s"
-        return None
-
-    def _failed_lately(self, now: float) -> bool:
-        """A part that has had nothing to do since has had no chance to succeed."""
-        return now - self.failed_at <= UNWELL_AFTER
+def _nothing(_lease: str) -> Holds:
+    return Holds.NOTHING
 
 
 class Vitals:
-    def __init__(self, parts: Sequence[Callable[[], Progress]], connected: Callable[[], bool], log: Log):
-        self._parts, self._connected, self._log = parts, connected, log
-        self._unwell: set[str] = set()
-        self._connected_since: float | None = None
+    """The owner of the findings. Other threads may read them."""
 
-    async def check(self) -> None:
-        self.judge(time.monotonic())
+    def __init__(
+        self,
+        events: Events,
+        log: Log,
+        *,
+        lease_length: Callable[[], float],
+        tenure: Callable[[], Tenure],
+        members: Callable[[], Members],
+        date: Callable[[], datetime],
+        running: Callable[[], bool],
+        give_up_lease: Callable[[str], None],
+    ) -> None:
+        self._events, self._log = events, log
+        self._lease_length, self._tenure, self._members, self._date = lease_length, tenure, members, date
+        self._running, self._give_up_lease = running, give_up_lease
+        self._parts: list[_Part] = []
+        self._findings: dict[str, Finding] = {}
+        self._ailing_since: dict[str, float] = {}
+        self._covered = self._has_sound_peer = False
+        self.routine = Routine("vitals", self._check, 0.5)
+        events.on(Event.MEMBERS_CHANGED, do=self.routine.again)
 
-    def judge(self, now: float) -> None:
-        # Without MongoDB every part fails, and the log says so already. Afterwards they need a moment.
-        if not self._connected():
-            self._connected_since = None
-        elif self._connected_since is None:
-            self._connected_since = now
-        elif now - self._connected_since > UNWELL_AFTER:
-            for progress in self._parts:
-                self._note(progress().part, progress().ailment(now))
+    def watch(self, role: Role, *pulses: Pulse) -> None:
+        """A part keeps the role that it was first given."""
+        for pulse in pulses:
+            if all(part.name != pulse.part for part in self._parts):
+                self._parts.append(_Part(pulse.part, partial(self._take, pulse, role), _nothing))
 
-    def _note(self, part: str, ailment: str | None) -> None:
-        if ailment and part not in self._unwell:
-            self._unwell.add(part)
-            self._log.warn("part_unwell", f"the part {part!r} {ailment}", part=part)
-        elif not ailment and part in self._unwell:
-            self._unwell.remove(part)
+    def watch_holder(self, role: Role, pulse: Pulse, under: Callable[[str], bool], what: Holds) -> None:
+        """`under` says whether the part holds that under a lease."""
+
+        def holds(lease: str) -> Holds:
+            return what if under(lease) else Holds.NOTHING
+
+        self._parts.append(_Part(pulse.part, partial(self._take, pulse, role), holds))
+
+    def ask(self, role: Role, part: str, cause: Callable[[], str | None]) -> None:
+        """For a part that knows by itself when it ails."""
+
+        def examine() -> Finding | None:
+            return Finding(part, _fit_to_show(found), role) if (found := cause()) else None
+
+        self._parts.append(_Part(part, examine, _nothing))
+
+    def ailments(self) -> tuple[Ailment, ...]:
+        return tuple(each.ailment for each in self._findings.values())
+
+    def is_unwell(self, asking: str | None = None) -> bool:
+        findings = self._findings
+        return bool(findings) and is_unwell(findings.values(), covered=self._covered, asking=asking)
+
+    def examine(self) -> None:
+        before, was_unwell = self._findings, self.is_unwell()
+        findings = {part.name: found for part in self._parts if (found := part.examine())}
+        if findings:
+            self._look_at_peers()
+        self._findings = findings
+        self._ailing_since = {part: self._ailing_since.get(part, time.monotonic()) for part in findings}
+        for part in findings.keys() - before.keys():
+            self._log.warn("part_unwell", f"the part {part!r} ails: {findings[part].cause}", part=part)
+        for part in before.keys() - findings.keys():
             self._log.say("part_well", f"the part {part!r} is well again", part=part)
+        if self.is_unwell() and not was_unwell:
+            self._log.warn("node_unwell", "taking no work until it is well again")
+        elif was_unwell and not self.is_unwell():
+            self._log.say("node_well", "taking work again")
+            self._events.tell(Event.WELL_AGAIN)
+        if (findings, self.is_unwell()) != (before, was_unwell):
+            self._events.tell(Event.REPORT_CHANGED)
+
+    async def _check(self) -> None:
+        self.examine()
+        for part in self._parts:
+            if (finding := self._findings.get(part.name)) and self._must_give_back(part, finding):
+                self._ailing_since = dict.fromkeys(self._ailing_since, time.monotonic())
+                return self._give_up_lease(str(finding.ailment))
+
+    def _take(self, pulse: Pulse, role: Role) -> Finding | None:
+        progress = pulse.progress()
+        cause = ailment_of(progress, self._tenure(), self._lease_length(), time.monotonic())
+        return Finding(pulse.part, _fit_to_show(cause), role, progress.works_at_times) if cause else None
+
+    def _look_at_peers(self) -> None:
+        members, tenure = self._members(), self._tenure()
+        # Before the first members are read, the clock may be unmeasured.
+        peers = sound_peers(members, tenure.lease, self._date()) if members.live else []
+        self._has_sound_peer = bool(peers)
+        if tenure.catalog:
+            self._covered = is_covered(members, tenure.catalog, peers)
+
+    def _must_give_back(self, part: _Part, finding: Finding) -> bool:
+        lease, ailing_for = self._tenure().lease, time.monotonic() - self._ailing_since[part.name]
+        return lease is not None and gives_up_lease(
+            finding,
+            part.holds(lease),
+            ailing_for,
+            self._lease_length(),
+            running=self._running(),
+            has_sound_peer=self._has_sound_peer,
+        )
+
+
+def _fit_to_show(cause: str) -> str:
+    return storable(" ".join(cause.split()), _LONGEST_CAUSE)

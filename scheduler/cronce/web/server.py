@@ -43,6 +43,7 @@ class WebServer:
         )
         self._serving = server, thread
         thread.start()
+        node.watch("http", lambda: None if thread.is_alive() else "the server has stopped")
         node.log.say("serving", f"the dashboard is at {self.url}", url=self.url)
 
     def stop(self) -> None:

@@ -21,6 +21,9 @@ class Backlog:
     def run_ids(self) -> set[str]:
         return {each.claim.run_id for each in self._ended}
 
+    def holds_under(self, lease: str) -> bool:
+        return any(each.claim.lease == lease for each in self._ended)
+
     def add(self, ended: Ended) -> None:
         self._ended.append(ended)
         self.routine.again()

@@ -13,6 +13,7 @@ from cronce.model.lease import Tenure
 from cronce.model.run import RunState
 from cronce.node.execution.call import Call
 from cronce.node.log import Log
+from cronce.node.pulse import Pulse
 from cronce.node.session.clock import Clock
 from cronce.runners.listing import list_items
 from cronce.store.connection import StoreError, chunks
@@ -20,6 +21,8 @@ from cronce.store.items import Items
 from cronce.store.tasks import Tasks
 
 T = TypeVar("T")
+
+_LEAST_PATIENCE = 15.0
 
 
 class Stop(NamedTuple):
@@ -34,6 +37,7 @@ class _Interrupted(Exception):
 class Expander:
     def __init__(self, tasks: Tasks, items: Items, clock: Clock, tenure: Callable[[], Tenure], log: Log):
         self._tasks, self._items, self._clock, self._tenure, self._log = tasks, items, clock, tenure, log
+        self.pulse = Pulse("fan-out items")
 
     async def store_items(
         self, call: Call, listed: str | None, stop: Callable[[], Stop | None]
@@ -72,15 +76,19 @@ class Expander:
     async def _patiently(
         self, call: Call, stop: Callable[[], Stop | None], operation: Callable[[], Awaitable[T]]
     ) -> T:
+        give_up_at = time.monotonic() + max(self._tenure().seconds, _LEAST_PATIENCE)
         while True:
             if asked := stop():
                 raise _Interrupted(*asked)
             if not self._tenure().holds(call.first.lease, time.monotonic()):
                 raise _Interrupted(RunState.LOST, "its node could not renew its lease in time")
             try:
-                return await operation()
+                with self.pulse.step():
+                    return await operation()
             except StoreError as error:
                 self._log.trouble(error)
+                if time.monotonic() > give_up_at:  # Or it would hold the lock for as long as it fails.
+                    raise _Interrupted(RunState.LOST, "its node could not store its items") from None
                 await asyncio.sleep(0.25)
 
 

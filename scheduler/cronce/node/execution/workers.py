@@ -12,6 +12,7 @@ from cronce.node.session.admission import can_run
 from cronce.runners.recipes import Recipes
 from cronce.runners.setting import Recipe
 from cronce.runners.sources import Stamps, stamp
+from cronce.runners.threads import in_thread
 from cronce.text import counted
 
 _SETTLE = 0.5
@@ -60,5 +61,5 @@ class Workers:
 
     async def _edited(self) -> Stamps:
         known = dict(self._imported)
-        now = await asyncio.to_thread(lambda: {path: stamp(path) for path in known}) if known else {}
+        now = await in_thread(lambda: {path: stamp(path) for path in known}) if known else {}
         return {path: seen for path, seen in now.items() if seen != known[path]}

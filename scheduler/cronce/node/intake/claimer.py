@@ -1,7 +1,6 @@
 """Claiming slots: one `findAndModify` each, or in batches for a burst."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,9 +18,9 @@ from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.reservations import Reservations
 from cronce.node.log import Log
+from cronce.node.pulse import Pulse
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
-from cronce.node.vitals import Progress
 from cronce.schedule.catchup import Run, on_time_for
 from cronce.store.connection import StoreError, chunks
 from cronce.store.locks import Locks
@@ -62,10 +61,8 @@ class SlotClaimer:
         self._locks, self._claims, self._reservations, self._runner = locks, claims, reservations, runner
         self._admission, self._clock, self._batch_size, self._log = admission, clock, batch_size, log
         self._under_way = asyncio.Semaphore(_MOST_AT_ONCE)
-        self._progress = Progress("slot claims")
-
-    def progress(self) -> Progress:
-        return self._progress
+        self.pulse = Pulse("slot claims")
+        """Only a claim that wins is a success: one that loses has written nothing."""
 
     def split(self, plans: Sequence[Plan]) -> tuple[list[Batch], list[Plan]]:
         """The batches, and the plans to claim one by one."""
@@ -113,6 +110,8 @@ class SlotClaimer:
                 else:
                     place.give_back()
                     won = await self._claims.line_up(self._locks.line_up_for_slot(move))
+        if won:
+            self.pulse.succeeded()
         return [] if won else [job.name]
 
     async def _claim_batch(self, batch: Batch, places: Places) -> list[str]:
@@ -141,6 +140,8 @@ class SlotClaimer:
             async with self._under_way:
                 if self._admission.takes_work_under(holder.lease):
                     versions = await self._claims.send(holder, batch.jobs, write(holder))
+        if versions:
+            self.pulse.succeeded()
         # Reading the locks back would take as long as claiming them.
         step = batch.moves[0].step
         claim = partial(
@@ -165,9 +166,8 @@ class SlotClaimer:
         """The slot is looked at again, and the audit finds a claim that has landed after all."""
         try:
             yield
-            self._progress = self._progress.succeeded()
         except StoreError as error:
-            self._progress = self._progress.failed(error, time.monotonic())
+            self.pulse.failed(error)
             self._log.trouble(error)
 
 

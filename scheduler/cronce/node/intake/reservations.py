@@ -17,6 +17,7 @@ from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
 from cronce.node.log import Log
+from cronce.node.pulse import Pulse
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
 from cronce.store.connection import StoreError
@@ -64,11 +65,18 @@ class Reservations:
         self._locks, self._verdicts, self._reopener = locks, verdicts, reopener
         self._runner, self._admission, self._tenure = runner, admission, tenure
         self._clock, self._events, self._log = clock, events, log
+        self._undecided: list[str | None] = []
+        """The lease of each reservation that awaits its verdict."""
+        self.pulse = Pulse("reservations")
+
+    def holds_under(self, lease: str) -> bool:
+        return lease in self._undecided
 
     async def start_when_due(
         self, calls: Sequence[Call], places: Places, due: datetime, overdue: float
     ) -> list[str]:
         """Returns the names of the jobs whose slots it opened again."""
+        self._undecided.append(calls[0].first.lease)
         try:
             await self._clock.sleep_until(due.timestamp(), sharp=True)
             standing, cancels = await self._decide([call.first for call in calls], due, overdue)
@@ -89,6 +97,8 @@ class Reservations:
             self._log.trouble(error)
             self._events.tell(Event.RESERVATION_ABANDONED)
             return []
+        finally:
+            self._undecided.remove(calls[0].first.lease)
 
     async def _decide(
         self, claims: Sequence[Claim], due: datetime, overdue: float
@@ -102,8 +112,10 @@ class Reservations:
                 start = self._admission.takes_work_under(lease) and self._clock.now() < overdue
                 verdict = Verdict(start, frozenset(job for job, cancel in objections.items() if not cancel))
                 standing = await self._verdicts.propose(dict.fromkeys(tokens, verdict), due)
+                self.pulse.succeeded()
                 return standing, {job: cancel for job, cancel in objections.items() if cancel}
             except StoreError as error:
+                self.pulse.failed(error)
                 if self._admission.is_stopping() or not self._tenure().holds(lease, time.monotonic()):
                     raise
                 self._log.trouble(error)

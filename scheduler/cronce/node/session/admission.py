@@ -1,5 +1,6 @@
 """Whether this node takes work, and whether it would start a given job. It keeps nothing of its own."""
 
+import copy
 import time
 from collections.abc import Callable
 
@@ -22,11 +23,18 @@ class Admission:
         joined: Callable[[], bool],
         draining: Callable[[], bool],
         stopping: Callable[[], bool],
-        unwell: Callable[[], bool],
+        unwell: Callable[[str | None], bool],
     ) -> None:
         self._tags, self._config, self._tenure = tags, config, tenure
         self.has_joined, self.is_stopping, self._draining = joined, stopping, draining
         self._unwell = unwell
+        self._asking: str | None = None
+
+    def for_part(self, part: str) -> "Admission":
+        """For a part that can show that it is well again only by claiming."""
+        own = copy.copy(self)
+        own._asking = part
+        return own
 
     def obstacle(self) -> str | None:
         if self.is_stopping():
@@ -37,7 +45,7 @@ class Admission:
             return "joining"
         if self._draining():
             return "draining"
-        return "unwell" if self._unwell() else None
+        return "unwell" if self._unwell(self._asking) else None
 
     def takes_work(self) -> bool:
         return self.obstacle() is None

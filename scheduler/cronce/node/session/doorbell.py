@@ -5,6 +5,7 @@ from functools import partial
 
 from cronce.config.job import Config
 from cronce.node.events import Event, Events
+from cronce.node.pulse import Pulse
 from cronce.node.routines import Routine, Spawn
 from cronce.store.doorbell import Doorbell, News
 
@@ -31,6 +32,8 @@ class Relay:
         self._listening = self._ringing = False
         self._untold = News(0)
         self.routine = Routine("doorbell", self._listen)
+        self.pulse = Pulse("doorbell")
+        """The routine's own would seem stuck, since its one step lasts for as long as it works."""
         for event, news in _RUNG_FOR.items():
             events.on(event, do=partial(self._ring, news))
 
@@ -49,10 +52,14 @@ class Relay:
     async def _listen(self) -> None:
         def rang(news: News) -> None:
             self._listening = True
+            self.pulse.succeeded()
             self._hear(news)
 
         try:
             await self._bell.listen(rang)
+        except Exception as error:
+            self.pulse.failed(error)
+            raise
         finally:
             self._listening = False
             self._hear(News.ANY)

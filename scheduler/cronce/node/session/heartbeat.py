@@ -1,5 +1,6 @@
 """The lease: beginning it, renewing it, and telling the supervisor how long runs may last."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -23,6 +24,7 @@ from cronce.store.connection import StoreError
 from cronce.store.database import Store
 
 _LONGEST_CALL = 4.0
+_LONGEST_BEAT = 30.0
 
 
 def identity_of(name: str, tags: Iterable[str]) -> Identity:
@@ -48,12 +50,18 @@ class Heartbeat:
         config: Callable[[], Config],
         report: Callable[[], Report],
         draining: Callable[[], bool],
+        running: Callable[[], bool],
         refuse: Callable[[DatabaseError], None],
     ) -> None:
         self._identity, self._uri, self._store, self._clock = identity, uri, store, clock
         self._supervisor, self._events, self._log = supervisor, events, log
         self._config, self._report, self._draining, self._refuse = config, report, draining, refuse
+        self._running = running
         self._tenure = Tenure()
+        self._to_give_up: tuple[str | None, str] | None = None
+        """A lease, and the reason."""
+        self._given_up: tuple[str, float] | None = None
+        """A lease whose runs may not have died yet, and when it expires by itself."""
         self._started_at: datetime | None = None
         self._abandoned: list[str] = []
         self._standing: object = None
@@ -62,6 +70,11 @@ class Heartbeat:
 
     def tenure(self) -> Tenure:
         return self._tenure
+
+    def give_up(self, reason: str) -> None:
+        """Kills the runs, lets the other nodes recover all that the lease holds, and joins again."""
+        self._to_give_up = self._tenure.lease, reason
+        self.routine.again()
 
     async def leave(self) -> None:
         """Only once no run is left."""
@@ -73,18 +86,43 @@ class Heartbeat:
     async def _beat(self) -> None:
         store, seconds = self._store, self._config().cluster.lease
         self.routine.again(seconds / 10)
+        self._give_up_if_asked(seconds)
         try:
-            with store.within(min(_LONGEST_CALL, seconds / 2)):
-                await self._renew(self._tenure.lease or await self._begin(seconds), seconds)
-                await self._clock.measure(store)
-                while self._abandoned:
-                    await store.leases.end(self._abandoned[-1])
-                    self._abandoned.pop()
-        except StoreError:
+            # The driver's own limit does not cover every wait of its own.
+            async with asyncio.timeout(_LONGEST_BEAT):
+                with store.within(min(_LONGEST_CALL, seconds / 2)):
+                    await self._renew(self._tenure.lease or await self._begin(seconds), seconds)
+                    await self._clock.measure(store)
+                    await self._end_earlier_leases()
+        except (StoreError, TimeoutError):
             self._tenure = self._tenure.troubled(time.monotonic())
             raise
         except DatabaseError as error:
             self._refuse(error)
+
+    def _give_up_if_asked(self, seconds: float) -> None:
+        """Between two renewals, since one that is under way would bring the lease back."""
+        (lease, reason), self._to_give_up = self._to_give_up or (None, ""), None
+        if lease and lease == self._tenure.lease:
+            message = f"giving up the lease, so that other nodes can take over what it holds ({reason})"
+            self._log.warn("lease_given_up", message)
+            self._tenure, self._given_up = self._tenure.ended(), (lease, time.monotonic() + seconds)
+            self._supervisor.set_deadline(None, 0.0)
+
+    async def _end_earlier_leases(self) -> None:
+        if self._given_up:
+            lease, expires_at = self._given_up
+            if not self._running():
+                await self._store.leases.end(lease)
+                self._given_up = None
+                self._events.tell(Event.STANDING_PUBLISHED)
+            elif time.monotonic() > expires_at:  # Runs with `on_disconnect: continue` go on.
+                self._given_up = None
+            else:
+                self.routine.again(0.25)
+        while self._abandoned:
+            await self._store.leases.end(self._abandoned[-1])
+            self._abandoned.pop()
 
     async def _begin(self, seconds: float) -> str:
         store, lease = self._store, secrets.token_hex(8)
@@ -106,8 +144,8 @@ class Heartbeat:
         self._supervisor.set_deadline(lease, self._tenure.deadline, slack=seconds / 10)
         if before.catalog != report.catalog:
             self._events.tell(Event.CATALOG_PUBLISHED)
-        vital = any(each.vital for each in report.ailments)
-        if (standing := (lease, report.catalog, report.ready, report.stopping, vital)) != self._standing:
+        ailing = [each.part for each in report.ailments]
+        if (standing := (lease, report.catalog, report.ready, report.stopping, ailing)) != self._standing:
             self._standing = standing
             self._events.tell(Event.STANDING_PUBLISHED)
         if not before.is_connected(sent):

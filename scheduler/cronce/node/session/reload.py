@@ -1,6 +1,7 @@
 """Reloading the configuration when its files change. A bad one leaves the last good one in place."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
 from cronce.config.job import Config
@@ -10,8 +11,10 @@ from cronce.node.events import Event, Events
 from cronce.node.log import Log
 from cronce.node.origin import Loaded, Sighting
 from cronce.node.routines import Routine
-from cronce.text import counted
+from cronce.runners.threads import in_thread
+from cronce.text import counted, storable
 
+_POLL = 0.5
 _SETTLE = 0.2
 _MOST_ERROR_TEXT = 2000
 
@@ -26,7 +29,7 @@ class Reloader:
         self._folder = loaded.sighting.folder
         self._loaded: Sighting | None = loaded.sighting
         self._error: str | None = None
-        self.routine = Routine("reload", self._check, 0.5)
+        self.routine = Routine("reload", self._check, _POLL)
 
     def config(self) -> Config:
         return self._config
@@ -48,22 +51,38 @@ class Reloader:
             self._log.warn("config_warning", str(warning))
 
     async def _check(self) -> None:
-        seen = await asyncio.to_thread(self._origin.sight)
+        seen = await in_thread(self._origin.sight)
         if seen == self._loaded:
             return
         await asyncio.sleep(_SETTLE)  # A file that is being written can be valid and half there.
-        if seen != await asyncio.to_thread(self._origin.sight):
+        if seen != await in_thread(self._origin.sight):
             return self.routine.again()
         self._loaded = seen
         try:
-            self._config = await asyncio.to_thread(load_config, seen.folder / self._origin.config)
+            if (config := await self._load(seen)) is None:
+                return self.routine.again()
         except ConfigError as error:
-            self._error = str(error)[:_MOST_ERROR_TEXT]
+            self._error = storable(str(error), _MOST_ERROR_TEXT)
             self._log.warn("reload_failed", f"keeping the last good configuration, because {error}")
+        except Exception:
+            self._loaded = None  # The files may be fine, so try again.
+            raise
         else:
-            self._error, self._folder = None, seen.folder
+            self._config, self._error, self._folder = config, None, seen.folder
             self.log_warnings()
             self._events.tell(Event.RELOADED)
             jobs = len(self._config.jobs)
             self._log.say("reloaded", f"reloaded {counted(jobs, 'job')} in {seen.folder}", jobs=jobs)
         self._events.tell(Event.REPORT_CHANGED)
+
+    async def _load(self, seen: Sighting) -> Config | None:
+        """None if the files change meanwhile, as when one whose reading hangs is replaced."""
+        loading = in_thread(partial(load_config, seen.folder / self._origin.config))
+        try:
+            while not (await asyncio.wait([loading], timeout=_POLL))[0]:
+                if seen != await in_thread(self._origin.sight):
+                    self._loaded = None
+                    return None
+            return loading.result()
+        finally:
+            loading.cancel()

@@ -1,12 +1,16 @@
 """The live nodes as this one last read them, and whether it has been told to drain."""
 
+import time
 from collections.abc import Callable
 
 from cronce.model.lease import Lease, Members, Tenure
 from cronce.node.events import Event, Events
 from cronce.node.log import Log
+from cronce.node.routines import Routine
 from cronce.store.connection import Session
 from cronce.store.leases import Leases
+
+_LEAST_PATIENCE = 1.4
 
 
 class Roster:
@@ -14,6 +18,8 @@ class Roster:
         self._leases, self._tenure, self._events, self._log = leases, tenure, events, log
         self._members = Members()
         self._draining = False
+        self._read_at = time.monotonic()
+        self.routine = Routine("members", self._refresh_if_stale, self._patience)
 
     def members(self) -> Members:
         return self._members
@@ -25,6 +31,7 @@ class Roster:
         """Returns all the leases, live or not."""
         leases, before = await self._leases.all(session), self._members
         self._members = await self._leases.members(leases, before, session)
+        self._read_at = time.monotonic()
         if (ours := self._members.get(self._tenure().lease)) and ours.draining != self._draining:
             self._draining = ours.draining
             if ours.draining:
@@ -35,6 +42,17 @@ class Roster:
         if _standings(self._members) != _standings(before):
             self._events.tell(Event.MEMBERS_CHANGED)
         return leases
+
+    def _patience(self) -> float:
+        return max(self._tenure().seconds / 8, _LEAST_PATIENCE)
+
+    async def _refresh_if_stale(self) -> None:
+        """Recovery reads them, but only after the holders. While that fails, the node still needs to know."""
+        stale_in = self._read_at + self._patience() - time.monotonic()
+        if stale_in > 0:
+            self.routine.again(stale_in)
+        elif self._tenure().lease:
+            await self.refresh(None)
 
 
 def _standings(members: Members) -> list[object]:

@@ -41,8 +41,13 @@ class StrayLocks:
         self._locks, self._claims, self._runner, self._backlog = locks, claims, runner, backlog
         self._reopener, self._completer, self._clock = reopener, completer, clock
         self._tenure, self._quiet = tenure, quiet
+        self._found_under: str | None = None
         self.routine = Routine("stray locks", self._write_off, every)
         events.on(Event.RESERVATION_ABANDONED, do=partial(self.routine.again, 0.5))
+
+    def holds_under(self, lease: str) -> bool:
+        """The last look found some."""
+        return self._found_under == lease
 
     async def _write_off(self) -> None:
         """One that was released since the read looks the same, but completing a run twice changes nothing."""
@@ -55,6 +60,7 @@ class StrayLocks:
             for claim in held
             if not (self._runner.runs(claim.run_id) or claim.run_id in ended or self._claims.knows_of(claim))
         ]
+        self._found_under = lease if unknown else None
         ending = Ending(RunState.LOST, self._clock.date(), "its node lost track of it")
         if strays := await self._reopener.reopen_unstarted(unknown, ending.finished_at):
             await self._completer.complete([Ended(claim, ending) for claim in strays])
