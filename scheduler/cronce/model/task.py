@@ -60,9 +60,11 @@ class Candidate:
     turn: int = 0
     """Whose turn it is, modulo the number of nodes."""
     kind: Kind | None = None
-    """Like `solo`, it is read only for a job to which it matters."""
+    """Like the rest, it is read only for a job to which it matters."""
     solo: bool = False
     """It has been in a call that failed, so it never shares one again."""
+    weight: int = 0
+    """The bytes of its payload or its item."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from cronce.model.portions import MIB, portions, text_weight
 from cronce.model.run import run_id
 from cronce.model.task import FailedItem, TaskState
 from cronce.model.task_transitions import DiscardItems, HoldItems, MarkRedone, ReleaseItems
@@ -16,7 +17,8 @@ from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, one_o
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import read_item
 
-_ITEMS_IN_A_PART = 500  # At the largest, half of what a document can hold.
+_ITEMS_IN_A_PART = 500
+_PARTS_IN_A_REPLY = 2
 
 
 class Items:
@@ -65,7 +67,7 @@ class Items:
 
     async def failed(self, fan_out: str, limit: int = 0) -> list[FailedItem]:
         fields = ["item", "position", "shards", "attempt"]
-        docs = self._tasks.find({"failed_in": fan_out}, fields, limit=limit, batch_size=CHUNK)
+        docs = self._tasks.find({"failed_in": fan_out}, fields, limit=limit, batch_size=_ITEMS_IN_A_PART)
         items = [FailedItem(read_item(doc), run_id(doc["_id"], doc["attempt"])) async for doc in docs]
         return sorted(items, key=lambda failed: failed.item.position)
 
@@ -77,7 +79,8 @@ class Items:
 
     async def put_list(self, name: str, items: Sequence[str], until: datetime) -> None:
         """It expires, in case its task is never added, unless `keep_list` follows."""
-        for part, some in enumerate(chunks(items, _ITEMS_IN_A_PART)):
+        parts = (some for many in chunks(items, _ITEMS_IN_A_PART) for some in portions(many, text_weight, MIB))
+        for part, some in enumerate(parts):
             await self._lists.insert_one({"list": name, "part": part, "items": some, "expires_at": until})
 
     async def keep_list(self, name: str, until: datetime) -> None:
@@ -85,7 +88,7 @@ class Items:
         await self._lists.update_many({"list": name, "expires_at": until}, {"$unset": {"expires_at": ""}})
 
     async def read_list(self, name: str) -> list[str]:
-        parts = self._lists.find({"list": name}, sort=[("part", 1)])
+        parts = self._lists.find({"list": name}, sort=[("part", 1)], batch_size=_PARTS_IN_A_REPLY)
         return [item async for part in parts for item in part["items"]]
 
     async def expire_list(self, name: str, expires_at: datetime) -> None:

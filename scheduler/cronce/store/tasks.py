@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from pymongo import UpdateMany, UpdateOne
 
 from cronce.model.claim import Claim, Holder
+from cronce.model.portions import MIB, portions, task_weight
 from cronce.model.run import Kind, RunState
 from cronce.model.spec import Spec
 from cronce.model.task import Candidate, OneTask, OpenItems, Selection, Task, TasksOfJob, TaskState
@@ -49,6 +50,9 @@ _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat"), "")
 _BULKY = dict.fromkeys(("payload", "parent"), False)
 _ITEMS_IN_A_REPLY = 100
+_INDEXED = dict.fromkeys(("_id", "ready_at", "turn"), True)
+_WEIGHT = {"$strLenBytes": {"$ifNull": ["$payload", {"$ifNull": ["$item", ""]}]}}
+_DETAILED: Doc = _INDEXED | {"kind": True, "solo": True, "weight": _WEIGHT}
 
 
 class Tasks:
@@ -58,7 +62,7 @@ class Tasks:
     async def add(self, moves: Sequence[Add]) -> list[Add]:
         """Returns those that were refused."""
         refused: list[Add] = []
-        for part in chunks(moves):
+        for part in portions(moves, task_weight, MIB):
             nudge = new_token()
             insert = self._tasks.insert_many([new_document(move, nudge) for move in part], ordered=False)
             refused += [part[index] for index in await duplicates(insert)]
@@ -183,7 +187,7 @@ class Tasks:
         """The oldest ready tasks. Without the detail, the index alone answers."""
         docs = self._tasks.find(
             {"state": TaskState.READY, "job": job},
-            ["_id", "ready_at", "turn", *(["kind", "solo"] if in_detail else [])],
+            _DETAILED if in_detail else _INDEXED,
             sort=_OLDEST_FIRST,
             limit=limit,
             batch_size=limit,

@@ -1,39 +1,128 @@
 """The attempts that have ended on this node and are yet to be completed."""
 
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from itertools import chain
 
-from cronce.model.claim import Ended
+from cronce.model.claim import Claim, Ended
+from cronce.model.lease import Tenure
+from cronce.model.portions import LIGHT, MIB, first_portion, outcome_weight
 from cronce.node.completion.completer import Completer
+from cronce.node.portioner import Portioner
 from cronce.node.routines import Routine
+from cronce.store.connection import StoreError
+from cronce.store.failures import failure_of
 
-AT_ONCE = 500
+_PORTION = MIB // 4
+_BEHIND_AT, _SWAMPED_AT = 2 * MIB, 1000
+_REFUSED_EVERY, _REFUSED_KEPT = 1.0, 60.0
 
 
 class Backlog:
-    def __init__(self, completer: Completer, quiet: Callable[[], Awaitable[None]]) -> None:
-        self._completer, self._quiet = completer, quiet
-        self._ended: list[Ended] = []
+    """A step takes a portion of the light outcomes and one of the heavy, so that neither wait for the others."""
+
+    def __init__(
+        self, completer: Completer, quiet: Callable[[], Awaitable[None]], tenure: Callable[[], Tenure]
+    ) -> None:
+        self._completer, self._quiet, self._tenure = completer, quiet, tenure
+        self._light: dict[Claim, Ended] = {}
+        self._heavy: dict[Claim, Ended] = {}
+        self._heavy_bytes = 0
+        self._refused: dict[Claim, tuple[Ended, float]] = {}
+        """Each with the time of its first refusal."""
+        self._refused_tried_at = 0.0
+        self._portion = Portioner(_PORTION)
         self.routine = Routine("completion", self._complete_some)
 
     def size(self) -> int:
-        return len(self._ended)
+        return len(self._light) + len(self._heavy) + len(self._refused)
+
+    def is_behind(self) -> bool:
+        """Its link cannot keep up with what its runs write."""
+        return self._heavy_bytes > _BEHIND_AT
+
+    def is_swamped(self) -> bool:
+        return self.is_behind() or self.size() > _SWAMPED_AT
 
     def run_ids(self) -> set[str]:
-        return {each.claim.run_id for each in self._ended}
+        return {claim.run_id for claim in chain(self._light, self._heavy, self._refused)}
+
+    def holds_under(self, lease: str) -> bool:
+        return any(claim.lease == lease for claim in chain(self._light, self._heavy, self._refused))
 
     def holds_under(self, lease: str) -> bool:
         return any(each.claim.lease == lease for each in self._ended)
 
     def add(self, ended: Ended) -> None:
-        self._ended.append(ended)
+        if (weight := outcome_weight(ended)) > LIGHT:
+            self._heavy[ended.claim] = ended
+            self._heavy_bytes += weight
+        else:
+            self._light[ended.claim] = ended
         self.routine.again()
 
     async def _complete_some(self) -> None:
-        if not self._ended:
+        if not self.size():
             return
         await self._quiet()
-        some = self._ended[:AT_ONCE]
-        await self._completer.complete(some, own=True)
-        del self._ended[: len(some)]
-        if self._ended:
+        lanes = (first_portion(lane.values(), outcome_weight, self._portion.size) for lane in (self._light, self._heavy))
+        some = list(chain(*lanes))
+        try:
+            if self._refused and (not some or time.monotonic() > self._refused_tried_at + _REFUSED_EVERY):
+                await self._try_refused()
+            else:
+                await self._complete_or_halve(some)
+        finally:
+            if self.size():
+                self.routine.again(0 if self._light or self._heavy else _REFUSED_EVERY)
+
+    async def _complete_or_halve(self, some: Sequence[Ended]) -> None:
+        """One that MongoDB refuses is set apart, or it would hold up the rest for good."""
+        try:
+            await self._complete(some)
+        except Exception as error:
+            if _is_passing(error):
+                raise
+            if len(some) == 1:
+                self._refused[some[0].claim] = self._take_out(some[0]), time.monotonic()
+                raise
+            await self._complete_or_halve(some[: len(some) // 2])
+            await self._complete_or_halve(some[len(some) // 2 :])
+        else:
+            for ended in some:
+                self._take_out(ended)
+
+    async def _try_refused(self) -> None:
+        """The first in line, and the next at once if that goes through."""
+        claim, now = next(iter(self._refused)), time.monotonic()
+        ended, since = self._refused[claim]
+        try:
+            await self._complete([ended])
+            del self._refused[claim]
             self.routine.again()
+        except Exception as error:
+            self._refused_tried_at, _ = time.monotonic(), self._refused.pop(claim)
+            # Once its lease has gone, recovery has the run, and only the true outcome is at stake.
+            if _is_passing(error) or self._tenure().lease == claim.lease or now < since + _REFUSED_KEPT:
+                self._refused[claim] = ended, since
+            raise
+
+    async def _complete(self, some: Sequence[Ended]) -> None:
+        with self._portion.sending():
+            await self._completer.complete([self._as_of_now(each) for each in some], own=True)
+
+    def _as_of_now(self, ended: Ended) -> Ended:
+        """A hand-back needs no record, unless recovery may be writing the run off. Then the record decides."""
+        if ended.is_handed_back and not self._tenure().holds(ended.claim.lease, time.monotonic()):
+            return replace(ended, announced=True)
+        return ended
+
+    def _take_out(self, ended: Ended) -> Ended:
+        if self._light.pop(ended.claim, None) is None:
+            self._heavy_bytes -= outcome_weight(self._heavy.pop(ended.claim))
+        return ended
+
+
+def _is_passing(error: Exception) -> bool:
+    return isinstance(error, StoreError) and failure_of(error).passing

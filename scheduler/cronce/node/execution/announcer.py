@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from cronce.model.claim import Claim
+from cronce.model.portions import MIB, first_portion, output_weight, portions, record_weight
+from cronce.node.portioner import Portioner
 from cronce.model.run import Output
 from cronce.node.routines import Routine
 from cronce.store.connection import chunks
@@ -21,6 +23,7 @@ class Announcer:
         self._sent: set[str] = set()
         """The runs whose record has been written, or may have been."""
         self._outputs: dict[str, Output] = {}
+        self._portion = Portioner(MIB // 4)
         self.routine = Routine("announcements", self._publish, rest=0.05)
 
     def started(self, claims: Iterable[Claim]) -> None:
@@ -45,14 +48,23 @@ class Announcer:
         await self._quiet()
         due_by = time.monotonic() - _ANNOUNCE_AFTER
         due = [claim for claim, started in self._unannounced.values() if started <= due_by]
-        for some in chunks(due, 500):
+        for some in portions(due, record_weight, self._portion.size):
             if claims := [claim for claim in some if claim.run_id in self._unannounced]:
                 self._sent.update(claim.run_id for claim in claims)
-                await self._runs.announce(claims)
+                with self._portion.sending():
+                    await self._runs.announce(claims)
             for claim in claims:
                 self._unannounced.pop(claim.run_id, None)
-        if outputs := {key: text for key, text in self._outputs.items() if key not in self._unannounced}:
-            await self._runs.set_output(outputs)
-            self._outputs = {key: text for key, text in self._outputs.items() if outputs.get(key) is not text}
-        if self._unannounced:
-            self.routine.again(_ANNOUNCE_AFTER)
+        await self._publish_output()
+        if self._unannounced or self._outputs:
+            self.routine.again(_ANNOUNCE_AFTER if self._unannounced else 0)
+
+    async def _publish_output(self) -> None:
+        """One portion, of those that have waited longest. The rest are replaced by newer ones meanwhile."""
+        announced = (pair for pair in self._outputs.items() if pair[0] not in self._unannounced)
+        if outputs := dict(first_portion(announced, lambda pair: output_weight(pair[1]), self._portion.size)):
+            with self._portion.sending():
+                await self._runs.set_output(outputs)
+        for run_id, sent in outputs.items():
+            if (latest := self._outputs.pop(run_id, sent)) is not sent:
+                self._outputs[run_id] = latest

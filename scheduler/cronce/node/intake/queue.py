@@ -14,12 +14,14 @@ from cronce.model.run import Kind
 from cronce.model.task import Candidate, TaskState
 from cronce.model.task_transitions import ClaimTasks, SendToLock
 from cronce.node.capacity import Capacity
-from cronce.node.completion.backlog import AT_ONCE
+from cronce.node.portioner import Portioner
+from cronce.model.portions import LIGHT, MIB, claims_weight, first_portion
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
+from cronce.node.intake.sizes import ClaimSizes
 from cronce.node.intake.turns import Turns
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
@@ -27,7 +29,6 @@ from cronce.node.session.clock import Clock
 from cronce.store.locks import Locks
 from cronce.store.tasks import Tasks
 
-_LARGEST_BACKLOG = 1000
 _WIDEST_WINDOW = 4
 _CROWD = 16
 _TO_GATHER = 0.15
@@ -53,20 +54,21 @@ class Queue:
         events: Events,
         *,
         config: Callable[[], Config],
-        backlog: Callable[[], int],
+        swamped: Callable[[], bool],
         gives_way_to: Sequence[Starving],
         every: Callable[[], float],
     ) -> None:
         self._tasks, self._locks, self._claims, self._runner = tasks, locks, claims, runner
         self._capacity, self._admission, self._turns, self._clock = capacity, admission, turns, clock
-        self._events, self._config, self._backlog = events, config, backlog
+        self._events, self._config, self._swamped = events, config, swamped
         self._gives_way_to = gives_way_to
         self._round = 0
         self._listed: list[str] = []
         self._listed_at = self._listed_until = 0.0
         self._sighted: dict[str, dict[str, float]] = {}
         """By job, for `choose`."""
-        self._wants_room = False
+        self._sizes = ClaimSizes()
+        self._wants_room = self._held_back = False
         self.routine = Routine("queues", self._drain, every)
         events.on(Event.HEARD_OF_READY_TASKS, Event.MEMBERS_CHANGED, do=self.routine.again)
         events.on(Event.ROOM_LEFT, do=self._room_left)
@@ -79,7 +81,7 @@ class Queue:
             self._events.tell(Event.WORK_UNBLOCKED)
         elif any(each.retry for each in ended):
             self._events.tell(Event.TASKS_MADE_READY)
-        elif ended or self._backlog() > AT_ONCE:
+        elif ended or self._held_back:
             self.routine.again()
 
     def _room_left(self) -> None:
@@ -90,7 +92,8 @@ class Queue:
         self._wants_room = True
         others_starve = any(part.is_starved() for part in self._gives_way_to)
         may_claim = self._admission.takes_work() and self._capacity.room and not others_starve
-        if not may_claim or self._backlog() > _LARGEST_BACKLOG:
+        self._held_back = self._swamped()
+        if not may_claim or self._held_back:
             return
         names = [name for name in await self._jobs_with_work() if name in self._config().jobs]
         locks = await self._locks.heads(names)
@@ -117,14 +120,15 @@ class Queue:
             if not (share := len(seats)):
                 return
         wanted = min(share * size, max(self._config().cluster.claim_batch, size))
-        batches = in_batches(await self._choose(job, wanted, not items and bool(lock.fan_out)), size)[
-            : min(share, self._capacity.room)
-        ]
+        wanted = self._sizes.worth_reading(job.name, wanted)
+        chosen = await self._choose(job, wanted, items_barred=not items and lock.fan_out is not None)
+        batches = in_batches(chosen, size)[: min(share, self._capacity.room)]
         if not batches or not self._admission.takes_work():
             return
         with self._capacity.take(len(batches)) as places:
             holder = self._claims.new_holder()
-            calls = await self._claims.send(holder, (), self._claim(job, batches, seats, holder, items))
+            claim = self._sizes.measure(job.name, self._claim(job, batches, seats, holder, items))
+            calls = await self._claims.send(holder, (), claim)
             self._runner.start(calls, places)
         self.routine.again(0 if calls else 0.01)
         if len(calls) > _CROWD:
@@ -133,13 +137,13 @@ class Queue:
             # They come no faster than we take them, and large claims are cheaper.
             await asyncio.sleep(_TO_GATHER)
 
-    async def _choose(self, job: Job, wanted: int, items_barred: bool) -> list[Candidate]:
+    async def _choose(self, job: Job, wanted: int, *, items_barred: bool) -> list[Candidate]:
         keys = job.keys
         # Sharing out the messages of batches would only make those smaller.
         position, nodes = (0, 1) if keys.batch > 1 else self._turns.order().place(job.definition)
         window = wanted * (1 if keys.max_parallel else min(nodes, _WIDEST_WINDOW))
         needs_lock = bool(keys.lock or keys.for_each)
-        in_detail = needs_lock or keys.batch > 1 or items_barred
+        in_detail = needs_lock or keys.batch > 1 or items_barred or self._sizes.must_weigh(job.name)
         candidates = await self._tasks.candidates(job.name, window, in_detail=in_detail)
         if items_barred:
             candidates = [task for task in candidates if task.kind is not Kind.ITEM]
@@ -158,7 +162,7 @@ class Queue:
         if choice.for_the_lock:
             await self._tasks.send_to_lock(SendToLock(choice.for_the_lock))
             self._events.tell(Event.WORK_UNBLOCKED)
-        return choice.to_claim[:wanted]
+        return self._sizes.fitting(choice.to_claim[:wanted])
 
     async def _claim(
         self, job: Job, batches: list[list[str]], seats: list[int], holder: Holder, items: bool

@@ -24,12 +24,13 @@ class Turns:
         tenure: Callable[[], Tenure],
         step: Callable[[], float],
         hears_doorbell: Callable[[], bool],
+        behind: Callable[[], bool],
     ) -> None:
         self._name, self._clock, self._members, self._tenure = name, clock, members, tenure
-        self.step, self._hears_doorbell = step, hears_doorbell
+        self.step, self._hears_doorbell, self._behind = step, hears_doorbell, behind
 
     def order(self) -> Order:
-        return Order(self._members(), self._tenure().lease, self._clock.date())
+        return Order(self._members(), self._tenure().lease, self._clock.date(), behind=self._behind())
 
     def patience(self) -> float:
         """How long the node whose turn it is may need to hear of a task and claim it."""
