@@ -156,3 +156,20 @@ def test_what_cannot_be_done_by_hand_says_why(cluster, client):
         client.retry(task_id)
     with pytest.raises(CronceError, match=r"has not ended after 0\.1s"):
         client.wait(task_id, 0.1)
+
+
+def test_the_slot_that_overlap_keeps_runs_between_the_runs_of_a_backfill(cluster):
+    keys = {"every": 2, "overlap": "wait", "catchup": "none"}
+    # Old slots take longer than the interval, and new ones no time.
+    cluster.write(
+        {"daily": {"command": cluster.ledger.command("case $CRONCE_SLOT in 2020*) sleep 2.2; esac")} | keys}
+    )
+    cluster.start_all("a", "b")
+    cluster.cli(
+        "backfill", "daily", "--from", "2020-01-01T00:00:00Z", "--to", "2020-01-01T00:00:04Z", "--wait"
+    )
+    cluster.ledger.wait_for_more("daily")
+
+    order = "".join("old " if start.slot.year == 2020 else "new " for start in cluster.ledger.starts("daily"))
+    assert order.count("old new") == 3
+    assert cluster.runs("daily", state="missed", slot={"$gt": cluster.runs("daily")[0]["started_at"]}) == []

@@ -7,7 +7,6 @@ import pytest
 
 from cronce import Client
 from tests.cluster.task_jobs import obedient, unfinished
-from tests.support.ledger import write
 from tests.support.waiting import wait_for
 
 LARGEST_PAYLOAD = "x" * (256 * 1024 - 2)
@@ -48,7 +47,9 @@ def test_cancelling_a_huge_fan_out_costs_a_frequent_job_no_slot(cluster, client,
     cluster.start_all("a", "b")
     task = client.trigger("wide")
     enough = 60_000 if stage == "held" else 99_998
-    wait_for(lambda: cluster.db.command("count", "tasks", query={"state": stage})["n"] >= enough, 240, interval=0.5)
+    wait_for(
+        lambda: cluster.db.command("count", "tasks", query={"state": stage})["n"] >= enough, 240, interval=0.5
+    )
     since = cluster.ledger.wait_for_more("tick")[0].slot
     client.cancel("wide")
 
@@ -88,7 +89,9 @@ def test_loud_runs_that_end_together_are_stored_over_a_narrow_link(cluster, clie
 )
 def test_the_largest_payloads_run_in_as_many_calls_as_it_takes(cluster, client, batch, messages, megabits):
     counts = cluster.folder / "counts"
-    cluster.write({"index": {"call": f"{__name__}:count_payloads", "args": {"file": str(counts)}, "batch": batch}})
+    cluster.write(
+        {"index": {"call": f"{__name__}:count_payloads", "args": {"file": str(counts)}, "batch": batch}}
+    )
     proxy = cluster.proxy()
     cluster.start("a", proxy=proxy)
     client.pause("index")

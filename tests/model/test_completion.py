@@ -2,10 +2,12 @@
 
 import pytest
 
-from cronce.model.completion import conclude, finals, note_messages
+from cronce.model import lock_transitions
+from cronce.model.claim import Ended
+from cronce.model.completion import conclude, decided, finals, note_messages
 from cronce.model.lock_transitions import NoteMessage, Release, ReleaseForItems, ReleaseForRetry
-from cronce.model.run import Kind, Sealed
-from cronce.model.task_transitions import Finish, RetryLater, SetAside
+from cronce.model.run import Kind, Sealed, Sequel
+from cronce.model.task_transitions import Finish, HandBack, RetryLater, SetAside
 from tests.model.builders import at, claim, ending, spec
 
 EXPIRY = at(1000)
@@ -101,3 +103,23 @@ def test_among_messages_that_end_together_a_failure_is_the_news_or_else_the_last
     over = [(claim(Kind.MESSAGE), ending(state, end)) for end, state in enumerate(states)]
     over.append((claim(job="under its lock"), ending("failed")))
     assert note_messages(over) == [NoteMessage("job", states[news], at(news))]
+
+
+@pytest.mark.parametrize(("then", "now"), [(RETRIES, spec()), (spec(), RETRIES)])
+@pytest.mark.parametrize("kind", [Kind.SLOT, Kind.MESSAGE])
+def test_what_was_decided_with_an_outcome_stands_after_an_edit(kind, then, now):
+    stored = decided(Ended(claim(kind, spec=then), ending("failed"))).outcome
+    assert writes(claim(kind, spec=now), stored) == writes(claim(kind, spec=then), ending("failed"))
+    assert writes(claim(kind, spec=now), stored) != writes(claim(kind, spec=now), ending("failed"))
+
+
+def test_a_run_that_could_not_start_is_handed_back_and_counts_for_nothing():
+    unstarted, message = ending("lost", sequel=Sequel.HAND_BACK), claim(Kind.MESSAGE, losses=2)
+    assert writes(claim(Kind.TRIGGER), unstarted) == (lock_transitions.HandBack(at(69.95)), None)
+    assert writes(message, unstarted) == (None, HandBack([message]))
+    assert finals([conclude(held, unstarted, EXPIRY) for held in (claim(), message)]) == []
+
+
+def test_a_cancelled_run_that_could_not_start_is_cancelled():
+    ended = decided(Ended(claim(cancel="by me"), ending("lost", sequel=Sequel.HAND_BACK)))
+    assert ended.outcome == ending("cancelled", reason="by me", sequel=Sequel.NOTHING)

@@ -2,11 +2,8 @@
 
 import pytest
 
-from cronce.model.line import first_in_line
 from cronce.model.order import Order
-from tests.model.builders import at, lease, lock, members, spec, waiting
-
-SHARED = spec(lock="db")
+from tests.model.builders import at, lease, lock, members
 
 
 def test_the_nodes_agree_on_an_order_in_which_each_claim_sends_the_first_to_the_end():
@@ -44,25 +41,3 @@ def test_a_node_counts_itself_however_old_its_own_lease_looks():
 @pytest.mark.parametrize("nodes", [members(), members(lease("a"), lease("b"))])
 def test_a_node_that_is_not_yet_among_the_members_acts_as_if_alone(nodes):
     assert Order(nodes, "c", at(0)).place("new") == (0, 1)
-
-
-@pytest.mark.parametrize(
-    ("early", "held", "expected"),
-    [
-        pytest.param({}, (), ["z"], id="in order of arrival"),
-        pytest.param({"ready_at": 2}, (), ["late"], id="by name in a tie"),
-        pytest.param({}, ("db",), [], id="the lock is held"),
-        pytest.param({"spec": spec(lock="disk")}, (), ["z", "late"], id="another lock"),
-        pytest.param({"spec": spec()}, ("db",), ["z"], id="a retry with no shared lock"),
-        pytest.param({"paused": True}, (), ["late"], id="paused"),
-        pytest.param({"cancel": "by me"}, (), ["late"], id="cancelled"),
-        pytest.param({"definition": "old"}, (), ["z", "late"], id="no node is known to run it"),
-    ],
-)
-def test_the_run_that_has_waited_longest_and_can_start_gets_a_shared_lock(early, held, expected):
-    line = [waiting("late", spec=SHARED, ready_at=2), waiting("z", **{"spec": SHARED, "ready_at": 1} | early)]
-    assert [move.lock.job for move in first_in_line(line, held, members(lease()), at(10))] == expected
-
-
-def test_retries_without_a_shared_lock_do_not_hold_each_other_up():
-    assert len(first_in_line([waiting("a"), waiting("b")], (), members(lease()), at(10))) == 2

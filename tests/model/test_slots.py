@@ -3,7 +3,16 @@
 import pytest
 
 from cronce.model.lock import Status
-from cronce.model.slots import LAST, AwaitTurn, Hold, Standpoint, decide_slot, passes_from
+from cronce.model.slots import (
+    LAST,
+    AwaitTurn,
+    Hold,
+    Standpoint,
+    decide_slot,
+    passes_from,
+    slot_goes_first,
+    slots_would_wait,
+)
 from cronce.schedule.catchup import GUARD, OVERLAP, PAUSED, TOO_LATE, Pass, Replace, Run, SlotRules
 from cronce.schedule.slots import Schedule, Span
 from tests.model.builders import lock
@@ -100,3 +109,38 @@ def test_all_that_is_passed_over_goes_in_one_write_and_the_run_after_it_is_settl
     first = decide(fields, now=250, **keys)
     found, run = passes_from(lock(next_slot=60, **fields), rules(**keys), first, 250)
     assert ([(*each.span, each.reason) for each in found], run) == (passes, then)
+
+
+AFTER_A_RUN = {"next_slot": 60, "locked_at": 50, "ended_at": 200}
+
+
+@pytest.mark.parametrize(
+    ("fields", "keys", "now", "waits", "goes_first"),
+    [
+        pytest.param(AFTER_A_RUN | {"slots_wait": True}, {}, 201, True, True, id="kept through a task"),
+        pytest.param(AFTER_A_RUN, {}, 201, True, False, id="kept through a slot's run"),
+        pytest.param(AFTER_A_RUN, {"overlap": "replace"}, 201, True, True, id="it replaced a run"),
+        pytest.param(AFTER_A_RUN | {"slots_wait": True}, {"overlap": "skip"}, 201, False, False, id="skip"),
+        pytest.param({"next_slot": 60, "slots_wait": True}, {}, 59, True, False, id="yet to come"),
+        pytest.param({"next_slot": 60, "slots_wait": True}, {}, 500, False, False, id="owed from an outage"),
+        pytest.param(
+            AFTER_A_RUN | {"slots_wait": True, "ended_at": 70, "guard_until": 90},
+            {},
+            71,
+            True,
+            False,
+            id="guard",
+        ),
+    ],
+)
+def test_a_kept_slot_and_the_tasks_take_turns(fields, keys, now, waits, goes_first):
+    held, ruled = lock(**fields), rules(**{"overlap": "wait"} | keys)
+    assert (slots_would_wait(held, ruled, now), slot_goes_first(held, ruled, now)) == (waits, goes_first)
+
+
+@pytest.mark.parametrize(
+    ("slots_wait", "expected"), [(True, Run(3600)), (False, Pass(Span(3600, 3600, 1), "missed", TOO_LATE))]
+)
+def test_a_slot_that_a_task_has_overtaken_is_still_kept(slots_wait, expected):
+    held = lock(next_slot=3600, locked_at=3700, ended_at=4000, slots_wait=slots_wait)
+    assert decide_slot(held, SlotRules(Schedule(every=3600), 0, "wait", "none"), WE, 4001) == expected

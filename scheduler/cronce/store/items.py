@@ -79,7 +79,9 @@ class Items:
 
     async def put_list(self, name: str, items: Sequence[str], until: datetime) -> None:
         """It expires, in case its task is never added, unless `keep_list` follows."""
-        parts = (some for many in chunks(items, _ITEMS_IN_A_PART) for some in portions(many, text_weight, MIB))
+        parts = (
+            some for many in chunks(items, _ITEMS_IN_A_PART) for some in portions(many, text_weight, MIB)
+        )
         for part, some in enumerate(parts):
             await self._lists.insert_one({"list": name, "part": part, "items": some, "expires_at": until})
 

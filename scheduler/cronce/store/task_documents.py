@@ -68,7 +68,9 @@ def read_claim(doc: Doc, spec: Spec, *, abridged: bool = False) -> Claim:
 
 def read_candidate(doc: Doc) -> Candidate:
     kind = Kind(doc["kind"]) if "kind" in doc else None
-    return Candidate(doc["_id"], doc["ready_at"], doc["turn"], kind, doc.get("solo", False), doc.get("weight", 0))
+    return Candidate(
+        doc["_id"], doc["ready_at"], doc["turn"], kind, doc.get("solo", False), doc.get("weight", 0)
+    )
 
 
 def read_item(doc: Doc) -> Item:

@@ -66,7 +66,10 @@ class Backlog:
         if not self.size():
             return
         await self._quiet()
-        lanes = (first_portion(lane.values(), outcome_weight, self._portion.size) for lane in (self._light, self._heavy))
+        lanes = (
+            first_portion(lane.values(), outcome_weight, self._portion.size)
+            for lane in (self._light, self._heavy)
+        )
         some = list(chain(*lanes))
         try:
             if self._refused and (not some or time.monotonic() > self._refused_tried_at + _REFUSED_EVERY):

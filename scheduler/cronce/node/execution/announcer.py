@@ -6,10 +6,9 @@ from typing import Any
 
 from cronce.model.claim import Claim
 from cronce.model.portions import MIB, first_portion, output_weight, portions, record_weight
-from cronce.node.portioner import Portioner
 from cronce.model.run import Output
+from cronce.node.portioner import Portioner
 from cronce.node.routines import Routine
-from cronce.store.connection import chunks
 from cronce.store.runs import Runs
 
 # A run that ends sooner is written to history once, not twice.

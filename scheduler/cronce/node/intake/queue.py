@@ -14,8 +14,6 @@ from cronce.model.run import Kind
 from cronce.model.task import Candidate, TaskState
 from cronce.model.task_transitions import ClaimTasks, SendToLock
 from cronce.node.capacity import Capacity
-from cronce.node.portioner import Portioner
-from cronce.model.portions import LIGHT, MIB, claims_weight, first_portion
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
