@@ -123,3 +123,9 @@ def test_a_run_that_could_not_start_is_handed_back_and_counts_for_nothing():
 def test_a_cancelled_run_that_could_not_start_is_cancelled():
     ended = decided(Ended(claim(cancel="by me"), ending("lost", sequel=Sequel.HAND_BACK)))
     assert ended.outcome == ending("cancelled", reason="by me", sequel=Sequel.NOTHING)
+
+
+def test_a_run_that_was_announced_and_could_not_start_spends_only_its_number():
+    ended = decided(Ended(claim(), ending("lost", sequel=Sequel.HAND_BACK), announced=True))
+    assert not ended.is_handed_back
+    assert writes(claim(), ended.outcome) == (ReleaseForRetry("lost", at(69.95), None), None)

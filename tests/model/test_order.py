@@ -41,3 +41,10 @@ def test_a_node_counts_itself_however_old_its_own_lease_looks():
 @pytest.mark.parametrize("nodes", [members(), members(lease("a"), lease("b"))])
 def test_a_node_that_is_not_yet_among_the_members_acts_as_if_alone(nodes):
     assert Order(nodes, "c", at(0)).place("new") == (0, 1)
+
+
+def test_a_node_that_is_behind_lets_another_go_first_unless_it_is_alone():
+    def ranks(nodes):
+        return {Order(nodes, "a", at(0), behind=True).rank(lock(version=n)) for n in range(4)}
+
+    assert (ranks(members(lease("a"), lease("b"))), ranks(members(lease("a")))) == ({2}, {0})

@@ -9,7 +9,7 @@ from cronce.model import lock_transitions, task_transitions
 from cronce.model.claim import Claim, Ended
 from cronce.model.lock_transitions import AnyRelease, NoteMessage, ReleaseForItems, ReleaseForRetry
 from cronce.model.retries import next_attempt
-from cronce.model.run import FAILURES, Count, Ending, Kind, Outcome, Retry, RunState, Sealed, Sequel
+from cronce.model.run import FAILURES, Ending, Kind, Outcome, Retry, RunState, Sealed, Sequel
 from cronce.model.task_transitions import AnyEnd, HandBack, RetryLater
 from cronce.text import utc
 
@@ -34,6 +34,8 @@ def decided(ended: Ended) -> Ended:
         return ended
     if ended.is_handed_back and claim.cancel:
         ending = replace(ending, state=RunState.CANCELLED, reason=claim.cancel, sequel=None)
+    elif ended.is_handed_back and ended.announced:
+        ending = replace(ending, sequel=_AT_ONCE)  # Its record has to end, which spends the number.
     return replace(ended, outcome=replace(ending, sequel=_sequel(claim, ending)))
 
 
@@ -50,7 +52,7 @@ def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion
     if isinstance(retry, Retry):
         ready_at = utc(ended + retry.delay if retry.delay else ended - _GRAIN)
         if claim.on_lock:
-            waiting = ReleaseForRetry(state, ready_at, retry.counts_as or Count.FAILURES)
+            waiting = ReleaseForRetry(state, ready_at, retry.counts_as)
             return Conclusion(claim, outcome, lock=waiting, retry=retry)
         return Conclusion(claim, outcome, task=RetryLater(state, ready_at, retry.counts_as), retry=retry)
     return Conclusion(

@@ -167,12 +167,12 @@ class ReleaseForRetry:
     FROM, TO = (RUNNING,), WAITING
     state: RunState
     ready_at: datetime
-    counts_as: Count
+    counts_as: Count | None
 
 
 @dataclass(frozen=True, slots=True)
 class HandBack:
-    """Its node could not start it. As with a task, the attempt's number is spent, and nothing else."""
+    """Its node could not start it, and it has no record. The same attempt waits for another node."""
 
     FROM, TO = (RUNNING,), WAITING
     ready_at: datetime

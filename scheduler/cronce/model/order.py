@@ -12,7 +12,7 @@ _LEAST_SILENCE = 2.0
 
 
 def is_in_good_health(lease: Lease, now: datetime) -> bool:
-    return lease.report.ready and not lease.report.ailments and not is_silent(lease, now, _LEAST_SILENCE)
+    return takes_its_turn(lease, now) and not lease.report.ailments
 
 
 def takes_its_turn(peer: Lease, now: datetime) -> bool:
@@ -22,8 +22,9 @@ def takes_its_turn(peer: Lease, now: datetime) -> bool:
 class Order:
     """One node's place among those that are well at one moment."""
 
-    def __init__(self, members: Members, lease: str | None, now: datetime) -> None:
-        self._lease = lease
+    def __init__(self, members: Members, lease: str | None, now: datetime, *, behind: bool = False) -> None:
+        """A node that is `behind` with its outcomes lets another go first, if there is one."""
+        self._lease, self._behind = lease, behind
         peers = [peer for peer in members.live if peer.id == lease or takes_its_turn(peer, now)]
         self._for_chores = [peer.id for peer in sorted(peers, key=lambda peer: bool(peer.report.ailments))]
         # Nobody leaves a turn to a node that is unwell, so what it still tries, it tries at once.
@@ -38,7 +39,9 @@ class Order:
         return self._place([peer for peer, catalog in self._peers if catalog.can_run(definition)])
 
     def rank(self, lock: LockHead) -> int:
-        return turns.rank(lock.job, lock.version, *self.place(lock.definition))
+        position, nodes = self.place(lock.definition)
+        rank = turns.rank(lock.job, lock.version, position, nodes)
+        return max(rank, 2) if self._behind and nodes > 1 else rank
 
     def rank_for_chores(self) -> int:
         """For work that any node can do, whichever jobs it has. Nodes that ail come last."""

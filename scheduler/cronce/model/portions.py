@@ -1,4 +1,4 @@
-"""How much goes to or from MongoDB at once. One request must end within its timeout, also on a narrow link."""
+"""How much goes to or from MongoDB at once. A request must end within its timeout, even on a narrow link."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -73,4 +73,6 @@ def claims_weight(claims: Sequence[Claim]) -> int:
 
 
 def task_weight(move: Add) -> int:
-    return _BARE_DOCUMENT + text_weight(move.inputs.payload, move.inputs.parent, move.item and move.item.text)
+    return _BARE_DOCUMENT + text_weight(
+        move.inputs.payload, move.inputs.parent, move.item.text if move.item else None
+    )

@@ -60,7 +60,7 @@ class Sequel(StrEnum):
 
     NOTHING = "nothing"
     HAND_BACK = "hand_back"
-    """It never began, for a cause in its node."""
+    """It never began, for a cause in its node, and leaves no record."""
 
 
 @dataclass(frozen=True, slots=True)

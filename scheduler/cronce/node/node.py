@@ -138,7 +138,7 @@ class RunningNode:
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
         followers = Followers(store.jobs, store.tasks, store.items, clock, jobs, members)
         self._completer = completer = Completer(store, followers, health, expiry)
-        self._backlog = backlog = Backlog(completer, quiet.wait)
+        self._backlog = backlog = Backlog(completer, quiet.wait, tenure)
         owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
         fan_outs = FanOuts(
             name, store, completer, clock, events, spawner(of_fan_outs),
@@ -153,7 +153,7 @@ class RunningNode:
 
         # Intake.
         claims = Claims(name, tenure, runner, events)
-        turns = Turns(name, clock, members, tenure, claims.turn_step, relay.is_listening)
+        turns = Turns(name, clock, members, tenure, claims.turn_step, relay.is_listening, backlog.is_behind)
         reopener = Reopener(store.locks, store.verdicts, events)
         to_claim_slots = admission.for_part("slot claims")
         reservations = Reservations(
@@ -183,7 +183,7 @@ class RunningNode:
         queue = Queue(
             store.tasks, store.locks, claims, runner, capacity, admission.for_part("queues"),
             turns, clock, events,
-            config=config, backlog=backlog.size, gives_way_to=(slots, waiting, requests), every=poll,
+            config=config, swamped=backlog.is_swamped, gives_way_to=(slots, waiting, requests), every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
         completer.listen(*(part.completed for part in (slots, waiting, fan_outs, requests, promoter, queue)))

@@ -307,11 +307,10 @@ def _let_go(claim: Claim, move: AnyRelease) -> Doc:
         case ReleaseForRetry():
             fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at, "last_state": move.state}
             gone.append("holds")
-            counts = {"$inc": {"run.attempt": 1, f"run.{move.counts_as}": 1}}
+            counts = {"$inc": {"run.attempt": 1} | ({f"run.{move.counts_as}": 1} if move.counts_as else {})}
         case HandBack():
             fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at}
             gone.append("holds")
-            counts = {"$inc": {"run.attempt": 1}}
         case Release():
             fields |= {"last_state": move.state, "ended_at": move.ended_at, "guard_until": move.guard_until}
             gone += ["holds", "run", "cancel", "waits_for", "ready_at"]

@@ -3,7 +3,7 @@
 { _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
   started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task,
   output: {head, tail, length}, total, failed,  // the last two for a fan-out
-  sequel: {delay, counts_as},                   // or "nothing" or "hand_back"; absent after a success
+  sequel: {delay, counts_as},                   // or "nothing"; absent after a success
   recorded_at, expires_at, schema_version }
 """
 

@@ -20,7 +20,7 @@ _REFUSED_EVERY, _REFUSED_KEPT = 1.0, 60.0
 
 
 class Backlog:
-    """A step takes a portion of the light outcomes and one of the heavy, so that neither wait for the others."""
+    """A step takes a portion of the light outcomes and one of the heavy, so that neither kind waits."""
 
     def __init__(
         self, completer: Completer, quiet: Callable[[], Awaitable[None]], tenure: Callable[[], Tenure]
@@ -50,9 +50,6 @@ class Backlog:
 
     def holds_under(self, lease: str) -> bool:
         return any(claim.lease == lease for claim in chain(self._light, self._heavy, self._refused))
-
-    def holds_under(self, lease: str) -> bool:
-        return any(each.claim.lease == lease for each in self._ended)
 
     def add(self, ended: Ended) -> None:
         if (weight := outcome_weight(ended)) > LIGHT:
@@ -116,8 +113,16 @@ class Backlog:
             await self._completer.complete([self._as_of_now(each) for each in some], own=True)
 
     def _as_of_now(self, ended: Ended) -> Ended:
-        """A hand-back needs no record, unless recovery may be writing the run off. Then the record decides."""
-        if ended.is_handed_back and not self._tenure().holds(ended.claim.lease, time.monotonic()):
+        """Where recovery may be writing a task off, a record has to decide between that and a hand-back.
+
+        Not so under a lock, whose hand-back may have landed, and whose attempt may be running elsewhere.
+        """
+        claim = ended.claim
+        if (
+            ended.is_handed_back
+            and not claim.on_lock
+            and not self._tenure().holds(claim.lease, time.monotonic())
+        ):
             return replace(ended, announced=True)
         return ended
 

@@ -42,9 +42,7 @@ class Completer:
 
     async def complete(self, attempts: Sequence[Ended], *, own: bool = False) -> None:
         store, expiry, attempts = self._store, self._expiry(), [decided(each) for each in attempts]
-        earlier = await store.runs.finish(
-            [a for a in attempts if a.announced or not a.is_handed_back], expiry
-        )
+        earlier = await store.runs.finish([a for a in attempts if not a.is_handed_back], expiry)
         conclusions = [conclude(a.claim, earlier.get(a.claim.run_id, a.outcome), expiry) for a in attempts]
         for attempt, conclusion in zip(attempts, conclusions, strict=True):
             if own and conclusion.outcome is not attempt.outcome:

@@ -10,9 +10,12 @@ from cronce.errors import UsageError
 from cronce.model.claim import Item
 from cronce.model.fanout import item_tasks
 from cronce.model.lease import Tenure
+from cronce.model.portions import MIB, first_portion, task_weight
 from cronce.model.run import RunState
+from cronce.model.task_transitions import Add
 from cronce.node.execution.call import Call
 from cronce.node.log import Log
+from cronce.node.portioner import Portioner
 from cronce.node.pulse import Pulse
 from cronce.node.session.clock import Clock
 from cronce.runners.listing import list_items
@@ -37,6 +40,7 @@ class _Interrupted(Exception):
 class Expander:
     def __init__(self, tasks: Tasks, items: Items, clock: Clock, tenure: Callable[[], Tenure], log: Log):
         self._tasks, self._items, self._clock, self._tenure, self._log = tasks, items, clock, tenure, log
+        self._portion = Portioner(MIB)
         self.pulse = Pulse("fan-out items")
 
     async def store_items(
@@ -50,14 +54,22 @@ class Expander:
                 raise UsageError("its items have expired from history; start a new run instead")
             total, now = len(items) if given.total is None else given.total, self._clock.date()
             for some in chunks(items, 1000):
-                await self._patiently(
-                    call, stop, partial(self._tasks.add, item_tasks(claim, some, total, now))
-                )
+                await self._store(call, stop, item_tasks(claim, some, total, now))
         except _Interrupted as interruption:
             return Stop(*interruption.args)
         except UsageError as error:
             return Stop(RunState.FAILED, str(error))
         return total
+
+    async def _store(self, call: Call, stop: Callable[[], Stop | None], tasks: list[Add]) -> None:
+        async def add_a_portion() -> int:
+            some = first_portion(tasks, task_weight, self._portion.size)
+            with self._portion.sending():
+                await self._tasks.add(some)
+            return len(some)
+
+        while tasks:
+            del tasks[: await self._patiently(call, stop, add_a_portion)]
 
     async def _gather(self, call: Call, listed: str | None, stop: Callable[[], Stop | None]) -> list[Item]:
         given, source = call.first.attempt.inputs, call.job.keys.for_each

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from cronce.model.claim import Ended
+from cronce.model.claim import Claim, Ended
 from cronce.model.lease import Tenure
 from cronce.model.run import Ending, RunState
 from cronce.model.task import TaskState
@@ -50,20 +50,25 @@ class StrayLocks:
         return self._found_under == lease
 
     async def _write_off(self) -> None:
-        """One that was released since the read looks the same, but completing a run twice changes nothing."""
         await self._quiet()
         if (lease := self._tenure().lease) is None:
             return
-        held, ended = await self._locks.held_by([lease]), self._backlog.run_ids()
-        unknown = [
-            claim
-            for claim in held
-            if not (self._runner.runs(claim.run_id) or claim.run_id in ended or self._claims.knows_of(claim))
-        ]
+        if unknown := await self._unknown(lease):
+            # One that was handed back since the read looks the same, and must get no record.
+            suspects = {(claim.job, claim.token) for claim in unknown}
+            unknown = [claim for claim in await self._unknown(lease) if (claim.job, claim.token) in suspects]
         self._found_under = lease if unknown else None
         ending = Ending(RunState.LOST, self._clock.date(), "its node lost track of it")
         if strays := await self._reopener.reopen_unstarted(unknown, ending.finished_at):
             await self._completer.complete([Ended(claim, ending) for claim in strays])
+
+    async def _unknown(self, lease: str) -> list[Claim]:
+        held, ended = await self._locks.held_by([lease]), self._backlog.run_ids()
+        return [
+            claim
+            for claim in held
+            if not (self._runner.runs(claim.run_id) or claim.run_id in ended or self._claims.knows_of(claim))
+        ]
 
 
 class StrayItems:
