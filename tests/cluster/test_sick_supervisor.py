@@ -35,6 +35,7 @@ def test_a_stopped_supervisor_is_replaced_with_its_runs_and_the_jobs_go_on(clust
     assert_promises_kept(cluster, *jobs)
 
 
+@pytest.mark.slow
 def test_a_node_takes_no_work_until_it_has_a_supervisor_again(cluster):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}})
     preludes, tries = Preludes(cluster.folder, cluster.env["PYTHONPATH"]), cluster.folder / "tries"

@@ -135,6 +135,7 @@ class TestNoSupervisor:
             wait_for(lambda: here.ailments[-1] is None)
             here.printed("command")
 
+    @slow
     def test_one_that_dies_as_it_starts_is_quoted_and_tried_less_and_less_often(self, tmp_path, preludes):
         tries = tmp_path / "tries"
         note = f"import time; print(time.monotonic(), file=open({str(tries)!r}, 'a'), flush=True); "
@@ -198,6 +199,37 @@ class TestLaunching:
             with preludes.given("worker", DIE):
                 assert_handed_back(here, "a Python worker ends as it starts", KINDS[1:])
             assert_mends(here)
+
+    @slow
+    def test_so_does_a_fork_that_fails(self, tmp_path, preludes):
+        # No limit on processes binds root, so the refusal is put where the kernel's would arrive.
+        refuse = (
+            "import subprocess\n"
+            "def fork_exec(*arguments, real=subprocess._fork_exec):\n"
+            f"    if os.path.exists('{tmp_path}/full'): raise BlockingIOError(11, os.strerror(11))\n"
+            "    return real(*arguments)\n"
+            "subprocess._fork_exec = fork_exec\n"
+        )
+        with preludes.given("supervisor", refuse), Supervised(tmp_path, JOBS) as here:
+            (tmp_path / "full").touch()
+            assert_handed_back(here, "cannot start a process: Resource temporarily unavailable")
+            (tmp_path / "full").unlink()
+            assert_mends(here)
+
+    @slow
+    def test_a_large_input_runs_though_the_folder_has_room_only_for_small_ones(self, tmp_path, preludes):
+        nearly_full = (
+            "import io, tempfile\n"
+            "class Cramped(io.BufferedRandom):\n"
+            "    def write(self, data):\n"
+            "        if len(data) > 2_000_000: raise OSError(28, os.strerror(28))\n"
+            "        return super().write(data)\n"
+            "tempfile.TemporaryFile = lambda real=tempfile.TemporaryFile: Cramped(real(buffering=0))\n"
+        )
+        jobs = {"job": {"command": "wc -c < /dev/stdin"}}
+        with preludes.given("supervisor", nearly_full), Supervised(tmp_path, jobs) as here:
+            assert int(here.printed("job", payload="1" * 3_000_000)) == 3_000_000
+            assert here.ailments == []
 
     @slow
     @pytest.mark.parametrize("limit", [3, 40])
@@ -266,7 +298,8 @@ class TestLaunching:
 
 
 class TestWorkers:
-    @pytest.mark.parametrize("kind", ["def", pytest.param("async_def", marks=slow)])
+    @pytest.mark.parametrize("kind", ["def", "async_def"])
+    @slow
     def test_a_call_for_an_idle_worker_that_is_stopped_goes_to_another(self, tmp_path, kind):
         with Supervised(tmp_path, JOBS) as here:
             stopped = psutil.Process(int(here.printed(kind)))

@@ -9,7 +9,6 @@ from functools import partial
 
 from cronce.runners.renewals import Renewals
 from cronce.runners.run import Run
-from cronce.runners.setting import LaunchError
 from cronce.runners.shared import SharedWorker
 from cronce.runners.slices import Slices
 from cronce.runners.sole import SoleWorker
@@ -109,7 +108,7 @@ class Pool:
 
         try:
             self._inspector = worker = self._sole_worker()
-        except (LaunchError, OSError):
+        except Exception:  # The calls will meet it too, and say what it is.
             asyncio.get_running_loop().call_soon(done, {})
         else:
             worker.inspect(targets, done)
@@ -197,7 +196,7 @@ class Pool:
     def _start_shared(self) -> None:
         try:
             self._shared_worker(None)
-        except (LaunchError, OSError):
+        except Exception:
             return  # The first call will say why.
 
     def _shared_worker(self, suspect: str | None) -> SharedWorker:

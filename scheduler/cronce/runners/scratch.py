@@ -2,8 +2,10 @@
 
 import os
 import resource
+import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from io import BufferedRandom
 
 from cronce.reading import MIB
@@ -19,10 +21,13 @@ def holding(data: bytes) -> BufferedRandom:
     try:
         return _written(data)
     except OSError as error:
-        room = room_to_expect(len(data), _largest_file())
+        room = room_to_expect(len(data), largest := _largest_file())
         if len(data) <= room:
             raise _fault(error, room) from None
         check_room(room)
+        if sys.platform == "linux" and len(data) <= largest:
+            with suppress(OSError):  # Neither is at fault: other runs' inputs may be taking the room.
+                return _written(data, lambda: open(os.memfd_create("input"), "w+b"))
         size = f"{len(data) / MIB:.1f} MiB"
         raise LaunchError(
             f"its input of {size} does not fit in {_folder()}: {describe_error(error)}"
@@ -48,9 +53,9 @@ def room_to_expect(wanted: int, largest_file: int) -> int:
     return max(LEAST_ROOM, min(wanted, _MOST_ROOM, largest_file // 2))
 
 
-def _written(data: bytes) -> BufferedRandom:
+def _written(data: bytes, create: Callable[[], BufferedRandom] = tempfile.TemporaryFile) -> BufferedRandom:
     with ExitStack() as on_failure:
-        file = on_failure.enter_context(tempfile.TemporaryFile())
+        file = on_failure.enter_context(create())
         file.write(data)
         file.seek(0)
         on_failure.pop_all()
@@ -62,7 +67,7 @@ def _largest_file() -> int:
         volume = os.statvfs(tempfile.gettempdir())
     except OSError:
         return 0
-    size = volume.f_blocks * volume.f_frsize or 2 * _MOST_ROOM  # One without a limit says 0.
+    size = volume.f_blocks * volume.f_frsize or sys.maxsize  # One without a limit says 0.
     limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
     return size if limit == resource.RLIM_INFINITY else min(size, limit)
 
