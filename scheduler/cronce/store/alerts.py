@@ -15,10 +15,28 @@ from cronce.model.alert import KEPT, Alert, AlertEvent, Delivery
 from cronce.store import schema
 from cronce.store.connection import Database, Doc
 
+_BAD_NEWS = [AlertEvent.FAILURE, AlertEvent.LATE]
+# One document that cannot be read must not stop all the others.
+_READABLE: Doc = {
+    "event": {"$in": list(AlertEvent)},
+    "job": {"$type": "string"},
+    "tries": {"$type": "number"},
+}
+_READABLE |= {
+    "created_at": {"$type": "date"},
+    "since": {"$type": ["date", "null"]},
+    "delivered": {"$type": "array"},
+}
+
+
+def _read_alert(doc: Doc) -> Alert:
+    return Alert(doc["_id"], doc["job"], AlertEvent(doc["event"]), doc.get("run_id"), doc["since"])
+
 
 def _read(doc: Doc) -> Delivery:
-    alert = Alert(doc["_id"], doc["job"], AlertEvent(doc["event"]), doc.get("run_id"), doc["since"])
-    return Delivery(alert, doc["created_at"], doc["next_try_at"], doc["tries"], tuple(doc["delivered"]))
+    return Delivery(
+        _read_alert(doc), doc["created_at"], doc["next_try_at"], doc["tries"], tuple(doc["delivered"])
+    )
 
 
 class Alerts:
@@ -40,10 +58,26 @@ class Alerts:
         await self._alerts.update_one({"_id": alert.id}, {"$setOnInsert": doc}, upsert=True)
 
     async def any_of(self, prefixes: list[str], job: str) -> bool:
-        alerts = await self._alerts.find(
-            {"job": job, "event": {"$in": [AlertEvent.FAILURE, AlertEvent.LATE]}}, ["_id"]
-        ).to_list()
+        alerts = await self._alerts.find({"job": job, "event": {"$in": _BAD_NEWS}}, ["_id"]).to_list()
         return any(alert["_id"].startswith(tuple(prefixes)) for alert in alerts)
+
+    async def told_of_failing(self, job: str, since: datetime) -> bool:
+        """Whether a failure, or the recovery from one, has been raised since then."""
+        which = [{"event": AlertEvent.FAILURE}, {"event": AlertEvent.RECOVERY, "since": {"$ne": None}}]
+        match = {"job": job, "created_at": {"$gte": since}, "$or": which}
+        return await self._alerts.find_one(match, ["_id"]) is not None
+
+    async def unanswered(self, since: datetime) -> list[Alert]:
+        """The failures and late alerts, raised since then, that are their job's last word."""
+        recent = {"expires_at": {"$gte": since + KEPT}, "event": {"$in": [*_BAD_NEWS, AlertEvent.RECOVERY]}}
+        stages: list[Doc] = [
+            {"$match": _READABLE | recent},
+            {"$sort": {"created_at": -1, "event": -1}},
+            {"$group": {"_id": "$job", "alert": {"$first": "$$ROOT"}}},
+            {"$replaceWith": "$alert"},
+            {"$match": {"event": {"$in": _BAD_NEWS}}},
+        ]
+        return [_read_alert(doc) async for doc in await self._alerts.aggregate(stages, allowDiskUse=True)]
 
     async def known(self, ids: list[str]) -> set[str]:
         return set(await self._alerts.distinct("_id", {"_id": {"$in": ids}})) if ids else set()
@@ -54,13 +88,14 @@ class Alerts:
     async def oldest_unsent(self) -> list[Delivery]:
         """Oldest first: for each job, one alert for each set of receivers that is still owed any."""
         stages: list[Doc] = [
-            {"$match": {"next_try_at": {"$exists": True}}},
+            {"$match": _READABLE | {"next_try_at": {"$type": "date"}}},
             {"$sort": {"created_at": 1}},
             {"$group": {"_id": ["$job", "$delivered"], "alert": {"$first": "$$ROOT"}}},
             {"$replaceWith": "$alert"},
             {"$sort": {"created_at": 1}},
         ]
-        return [_read(doc) async for doc in await self._alerts.aggregate(stages, hint="next_try_at_1")]
+        found = await self._alerts.aggregate(stages, hint="next_try_at_1", allowDiskUse=True)
+        return [_read(doc) async for doc in found]
 
     async def claim(self, delivery: Delivery, until: datetime) -> Delivery | None:
         claimed = await self._alerts.find_one_and_update(

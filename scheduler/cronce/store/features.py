@@ -97,6 +97,7 @@ async def _filters(scratch: Scratch) -> None:
         ({"n": {"$gte": 10, "$lt": 30}, "job": {"$ne": "b"}}, [1]),
         ({"$or": [{"run.kind": "slot"}, {"run": {"$exists": False}}]}, [1, 2]),
         ({"run": {"$in": [None]}, "absent": {"$not": {"$gt": 0}}}, [1, 3]),
+        ({"n": {"$type": ["number", "null"], "$gt": 10}}, [2, 3]),
         ({"job": {"$regex": "^B", "$options": "i"}}, [2]),
     ]
     for match, right in answers:

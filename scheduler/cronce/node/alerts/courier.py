@@ -1,17 +1,18 @@
 """Delivering alerts in order, and trying again while a receiver is down."""
 
 import asyncio
-import threading
-from collections import defaultdict
-from collections.abc import Callable
-from concurrent.futures import Future
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
 from cronce.config.job import Config, Job
-from cronce.model.alert import Delivery
+from cronce.model.alert import Alert, Delivery
+from cronce.node.alerts import rounds
 from cronce.node.alerts.incidents import incident_key
-from cronce.node.alerts.receivers import Receiver, mark_for, still_owed
+from cronce.node.alerts.receivers import Receiver, mark_for
 from cronce.node.alerts.sending import send
 from cronce.node.alerts.wording import compose
 from cronce.node.events import Event, Events
@@ -19,14 +20,18 @@ from cronce.node.log import Log
 from cronce.node.routines import Routine, Spawn
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
+from cronce.runners.threads import in_thread
 from cronce.store.alerts import Alerts
+from cronce.store.connection import StoreError
 from cronce.store.runs import Runs
 from cronce.text import duration
 
-_TIME_TO_SEND = timedelta(seconds=90)
-_GIVE_UP_AFTER = timedelta(days=1)
-_LONGEST_PAUSE = 300
+_TIME_TO_SEND = 60.0
+_CLAIMED_FOR = timedelta(seconds=90)
 _AT_ONCE = 4
+_ONLY_WAITS_AFTER = 1.0
+"""By then a send takes no more of the processor, and stops counting against `_AT_ONCE`."""
+_TIME_TO_NOTE = 600.0
 
 
 class Courier:
@@ -43,7 +48,9 @@ class Courier:
     ) -> None:
         self._alerts, self._runs, self._config, self._admission = alerts, runs, config, admission
         self._clock, self._spawn, self._log = clock, spawn, log
-        self._sending: set[str] = set()
+        self._sending: dict[str, float] = {}
+        """By an alert's id, when its try began."""
+        self._threads: Counter[str] = Counter()
         self.routine = Routine("alerts", self._deliver, 2, rest=0.05)
         events.on(Event.ALERT_RAISED, do=self.routine.again)
 
@@ -51,62 +58,108 @@ class Courier:
         return bool(self._sending)
 
     async def _deliver(self) -> None:
-        on_duty = self._admission.has_joined() and not self._admission.is_stopping()
-        if not on_duty or not any(job.keys.notify for job in self._config().jobs.values()):
+        jobs = self._config().jobs
+        urls = {job.name: job.keys.notify.to for job in jobs.values() if job.keys.notify}
+        if not urls or not self._is_on_duty():
             return
-        # Each receiver gets a job's alerts in order, and one that is down holds up no other.
-        owed_earlier: dict[str, set[Receiver]] = defaultdict(set)
-        for delivery in await self._alerts.oldest_unsent():
-            job, now = self._config().jobs.get(delivery.alert.job), self._clock.date()
-            if job is None or job.keys.notify is None or job.name in self._sending:
-                continue
-            owed = still_owed(job.keys.notify.to, delivery.delivered)
-            held_back = owed & owed_earlier[job.name]
-            owed_earlier[job.name] |= owed
-            if (owed and owed == held_back) or delivery.next_try_at > now or len(self._sending) >= _AT_ONCE:
-                continue
-            if claimed := await self._alerts.claim(delivery, now + _TIME_TO_SEND * max(len(owed), 1)):
-                self._sending.add(job.name)
-                self._spawn(self._send(job, claimed, owed, held_back))
+        for errand in rounds.errands(await self._alerts.oldest_unsent(), urls, self._clock.date()):
+            lately = time.monotonic() - _ONLY_WAITS_AFTER
+            if sum(began > lately for began in self._sending.values()) >= _AT_ONCE or not self._is_on_duty():
+                return self.routine.again(_ONLY_WAITS_AFTER)
+            to = [each for each in sorted(errand.in_turn) if self._has_room(each.url)]
+            if (to or not errand.owed) and errand.delivery.alert.id not in self._sending:
+                await self._begin(jobs[errand.delivery.alert.job], errand, to)
 
-    async def _send(
-        self, job: Job, delivery: Delivery, owed: set[Receiver], held_back: set[Receiver]
+    def _is_on_duty(self) -> bool:
+        return self._admission.has_joined() and not self._admission.is_stopping()
+
+    def _has_room(self, url: str) -> bool:
+        return rounds.has_room(self._threads[url], self._threads.total())
+
+    async def _begin(self, job: Job, errand: rounds.Errand, to: list[Receiver]) -> None:
+        """The reads come before the claim, so that one which fails does not leave the alert claimed."""
+        alert = errand.delivery.alert
+        title, body = await self._words(job, alert)
+        key = incident_key(await self._alerts.cluster_id(), job.name)
+        if delivery := await self._alerts.claim(errand.delivery, self._clock.date() + _CLAIMED_FOR):
+            self._sending[alert.id] = time.monotonic()
+            self._threads.update(each.url for each in to)
+            tell = partial(send, event=alert.event, title=title, body=body, incident_key=key)
+            self._spawn(self._try(delivery, set(errand.owed), to, tell))
+
+    async def _words(self, job: Job, alert: Alert) -> tuple[str, str]:
+        try:
+            return compose(job, alert, await self._runs.get(alert.run_id) if alert.run_id else None)
+        except StoreError:
+            raise
+        except Exception:  # A record that cannot be read must not keep back this alert and all behind it.
+            return compose(job, alert, None)
+
+    async def _try(
+        self, delivery: Delivery, owed: set[Receiver], to: list[Receiver], tell: Callable[[str], bool]
     ) -> None:
-        alert, failed = delivery.alert, []
+        ended = [asyncio.Event() for _ in to]
         try:
-            title, body = compose(job, alert, await self._runs.get(alert.run_id) if alert.run_id else None)
-            key = incident_key(await self._alerts.cluster_id(), job.name)
-            for receiver in sorted(owed - held_back):
-                if await _in_thread(partial(send, receiver.url, alert.event, title, body, key)):
-                    owed = owed - {receiver}
-                    await self._alerts.delivered(delivery, mark_for(receiver, owed))
-                else:
-                    failed.append(receiver.url.partition(":")[0])
-            now, pause = self._clock.date(), min(2 ** min(delivery.tries, 10), _LONGEST_PAUSE)
-            again = bool(owed) and now - delivery.created_at < _GIVE_UP_AFTER
-            await self._alerts.try_again(delivery, now + timedelta(seconds=pause) if again else None)
+            for receiver, end in zip(to, ended, strict=True):
+                self._spawn(self._hand_over(delivery, owed, receiver, tell, end))
+            await _all_set(ended, _TIME_TO_SEND)
+            failed, now = [each for each in to if each in owed], self._clock.date()
+            again = rounds.next_try(delivery, failed=bool(failed), now=now) if owed else None
+            await _insist(partial(self._alerts.try_again, delivery, again))
         finally:
-            self._sending.discard(job.name)
+            del self._sending[delivery.alert.id]
             self.routine.again()
-        what = f"{job.name}: the {alert.event} alert"
-        if failed:
-            then = f"trying again in {duration(pause)}" if again else "giving up after a day"
-            message = f"{what} did not reach its {', '.join(failed)} receiver; {then}"
-            self._log.warn("alert_failed", message, job=job.name)
-        else:
-            self._log.say("alert_sent", f"{what} was sent", job=job.name, event=alert.event.value)
+        self._report(delivery.alert, failed, again - now if again else None)
 
-
-def _in_thread(call: Callable[[], bool]) -> asyncio.Future[bool]:
-    """A thread of its own, which cannot hold up the node's exit."""
-    future: Future[bool] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
+    async def _hand_over(
+        self,
+        delivery: Delivery,
+        owed: set[Receiver],
+        receiver: Receiver,
+        tell: Callable[[str], bool],
+        ended: asyncio.Event,
+    ) -> None:
+        """It outlasts the try if the receiver hangs, and still notes a delivery that ends well."""
         try:
-            future.set_result(call())
-        except Exception:
-            future.set_result(False)
+            if await self._reaches(receiver.url, tell):
+                owed.discard(receiver)
+                await _insist(partial(self._alerts.delivered, delivery, mark_for(receiver, owed)))
+        finally:
+            ended.set()
+            self.routine.again()
 
-    threading.Thread(target=run, name="cronce-alert", daemon=True).start()
-    return asyncio.wrap_future(future)
+    async def _reaches(self, url: str, tell: Callable[[str], bool]) -> bool:
+        try:
+            return await in_thread(partial(tell, url))
+        except Exception:  # It may quote the URL, so it is not logged.
+            return False
+        finally:
+            self._threads -= Counter([url])
+
+    def _report(self, alert: Alert, failed: list[Receiver], pause: timedelta | None) -> None:
+        what = f"{alert.job}: the {alert.event} alert"
+        if failed:
+            kinds = ", ".join(each.url.partition(":")[0] for each in failed)
+            then = f"trying again in {duration(pause.total_seconds())}" if pause else "giving up after a day"
+            self._log.warn(
+                "alert_failed", f"{what} did not reach its {kinds} receiver; {then}", job=alert.job
+            )
+        else:
+            self._log.say("alert_sent", f"{what} was sent", job=alert.job, event=alert.event.value)
+
+
+async def _all_set(events: list[asyncio.Event], seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            for event in events:
+                await event.wait()
+
+
+async def _insist(write: Callable[[], Awaitable[None]]) -> None:
+    """An alert that was sent and not noted would be sent again, so an election is sat out."""
+    deadline = time.monotonic() + _TIME_TO_NOTE
+    while time.monotonic() < deadline:
+        with suppress(StoreError):
+            return await write()
+        await asyncio.sleep(1)
+    await write()

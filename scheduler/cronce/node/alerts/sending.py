@@ -25,7 +25,9 @@ def send(url: str, event: str, title: str, body: str, incident_key: str) -> bool
     # Its warnings quote URLs and replies. Ours say enough.
     logging.getLogger("apprise").setLevel(logging.CRITICAL)
     arguments = url_to_dict(url)  # type: ignore[no-untyped-call]
-    plugin: Any = arguments and apprise.Apprise.instantiate(incidents.with_key(arguments, incident_key))
+    # In this thread. Apprise's own pool is small enough for one receiver to fill, and holds up the exit.
+    here = apprise.AppriseAsset(async_mode=False, service_timeout=0)
+    plugin: Any = arguments and apprise.Apprise.instantiate(incidents.with_key(arguments, incident_key), here)
     if plugin is None:
         return False
     if event == "recovery" and incidents.only_opens(arguments["schema"], plugin):
