@@ -1,6 +1,6 @@
 """Alerts, and which outcomes deserve one. An alert's id derives from its event, so that it is sent once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -62,6 +62,17 @@ def failure_alert(result: Result, health: Health) -> Alert | None:
     return Alert(alert_id, result.job, AlertEvent.FAILURE, result.run_id, since)
 
 
+def overtaken_alert(result: Result, health: Health) -> Alert | None:
+    """For a failure that is noted only after a later success, as a missed slot is after a quick catch-up.
+
+    It has the id that it would have had in time.
+    """
+    if is_failing(health) or health.last_success_at is None:
+        return None
+    stored = result.at.replace(microsecond=result.at.microsecond // 1000 * 1000)
+    return failure_alert(result, replace(health, failing_since=stored))
+
+
 def success_alert(result: Result) -> Alert | None:
     if AlertEvent.SUCCESS not in result.spec.notify:
         return None
@@ -78,8 +89,19 @@ def recovery_alert(result: Result, health: Health) -> Alert | None:
     spec = result.spec
     if AlertEvent.RECOVERY not in spec.notify or not (is_failing(health) or spec.expect_success_every):
         return None
+    if health.failing_since and health.failing_since > result.at:  # The failure is the newer of the two.
+        return None
     alert_id = f"{result.job}/recovery/{iso(last_good(health))}"
     return Alert(alert_id, result.job, AlertEvent.RECOVERY, result.run_id, health.failing_since)
+
+
+def belated_recovery(last_word: Alert, health: Health) -> Alert | None:
+    """If a job's latest alert is a failure or says that it is late, and that no longer holds."""
+    late = last_word.event is AlertEvent.LATE
+    if is_failing(health) or health.last_success_at in (None, last_word.since if late else None):
+        return None
+    alert_id = f"{health.job}/recovery/from{last_word.id.removeprefix(health.job)}"
+    return Alert(alert_id, health.job, AlertEvent.RECOVERY, None, None if late else last_word.since)
 
 
 def bad_news(spec: Spec, health: Health, now: datetime) -> list[str] | None:

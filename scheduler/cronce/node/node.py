@@ -16,6 +16,7 @@ from cronce.model.sickness import Holds, Role
 from cronce.node import reports
 from cronce.node.alerts.courier import Courier
 from cronce.node.alerts.lateness import LatenessWatch
+from cronce.node.alerts.recoveries import RecoveryWatch
 from cronce.node.capacity import Capacity
 from cronce.node.completion.backlog import Backlog
 from cronce.node.completion.completer import Completed, Completer
@@ -204,6 +205,7 @@ class RunningNode:
         stray_items = StrayItems(store, joined, quiet.wait)
         completer.listen(stray_items.completed)
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
+        recoveries = RecoveryWatch(store.jobs, store.alerts, clock, config, joined, events)
         self._courier = Courier(
             store.alerts, store.runs, config, admission, clock, events, spawner(of_alerts), log
         )
@@ -213,7 +215,8 @@ class RunningNode:
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
             announcer.routine, backlog.routine, *recovery.routines, audit.routine,
-            stray_locks.routine, stray_items.routine, lateness.routine, self._courier.routine,
+            stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
+            self._courier.routine,
         ]
 
         # What each part means to the node. A routine that is not named here is a side part.

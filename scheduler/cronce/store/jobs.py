@@ -87,10 +87,16 @@ class Jobs:
             await self._locks.bulk_write(writes, ordered=False)
 
     async def note_message(self, move: NoteMessage) -> None:
-        update: Doc = {"$set": {"last_state": move.state}}
-        if move.state is RunState.SUCCEEDED:
-            update |= {"$max": {"last_success_at": move.ended_at}, "$unset": {"failing_since": ""}}
-        await self._locks.update_one({"_id": move.job}, update)
+        job, state = {"_id": move.job}, {"$set": {"last_state": move.state}}
+        if move.state is not RunState.SUCCEEDED:
+            await self._locks.update_one(job, state)
+            return
+        # Messages end side by side, and a success does not make good a failure that came after it.
+        success = {"$max": {"last_success_at": move.ended_at}}
+        not_failed_since = job | {"failing_since": {"$not": {"$gt": move.ended_at}}}
+        made_good: Doc = state | success | {"$unset": {"failing_since": ""}}
+        if not (await self._locks.update_one(not_failed_since, made_good)).matched_count:
+            await self._locks.update_one(job, success)
 
     async def forget(self, move: Forget) -> bool:
         match = {"_id": move.lock.job, "version": move.lock.version, "status": move.lock.status}

@@ -20,7 +20,7 @@ def compose(job: Job, alert: Alert, run: Run | None) -> tuple[str, str]:
         headline = _GOOD_NEWS.get(alert.event) or _FAILURES.get(
             run.state if run else RunState.FAILED, "failed"
         )
-        lines.append(f"Run: {alert.run_id}")
+        lines.append(f"Run: {alert.run_id}" if alert.run_id else "It has succeeded since the last alert.")
     if run:
         facts = {"Slot": iso(run.slot), "Node": run.node, "Reason": run.reason}
         lines += [f"{label}: {value}" for label, value in facts.items() if value]

@@ -30,7 +30,12 @@ class HealthKeeper:
                 await self._raise(success)
 
     async def _failed(self, result: Result, health: Health) -> None:
-        if failure := alert.failure_alert(result, health):
+        failure = alert.failure_alert(result, health)
+        # A note may be a repeat, of a failure that was told of and has been made good since.
+        overtaken = alert.overtaken_alert(result, health)
+        if overtaken and not await self._alerts.told_of_failing(result.job, result.at):
+            failure = overtaken
+        if failure:
             recent = await self._alerts.count_since(
                 result.job, AlertEvent.FAILURE, self._clock.date() - alert.HOUR
             )
