@@ -80,6 +80,7 @@ def test_a_fan_out_that_cannot_go_on_lends_its_shared_lock_and_finishes_later(cl
     cluster.write({"wide": wide} | other, lease="10s")
     wait_for(lambda: cluster.lock("wide")["spec"].get("enabled", True))
     assert cluster.db.tasks.count_documents({"state": "held"}) == 4
+    assert "gave up its shared lock" in " ".join(cluster.cli("why", "wide").stdout.split())
     (cluster.folder / "other gate").touch()
     assert [client.wait(task, 60)["state"] for task in (next_in_line, fan_out)] == ["succeeded"] * 2
     (between,), items = cluster.ledger.spans("other"), cluster.ledger.spans("wide")

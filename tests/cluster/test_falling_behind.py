@@ -121,3 +121,17 @@ def test_an_outcome_that_mongodb_refuses_holds_up_no_other(cluster, client):
     cluster.db.command("collMod", "runs", validator={})
     assert client.wait(cursed, 30)["state"] == "succeeded"
     assert len(cluster.ledger.starts("cursed")) == 1
+
+
+def test_a_run_that_cannot_be_written_off_keeps_no_other_locked(cluster, client):
+    names = ("cursed", "plain")
+    cluster.write({name: {"command": cluster.ledger.held()} for name in names})
+    dying = cluster.start("a")
+    tasks = [client.trigger(name) for name in names]
+    wait_for(lambda: len(cluster.runs(state="running")) == 2)
+    cluster.start("b")
+    cluster.db.command("collMod", "runs", validator={"job": "plain"})
+    dying.kill()
+    assert client.wait(tasks[1], 30)["state"] == "lost"
+    cluster.db.command("collMod", "runs", validator={})
+    assert client.wait(tasks[0], 30)["state"] == "lost"

@@ -104,7 +104,9 @@ async def _waiting(store: Store, lock: Lock, claim: Claim, now: datetime) -> str
     if lock.waits_for is WaitsFor.ITEMS:
         items = await progress_of_items(store, lock) or Progress(0, 0, 0)
         counts = f"{items.done:,} of {items.total:,} are done, {items.failed:,} failed"
-        return f"{name} is waiting for its items: {counts}."
+        lent = lock.fan_out and lock.fan_out.halted and not claim.cancel
+        turn = " It gave up its shared lock, and the rest wait until it has that again." if lent else ""
+        return f"{name} is waiting for its items: {counts}.{turn}"
     assert lock.ready_at is not None
     ready = _when(lock.ready_at, now)
     if lock.ready_at > now:

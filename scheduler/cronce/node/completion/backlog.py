@@ -10,9 +10,8 @@ from cronce.model.lease import Tenure
 from cronce.model.portions import LIGHT, MIB, first_portion, outcome_weight
 from cronce.node.completion.completer import Completer
 from cronce.node.portioner import Portioner
+from cronce.node.refusals import is_passing
 from cronce.node.routines import Routine
-from cronce.store.connection import StoreError
-from cronce.store.failures import failure_of
 
 _PORTION = MIB // 4
 _BEHIND_AT, _SWAMPED_AT = 2 * MIB, 1000
@@ -82,7 +81,7 @@ class Backlog:
         try:
             await self._complete(some)
         except Exception as error:
-            if _is_passing(error):
+            if is_passing(error):
                 raise
             if len(some) == 1:
                 self._refused[some[0].claim] = self._take_out(some[0]), time.monotonic()
@@ -104,7 +103,7 @@ class Backlog:
         except Exception as error:
             self._refused_tried_at, _ = time.monotonic(), self._refused.pop(claim)
             # Once its lease has gone, recovery has the run, and only the true outcome is at stake.
-            if _is_passing(error) or self._tenure().lease == claim.lease or now < since + _REFUSED_KEPT:
+            if is_passing(error) or self._tenure().lease == claim.lease or now < since + _REFUSED_KEPT:
                 self._refused[claim] = ended, since
             raise
 
@@ -130,7 +129,3 @@ class Backlog:
         if self._light.pop(ended.claim, None) is None:
             self._heavy_bytes -= outcome_weight(self._heavy.pop(ended.claim))
         return ended
-
-
-def _is_passing(error: Exception) -> bool:
-    return isinstance(error, StoreError) and failure_of(error).passing

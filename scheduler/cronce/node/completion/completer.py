@@ -11,10 +11,12 @@ from datetime import datetime
 from cronce.model.alert import Result
 from cronce.model.claim import Ended
 from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages
+from cronce.model.portions import MIB, outcome_weight, portions
 from cronce.model.run import Ending, RunState
 from cronce.model.task_transitions import AnyEnd, HandBack
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
+from cronce.node.refusals import Refusals, is_passing
 from cronce.store.database import Store
 
 
@@ -66,6 +68,19 @@ class Completer:
         completed = Completed(conclusions, offered, own, followed)
         for listener in self._listeners:
             listener(completed)
+
+    async def write_off(self, attempts: Sequence[Ended]) -> None:
+        """Any number that did not end on this node. One that MongoDB refuses holds up no other."""
+        with Refusals() as refusals:
+            for some in portions(attempts, outcome_weight, MIB):
+                try:
+                    await self.complete(some)
+                except Exception as error:
+                    if is_passing(error):
+                        raise
+                    for one in some:
+                        with refusals.put_off():
+                            await self.complete([one])
 
     async def _report_late(self, ours: Ended, standing: Conclusion) -> None:
         """Of a run that was written off while this node was away."""

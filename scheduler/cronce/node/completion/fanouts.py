@@ -19,6 +19,7 @@ from cronce.model.task import OpenItems, TaskState
 from cronce.model.task_transitions import CancelItems, HoldItems, MarkRedone, ReleaseItems, RequestCancel
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
+from cronce.node.refusals import Refusals
 from cronce.node.routines import Routine, Spawn
 from cronce.node.session.clock import Clock
 from cronce.store.connection import Session
@@ -65,9 +66,11 @@ class FanOuts:
                 if not await self._has(TaskState.RUNNING, move.lock.claim, session):
                     await store.giving_way.give_way(move)
                     self.routine.again()
-            for lock in locks:
-                if lock.waits_for is WaitsFor.ITEMS and lock.claim.run_id not in self._ending:
-                    await self._advance(lock, session)
+            with Refusals() as refusals:
+                for lock in locks:
+                    if lock.waits_for is WaitsFor.ITEMS and lock.claim.run_id not in self._ending:
+                        with refusals.put_off():
+                            await self._advance(lock, session)
 
     async def _advance(self, lock: WaitingLock, session: Session) -> None:
         claim, items = lock.claim, self._store.items

@@ -13,6 +13,7 @@ from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.turns import Contender, Turns
+from cronce.node.refusals import Refusals
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
@@ -65,10 +66,12 @@ class Requests:
         # The lock is read before the task. A task ends before its lock is released, so one that is still
         # pending then has not run, unless the lock changes again, which the claim would notice.
         async with store.in_order() as session:
-            for lock in await store.locks.heads(names, session=session):
-                if is_open_to_tasks(lock) and (job := self._admission.runnable(lock)):
-                    for task in await store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
-                        await self._start(job, lock, task, session)
+            with Refusals() as refusals:
+                for lock in await store.locks.heads(names, session=session):
+                    if is_open_to_tasks(lock) and (job := self._admission.runnable(lock)):
+                        with refusals.put_off():
+                            for task in await store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
+                                await self._start(job, lock, task, session)
 
     async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:
         now = self._clock.now()

@@ -10,13 +10,14 @@ from cronce.model.completion import Conclusion
 from cronce.model.lease import Members
 from cronce.model.line import first_in_line, has_missed_its_time
 from cronce.model.lock import WaitingLock, WaitsFor
-from cronce.model.lock_transitions import Regain
+from cronce.model.lock_transitions import ClaimWaiting, Regain
 from cronce.model.run import Ending, RunState
 from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.turns import Contender, Turns
+from cronce.node.refusals import Refusals
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
@@ -73,23 +74,27 @@ class WaitingLocks:
                 self._events.tell(Event.FAN_OUT_SEEN)
             endings = {lock.claim: ending for lock in locks if (ending := self._ending_of(lock, now))}
             await self._start([lock for lock in locks if lock.claim not in endings], now)
-        if endings:
-            await self._completer.complete([Ended(claim, ending) for claim, ending in endings.items()])
+        await self._completer.write_off([Ended(claim, ending) for claim, ending in endings.items()])
 
     async def _start(self, locks: list[WaitingLock], now: datetime) -> None:
         store = self._store
         if soon := [lock.ready_at for lock in locks if lock.ready_at > now]:
             self.routine.again((min(soon) - self._clock.date()).total_seconds())
         held = await store.locks.shared_locks_held() if any(lock.spec.lock for lock in locks) else set()
-        for move in first_in_line(locks, held, self._members(), now):
-            if (job := self._admission.runnable(move.lock)) is None:
-                continue
-            if isinstance(move, Regain):
-                if await store.giving_way.regain(move):
-                    self._events.tell(Event.WORK_UNBLOCKED)
-            elif self._contender.may_start(move.lock, move.lock.claim.attempt.inputs.pinned_to):
-                with self._capacity.take(1) as place:
-                    await self._claims.claim_lock(job, place, partial(store.locks.claim_waiting, move))
+        with Refusals() as refusals:
+            for move in first_in_line(locks, held, self._members(), now):
+                if job := self._admission.runnable(move.lock):
+                    with refusals.put_off():
+                        await self._make(move, job)
+
+    async def _make(self, move: ClaimWaiting | Regain, job: Job) -> None:
+        store = self._store
+        if isinstance(move, Regain):
+            if await store.giving_way.regain(move):
+                self._events.tell(Event.WORK_UNBLOCKED)
+        elif self._contender.may_start(move.lock, move.lock.claim.attempt.inputs.pinned_to):
+            with self._capacity.take(1) as place:
+                await self._claims.claim_lock(job, place, partial(store.locks.claim_waiting, move))
 
     def _ending_of(self, lock: WaitingLock, now: datetime) -> Ending | None:
         """If it is not to run any more."""

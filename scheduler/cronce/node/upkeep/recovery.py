@@ -7,7 +7,6 @@ from functools import partial
 from cronce.config.job import Config
 from cronce.model.claim import Ended
 from cronce.model.lease import Lease, Tenure
-from cronce.model.portions import MIB, outcome_weight, portions
 from cronce.model.run import Ending, RunState
 from cronce.node.completion.completer import Completer
 from cronce.node.completion.passed import OwedHistory
@@ -122,6 +121,5 @@ async def recover(
     claims = await reopener.reopen_unstarted(locks, clock.date()) + await store.tasks.held_by(gone)
     now = clock.date()
     lost = [Ended(c, Ending(RunState.LOST, now, f"{c.node} died or lost its lease")) for c in claims]
-    for some in portions(lost, outcome_weight, MIB):
-        await completer.complete(some)
+    await completer.write_off(lost)
     return bool(locks or claims)

@@ -60,7 +60,7 @@ class StrayLocks:
         self._found_under = lease if unknown else None
         ending = Ending(RunState.LOST, self._clock.date(), "its node lost track of it")
         if strays := await self._reopener.reopen_unstarted(unknown, ending.finished_at):
-            await self._completer.complete([Ended(claim, ending) for claim in strays])
+            await self._completer.write_off([Ended(claim, ending) for claim in strays])
 
     async def _unknown(self, lease: str) -> list[Claim]:
         held, ended = await self._locks.held_by([lease]), self._backlog.run_ids()
