@@ -27,7 +27,13 @@ POISONED = Finding("completion", "", Role.ESSENTIAL, works_at_times=True)
     ],
 )
 def test_whether_a_node_takes_no_work(findings, covered, asking, unwell):
-    assert is_unwell(findings, covered=covered, asking=asking) == unwell
+    assert is_unwell(findings, covered=covered, has_sound_peer=covered, asking=asking) == unwell
+
+
+@pytest.mark.parametrize("peer", [True, False])
+def test_one_jobs_refused_outcomes_stop_a_node_only_while_another_is_sound(peer):
+    finding = Finding("completion", "", Role.ESSENTIAL, of_one_job=True)
+    assert is_unwell([finding], covered=False, has_sound_peer=peer) == peer
 
 
 @pytest.mark.parametrize(

@@ -35,14 +35,16 @@ class Finding:
     cause: str
     role: Role
     works_at_times: bool = False
+    of_one_job: bool = False
+    """Either of these suggests that the cause lies in the work, and not in the node."""
 
     @property
     def ailment(self) -> Ailment:
         return Ailment(self.part, self.cause, vital=self.role is not Role.SIDE)
 
-    @property
-    def stops_all_work(self) -> bool:
-        return self.role is Role.ESSENTIAL and not self.works_at_times
+    def stops_all_work(self, *, has_sound_peer: bool) -> bool:
+        in_doubt = self.works_at_times or (self.of_one_job and not has_sound_peer)
+        return self.role is Role.ESSENTIAL and not in_doubt
 
 
 def sound_peers(members: Members, lease: str | None, now: datetime) -> list[Lease]:
@@ -65,12 +67,14 @@ def is_covered(members: Members, ours: str | None, peers: Collection[Lease]) -> 
     return all(any(other.can_run(job) for other in others) for job in catalog.knows - catalog.unable)
 
 
-def is_unwell(findings: Collection[Finding], *, covered: bool, asking: str | None = None) -> bool:
+def is_unwell(
+    findings: Collection[Finding], *, covered: bool, has_sound_peer: bool, asking: str | None = None
+) -> bool:
     """Whether the node takes no work. What ails every node alike is no reason for all of them to stop.
 
     A part that is `asking` and ails itself goes on trying, since nothing else can show that it is well again.
     """
-    if any(each.stops_all_work for each in findings):
+    if any(each.stops_all_work(has_sound_peer=has_sound_peer) for each in findings):
         return True
     vital = [each.part for each in findings if each.role is not Role.SIDE]
     return covered and bool(vital) and asking not in vital

@@ -126,7 +126,7 @@ class RunningNode:
         members, joined = self._roster.members, self._definitions.has_joined
         self._vitals: Vitals = Vitals(
             events, log, lease_length=lambda: config().cluster.lease, tenure=tenure, members=members,
-            date=clock.date, running=lambda: self._runner.is_busy, give_up_lease=self._heartbeat.give_up,
+            date=clock.date, running=lambda: capacity.in_use > 0, give_up_lease=self._heartbeat.give_up,
         )
         self._admission = admission = Admission(
             tagged, config, tenure,
@@ -222,7 +222,10 @@ class RunningNode:
         # What each part means to the node. A routine that is not named here is a side part.
         vitals = self._vitals
         vitals.ask(Role.ESSENTIAL, "supervisor", self._supervisor.ailment)
-        vitals.watch_holder(Role.ESSENTIAL, backlog.routine.pulse, backlog.holds_under, Holds.WORK)
+        vitals.watch_holder(
+            Role.ESSENTIAL, backlog.routine.pulse, backlog.holds_under, Holds.WORK,
+            of_one_job=backlog.has_refusals_of_one_job,
+        )
         vitals.watch_holder(Role.VITAL, reservations.pulse, reservations.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, stray_locks.routine.pulse, stray_locks.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, audit.routine.pulse, lambda _: bool(claims.in_doubt()), Holds.PERHAPS)

@@ -59,13 +59,21 @@ class Vitals:
             if all(part.name != pulse.part for part in self._parts):
                 self._parts.append(_Part(pulse.part, partial(self._take, pulse, role), _nothing))
 
-    def watch_holder(self, role: Role, pulse: Pulse, under: Callable[[str], bool], what: Holds) -> None:
+    def watch_holder(
+        self,
+        role: Role,
+        pulse: Pulse,
+        under: Callable[[str], bool],
+        what: Holds,
+        *,
+        of_one_job: Callable[[], bool] = lambda: False,
+    ) -> None:
         """`under` says whether the part holds that under a lease."""
 
         def holds(lease: str) -> Holds:
             return what if under(lease) else Holds.NOTHING
 
-        self._parts.append(_Part(pulse.part, partial(self._take, pulse, role), holds))
+        self._parts.append(_Part(pulse.part, partial(self._take, pulse, role, of_one_job), holds))
 
     def ask(self, role: Role, part: str, cause: Callable[[], str | None]) -> None:
         """For a part that knows by itself when it ails."""
@@ -80,7 +88,9 @@ class Vitals:
 
     def is_unwell(self, asking: str | None = None) -> bool:
         findings = self._findings
-        return bool(findings) and is_unwell(findings.values(), covered=self._covered, asking=asking)
+        return bool(findings) and is_unwell(
+            findings.values(), covered=self._covered, has_sound_peer=self._has_sound_peer, asking=asking
+        )
 
     def examine(self) -> None:
         before, was_unwell = self._findings, self.is_unwell()
@@ -108,10 +118,14 @@ class Vitals:
                 self._ailing_since = dict.fromkeys(self._ailing_since, time.monotonic())
                 return self._give_up_lease(str(finding.ailment))
 
-    def _take(self, pulse: Pulse, role: Role) -> Finding | None:
+    def _take(
+        self, pulse: Pulse, role: Role, of_one_job: Callable[[], bool] = lambda: False
+    ) -> Finding | None:
         progress = pulse.progress()
         cause = ailment_of(progress, self._tenure(), self._lease_length(), time.monotonic())
-        return Finding(pulse.part, _fit_to_show(cause), role, progress.works_at_times) if cause else None
+        if cause is None:
+            return None
+        return Finding(pulse.part, _fit_to_show(cause), role, progress.works_at_times, of_one_job())
 
     def _look_at_peers(self) -> None:
         members, tenure = self._members(), self._tenure()

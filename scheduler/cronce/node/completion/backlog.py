@@ -15,7 +15,9 @@ from cronce.node.routines import Routine
 
 _PORTION = MIB // 4
 _BEHIND_AT, _SWAMPED_AT = 2 * MIB, 1000
-_REFUSED_EVERY, _REFUSED_KEPT = 1.0, 60.0
+_REFUSED_EVERY = 1.0
+# While it has some, the node stays out of work. Once it has none, it tries its luck again.
+_REFUSED_KEPT_LEASES, _REFUSED_KEPT_AT_LEAST = 10, 60.0
 
 
 class Backlog:
@@ -49,6 +51,9 @@ class Backlog:
 
     def holds_under(self, lease: str) -> bool:
         return any(claim.lease == lease for claim in chain(self._light, self._heavy, self._refused))
+
+    def has_refusals_of_one_job(self) -> bool:
+        return len({claim.job for claim in self._refused}) == 1
 
     def add(self, ended: Ended) -> None:
         if (weight := outcome_weight(ended)) > LIGHT:
@@ -102,8 +107,9 @@ class Backlog:
             self.routine.again()
         except Exception as error:
             self._refused_tried_at, _ = time.monotonic(), self._refused.pop(claim)
+            kept = max(_REFUSED_KEPT_LEASES * self._tenure().seconds, _REFUSED_KEPT_AT_LEAST)
             # Once its lease has gone, recovery has the run, and only the true outcome is at stake.
-            if is_passing(error) or self._tenure().lease == claim.lease or now < since + _REFUSED_KEPT:
+            if is_passing(error) or self._tenure().lease == claim.lease or now < since + kept:
                 self._refused[claim] = ended, since
             raise
 
