@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 import re
 import signal
@@ -114,3 +115,18 @@ def test_a_log_that_cannot_be_written_costs_only_its_lines(cluster, broken):
         wait_for(lambda: dropped(port) >= 10)
         node.signal(signal.SIGTERM)
         assert node.wait(30) == 0
+
+
+@pytest.mark.slow
+def test_an_embedded_node_goes_on_and_stops_while_a_handler_of_the_application_blocks(cluster):
+    released, handler, logger = threading.Event(), logging.Handler(), logging.getLogger("cronce")
+    handler.emit = lambda record: released.wait()
+    failing = {"tick": {"every": 1, "command": "false"}}  # Warnings need no level to be set.
+    logger.addHandler(handler)
+    try:
+        with cronce.Node(cluster.write(failing), mongo_uri=cluster.uri):
+            wait_for(lambda: len(cluster.runs("tick", state="failed")) >= 3, 60)
+        assert cluster.db.nodes.count_documents({}) == 0
+    finally:
+        released.set()
+        logger.removeHandler(handler)

@@ -197,6 +197,20 @@ def test_a_chunked_body_at_the_limit_is_taken(open_site):
     assert answer.json() == {"cancelled": 0}
 
 
+def test_what_ails_a_node_stays_text(open_site, shared_cluster):
+    nodes, markup = shared_cluster.db.nodes, "<script>alert(1)</script>"
+    ailments = [{"part": markup, "cause": f"{markup}\x1b[2J", "of_a_later_release": True}]
+    nodes.insert_one(open_site.node.lease() | {"_id": "sick", "name": "sick", "ailments": ailments})
+    try:
+        for path in ("/", "/nodes", "/jobs/job"):
+            page = open_site.get(path).text
+            assert "&lt;script&gt;alert(1)" in page and markup not in page, path
+        said = shared_cluster.cli("nodes").stdout
+        assert f"sick is ailing ({markup}: {markup}\\x1b[2J)." in said
+    finally:
+        nodes.delete_one({"_id": "sick"})
+
+
 def test_no_page_may_be_framed_or_load_from_elsewhere(open_site):
     for path in ("/", "/nothing", "/api/jobs"):
         headers = open_site.get(path).headers

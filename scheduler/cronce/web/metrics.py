@@ -13,6 +13,7 @@ from cronce import __version__
 from cronce.errors import DatabaseError
 from cronce.model.condition import Condition
 from cronce.model.run import RunState
+from cronce.node.log import logger
 from cronce.node.status import NodeStatus
 from cronce.operations import jobs, nodes, runs, tasks
 from cronce.operations.connection import Connection
@@ -40,6 +41,9 @@ async def metrics(request: Request, cluster: Cluster, read_status: ReadStatus) -
     try:
         shared = await _of_cluster(cluster)
     except DatabaseError:
+        shared = []
+    except Exception:  # A document that cannot be read must not hide this node's own figures.
+        logger.exception("cannot read the cluster's metrics")
         shared = []
     reached = _gauge("mongodb_up", "Whether this scrape could read MongoDB.", bool(shared))
     registry = CollectorRegistry()
