@@ -70,6 +70,7 @@ def test_a_node_that_cannot_store_outcomes_takes_no_work_gives_back_its_locks_an
         assert len(site.node.events("lease_given_up")) == 1
 
 
+@pytest.mark.slow
 def test_what_fails_alike_on_every_node_is_named_and_stops_no_other_job(cluster):
     cluster.write(TICK | {"mail": {"command": "true"}}, lease=3)
     nodes = cluster.start_all("a", "b")
@@ -113,6 +114,32 @@ def test_a_node_whose_releases_hang_kills_its_runs_before_another_node_takes_the
         assert [run["state"] for run in cluster.runs("long")] == ["lost", "running"]
         assert "completion: " in site.get("/readyz").text
         proxy.heal()
+        wait_until_well(site)
+
+
+@pytest.mark.slow
+def test_a_job_whose_outcomes_no_node_can_store_stops_no_other_job(cluster):
+    cluster.write({"bad": {"every": 1, "command": "true"}, "mail": {"command": "true"}}, lease=3)
+    nodes = cluster.start_all("a", "b")
+    refuse(cluster, "runs", {"job": "bad", "state": "succeeded"})
+    with cronce.Client(cluster.uri) as client:
+        wait_for(lambda: [row["state"] for row in client.nodes()] == ["ailing", "ailing"], 45)
+        client.enqueue_many("mail", range(5))
+    wait_for(lambda: len(cluster.runs("mail", state="succeeded")) == 5)
+    wait_for(lambda: [ailing(node) for node in nodes] == [["completion"], ["completion"]])
+
+
+@pytest.mark.slow
+def test_a_lone_node_that_can_store_no_jobs_outcomes_takes_no_work(cluster):
+    cluster.write(TICK | {"tock": TICK["tick"]}, lease=3)
+    with Site(cluster) as site:
+        refuse(cluster, "runs", {"state": {"$exists": True}})
+        wait_for(lambda: site.get("/readyz").text.startswith(f"unwell\ncompletion: {REFUSED}\n"))
+        assert "is unwell, drained or stopping" in wait_for(
+            lambda: (said := cluster.cli("why", "tick").stdout) and "takes no work" in said and said
+        )
+        refuse(cluster, "runs")
+        runs_to_come(cluster, 2)
         wait_until_well(site)
 
 
@@ -198,3 +225,16 @@ def test_an_outage_makes_no_part_unwell(cluster):
     proxy.heal()
     wait_for(lambda: any(run["node"] == "a" for run in runs_to_come(cluster, 2)), 60)
     assert node.events("part_unwell") == []
+
+
+@pytest.mark.slow
+def test_a_document_that_no_node_can_read_is_named_and_stops_no_other_job(cluster):
+    cluster.write(TICK | {"bad": {"every": 1, "command": "true"}}, lease=3)
+    with Site(cluster) as site:
+        other = cluster.start("b")
+        cluster.db.job_locks.update_one({"_id": "bad"}, {"$set": {"status": "garbled", "token": "other"}})
+        wait_for(lambda: ailing(site.node) and ailing(other))
+        assert "documents: an unexpected ValueError" in site.get("/readyz").text
+        assert "cronce_node_part_unwell{" in site.get("/metrics").text
+        runs_to_come(cluster, 3)
+        assert other.log().count("The document's _id is 'bad'.") == 1

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 
 from cronce.store.connection import StoreError, explain
 from cronce.text import counted
@@ -19,7 +20,7 @@ def dropped_notice(node: str, count: int) -> logging.LogRecord:
 class Log:
     def __init__(self, node: str) -> None:
         self._node = node
-        self._last_trouble = -_REPEAT_AFTER
+        self._told_at: dict[object, float] = {}
 
     def say(self, action: str, message: str, level: int = logging.INFO, **fields: object) -> None:
         logger.log(level, "%s", message, extra={"cronce": {"node": self._node, "action": action, **fields}})
@@ -28,10 +29,18 @@ class Log:
         self.say(action, message, logging.WARNING, **fields)
 
     def trouble(self, error: Exception) -> None:
-        """For an error after which the caller tries again. An outage gets a line now and then."""
-        if not isinstance(error, StoreError):
+        """For an error after which the caller tries again. One that lasts gets a line now and then."""
+        if isinstance(error, StoreError):
+            if self._is_news(StoreError):
+                self.warn("database_error", f"{explain(error)}; trying again")
+        elif self._is_news((type(error), *(line for _, line in traceback.walk_tb(error.__traceback__)))):
             fields = {"node": self._node, "action": "error"}
             logger.error("an unexpected error; trying again", exc_info=error, extra={"cronce": fields})
-        elif time.monotonic() - self._last_trouble >= _REPEAT_AFTER:
-            self._last_trouble = time.monotonic()
-            self.warn("database_error", f"{explain(error)}; trying again")
+
+    def _is_news(self, kind: object) -> bool:
+        now = time.monotonic()
+        self._told_at = {each: at for each, at in self._told_at.items() if now - at < _REPEAT_AFTER}
+        if kind in self._told_at:
+            return False
+        self._told_at[kind] = now
+        return True

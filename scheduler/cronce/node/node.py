@@ -61,6 +61,7 @@ from cronce.node.vitals import Vitals
 from cronce.runners.link import SupervisorLink
 from cronce.store.connection import StoreError
 from cronce.store.database import Store
+from cronce.store.unreadable import skip_unreadable
 from cronce.text import utc
 
 
@@ -81,11 +82,9 @@ class RunningNode:
         store, clock, tagged = self._store, self._clock, frozenset(tags)
         self.log = log = Log(name)
         self._background = Background(log)
-        events, spawn, spawner = (
-            Events(self._background.note),
-            self._background.spawn,
-            self._background.spawner,
-        )
+        spawn, spawner = self._background.spawn, self._background.spawner
+        events = Events(partial(self._background.note, self._background.pulse))
+        self._documents = Pulse("documents")
         of_slots, of_runs, of_alerts = Pulse("slots"), Pulse("runs"), Pulse("alert delivery")
         of_fan_outs, self._start_up = Pulse("fan-out steps"), Pulse("start-up")
         self._shutdown = Shutdown(shutdown_timeout, events, log)
@@ -235,7 +234,7 @@ class RunningNode:
         )
         vitals.watch(Role.VITAL, *(each.pulse for each in vital))
         vitals.watch(Role.VITAL, self._start_up, claimer.pulse, of_slots, of_runs, expander.pulse)
-        vitals.watch(Role.SIDE, relay.pulse, of_fan_outs, of_alerts, self._background.pulse)
+        vitals.watch(Role.SIDE, relay.pulse, of_fan_outs, of_alerts, self._documents, self._background.pulse)
         self._routines += [self._roster.routine, relay.routine]
         vitals.watch(Role.SIDE, *(each.pulse for each in (*self._local_routines, *self._routines)))
         # fmt: on
@@ -279,6 +278,7 @@ class RunningNode:
         self._completer.listen(tell)
 
     async def run(self) -> None:
+        skip_unreadable(partial(self._background.note, self._documents))
         try:
             self._reloader.log_warnings()
             self._workers.renew()

@@ -100,9 +100,9 @@ class Background:
 
         return spawn
 
-    def note(self, error: Exception) -> None:
-        """Of work that belongs to no routine."""
-        self.pulse.failed(error)
+    def note(self, pulse: Pulse, error: Exception) -> None:
+        """For an error that ends no step."""
+        pulse.failed(error)
         self._log.trouble(error)
 
     def start(self, *routines: Routine) -> None:
@@ -122,7 +122,6 @@ class Background:
         if task.cancelled():
             return
         if isinstance(error := task.exception(), Exception):
-            pulse.failed(error)
-            self._log.trouble(error)
+            self.note(pulse, error)
         else:
             pulse.succeeded()

@@ -47,6 +47,7 @@ from cronce.store.lock_documents import (
     read_waiting,
     run_fields,
 )
+from cronce.store.unreadable import read_each
 
 T = TypeVar("T")
 
@@ -146,7 +147,7 @@ class Locks:
     ) -> list[LockHead]:
         """Of these jobs, or all."""
         due = {"next_slot": {"$lte": due_by}} if due_by else {}
-        return [read_head(doc) for doc in await find_named(self._locks, names, due, HEAD, session)]
+        return read_each(read_head, await find_named(self._locks, names, due, HEAD, session))
 
     async def objections(self, lease: str, tokens: list[str], due: datetime) -> dict[str, str | None]:
         """The reserved jobs that must not start after all, each with the reason if it was cancelled."""
@@ -169,7 +170,7 @@ class Locks:
         due = [{"ready_at": {"$lte": ready_by}}, {"cancel": {"$exists": True}}, {"waits_for": WaitsFor.ITEMS}]
         match = {"ready_at": {"$exists": True}, "$or": due}
         docs = await self._locks.find(match, BULKY, session=session, hint="ready_at_1").to_list()
-        return [read_waiting(doc) for doc in docs]
+        return read_each(read_waiting, docs)
 
     async def shared_locks_held(self) -> set[str]:
         return set(await self._locks.distinct("holds", {"holds": {"$gt": ""}}))
@@ -180,7 +181,9 @@ class Locks:
     async def held_by(self, leases: list[str]) -> list[Claim]:
         """Each with the published keys that it began with."""
         docs = await self._locks.find({"lease": {"$in": leases}}, BULKY, limit=1000).to_list()
-        return [read_claim(doc, read_spec_at(doc, doc["claimed_at"]), abridged=True) for doc in docs]
+        return read_each(
+            lambda doc: read_claim(doc, read_spec_at(doc, doc["claimed_at"]), abridged=True), docs
+        )
 
     async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
         """Of a lease's locks, those to cancel and those claimed with one of the tokens."""

@@ -45,6 +45,7 @@ from cronce.store.groups import place_fields
 from cronce.store.lock_documents import read_spec_at
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
+from cronce.store.unreadable import read_each
 
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat"), "")
@@ -218,7 +219,7 @@ class Tasks:
         def spec(doc: Doc) -> Spec:
             return read_spec_at(locks[doc["job"]], doc["claimed_at"]) if doc["job"] in locks else Spec()
 
-        return [read_claim(doc, spec(doc), abridged=True) for doc in docs]
+        return read_each(lambda doc: read_claim(doc, spec(doc), abridged=True), docs)
 
     async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
         """Of a lease's tasks, those to cancel and those claimed with one of the tokens. They have no spec."""
