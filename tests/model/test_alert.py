@@ -4,10 +4,13 @@ import pytest
 
 from cronce.model.alert import (
     Alert,
+    AlertEvent,
     Result,
     bad_news,
+    belated_recovery,
     failure_alert,
     late_alert,
+    overtaken_alert,
     recovery_alert,
     success_alert,
 )
@@ -80,3 +83,26 @@ def test_a_recovery_needs_bad_news_before_it_unless_that_was_unwanted_or_has_exp
     events, before, now, expected
 ):
     assert bad_news(spec(notify=events), before, at(now)) == expected
+
+
+def test_a_failure_that_a_success_overtook_has_the_alert_that_it_would_have_had_in_time():
+    missed = result("missed", 120.0004)
+    assert overtaken_alert(missed, health(last_success_at=130)) == failure_alert(missed, FAILING)
+    assert overtaken_alert(missed, FAILING) is None
+
+
+@pytest.mark.parametrize(
+    ("event", "since", "now", "due"),
+    [
+        ("failure", 120, health(last_success_at=130), True),
+        ("failure", 120, health(last_success_at=130, failing_since=140), False),
+        ("failure", 120, health(), False),
+        ("late", 60, health(last_success_at=130), True),
+        ("late", None, health(last_success_at=130), True),
+        ("late", 60, health(last_success_at=60), False),
+    ],
+)
+def test_bad_news_that_no_longer_holds_is_owed_a_recovery(event, since, now, due):
+    last_word = Alert(f"job/{event}/x", "job", AlertEvent(event), None, at(since))
+    recovery = belated_recovery(last_word, now)
+    assert (recovery and recovery.id) == (f"job/recovery/from/{event}/x" if due else None)
