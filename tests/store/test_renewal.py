@@ -187,13 +187,15 @@ def test_an_index_that_takes_longer_than_the_timeout_is_built_in_the_end(cluster
     async def tries():
         store = Store(cluster.uri, timeout=0.4)
         try:
-            for count in range(1, 8):
-                with suppress(StoreError), store.within(0.4):
-                    await store.prepare()
-                    return count
+            for _ in range(60):
+                with suppress(StoreError, TimeoutError), store.within(0.4):
+                    async with asyncio.timeout(0.5):
+                        if await store.check_schema():
+                            return True
+                        await store.prepare()
         finally:
             await store.close()
 
     slowly = {"failCommands": ["createIndexes"], "blockConnection": True, "blockTimeMS": 600}
     with cluster.server.fail_point(slowly | {"namespace": f"{cluster.db.name}.runs"}):
-        assert asyncio.run(tries()) > 1
+        assert asyncio.run(tries())

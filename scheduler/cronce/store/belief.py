@@ -1,6 +1,7 @@
 """What a client believes about MongoDB, and whether a failure may be the fault of that belief."""
 
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from pymongo import errors
 from pymongo.topology_description import TopologyDescription
@@ -46,7 +47,7 @@ def primary_of(topology: TopologyDescription) -> frozenset[object]:
 def seeds_of(uri: str) -> frozenset[Address]:
     """The name in a `mongodb+srv://` URI is no server's, so it counts as ignored: DNS may have changed."""
     hosts = uri.partition("://")[2].partition("?")[0].partition("/")[0].rpartition("@")[2]
-    return frozenset(split_hosts(hosts, 27017))
+    return frozenset(split_hosts(unquote(hosts), 27017))
 
 
 def is_worth_a_new_client(belief: Belief, *, timed_out: bool, failing_for: float, tried_ago: float) -> bool:

@@ -1,5 +1,6 @@
 """One connection, and the collections behind it."""
 
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
@@ -13,6 +14,7 @@ from cronce.store.connection import Database, Session, StoreError, in_order, ope
 from cronce.store.doorbell import Doorbell
 from cronce.store.giving_way import GivingWay
 from cronce.store.groups import Groups
+from cronce.store.indexing import IndexBuilder
 from cronce.store.items import Items
 from cronce.store.jobs import Jobs
 from cronce.store.leases import Leases
@@ -32,7 +34,7 @@ class Store:
 
     def __init__(self, uri: str, timeout: float = 5.0) -> None:
         self._renewal = Renewal(uri, lambda: open_database(uri, timeout), self._move_to, timeout)
-        self._indexes = schema.IndexBuilder(timeout)
+        self._indexes = IndexBuilder(timeout)
         db = self._db
         self.name = db.name
         self.jobs = Jobs(db)
@@ -103,12 +105,13 @@ class Store:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """A failure in here makes the store ask whether its client is to blame."""
+        """If a call in here fails or is given up, the store asks whether its client is to blame."""
         try:
             yield
-        except StoreError:
+        except (StoreError, CancelledError):
             self._renewal.doubt()
             raise
 
     async def close(self) -> None:
+        await self._indexes.close()
         await self._renewal.close()

@@ -24,7 +24,8 @@ from cronce.store.connection import Database, StoreError, close_database
 T = TypeVar("T")
 
 _SLOW_READ = 0.5
-_FOR_THE_OLD, _FOR_THE_NEW = 1.0, 5.0
+# The driver looks for a primary twice a second, so the first two are one look and two.
+_FIRST_TRIAL, _SECOND_TRIAL, _FOR_THE_NEW = 0.4, 0.9, 5.0
 _ANOTHER_FAILURE_AFTER = 30.0
 
 
@@ -78,7 +79,7 @@ class Renewal:
         await asyncio.gather(*map(close_database, [self.db, *self._spare]))
 
     async def _inquire(self) -> None:
-        failure, now = await _failure(_serve(self.db), _FOR_THE_OLD), time.monotonic()
+        failure, now = await _failure(_serve(self.db), _FIRST_TRIAL), time.monotonic()
         if failure is None:
             self._failed_at = -math.inf
             return
@@ -100,7 +101,7 @@ class Renewal:
         began = time.monotonic()
         works = await _failure(_lead(new), _FOR_THE_NEW) is None
         # If an outage has just ended, or MongoDB is only slow, the old one works too.
-        if works and await _failure(_serve(self.db), max(_FOR_THE_OLD, time.monotonic() - began)):
+        if works and await _failure(_serve(self.db), max(_SECOND_TRIAL, time.monotonic() - began)):
             old, self.db = self.db, new
             self._spare = [old if each is new else each for each in self._spare]
             self._renewed(new)

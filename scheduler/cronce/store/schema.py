@@ -1,14 +1,11 @@
 """The version of what is stored, and the indexes. docs/mongodb.md describes the documents."""
 
 import asyncio
-from contextvars import Context
 
-import pymongo
 from pymongo import IndexModel
-from pymongo.errors import ServerSelectionTimeoutError
 
 from cronce.errors import DatabaseError
-from cronce.store.connection import Database, Doc, StoreError
+from cronce.store.connection import Database, Doc
 
 VERSION = 1
 """The newest that this Cronce reads. Leases carry it."""
@@ -16,7 +13,6 @@ FIRST_VERSION = 1
 """A database has this until it holds something newer, however new its nodes are. See upgrade.py."""
 
 TASKS_BY_STATE = "by_state"
-_LONGEST_BUILD = 1800.0
 
 
 def _having(field: str, *keys: str, unique: bool = False) -> IndexModel:
@@ -86,24 +82,3 @@ async def prepare(db: Database) -> None:
         await db[name].create_indexes(indexes)
     # Last, so that it vouches for the indexes.
     await db.meta.update_one({"_id": "schema"}, {"$setOnInsert": {"version": FIRST_VERSION}}, upsert=True)
-
-
-class IndexBuilder:
-    """MongoDB abandons a build that times out, so over a restored history each try gets twice as long."""
-
-    def __init__(self, timeout: float) -> None:
-        self._least = self._allowed = timeout
-
-    async def build(self, db: Database) -> None:
-        try:
-            # In a context of its own, since a caller's deadline can only be shortened.
-            await asyncio.create_task(self._prepare(db), context=Context())
-        except StoreError as error:
-            if error.timeout and not isinstance(error, ServerSelectionTimeoutError):
-                self._allowed = min(2 * self._allowed, _LONGEST_BUILD)
-            raise
-        self._allowed = self._least
-
-    async def _prepare(self, db: Database) -> None:
-        with pymongo.timeout(self._allowed):
-            await prepare(db)
