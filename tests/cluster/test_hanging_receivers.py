@@ -53,6 +53,7 @@ def all_sent(cluster):
     return not cluster.db.alerts.find_one({"next_try_at": {"$exists": True}})
 
 
+@pytest.mark.slow
 def test_receivers_that_trickle_hold_up_no_other_and_get_each_alert_once(cluster, receiver):
     names = [f"job-{n}" for n in range(6)]
     cluster.write({name: job(*map(receiver.url, ["slow", f"slow-{name}", "quick"])) for name in names})

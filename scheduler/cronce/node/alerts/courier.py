@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from cronce.config.job import Config, Job
 from cronce.model.alert import Alert, Delivery
@@ -27,6 +28,9 @@ from cronce.store.runs import Runs
 from cronce.text import duration
 
 _TIME_TO_SEND = 60.0
+_IN_ORDER_FOR = 5.0
+"""Receivers are told in the order of `notify.to`. After this long, the rest are told at once."""
+_LOOK_FOR_ROOM_EVERY = 0.5
 _CLAIMED_FOR = timedelta(seconds=90)
 _AT_ONCE = 4
 _ONLY_WAITS_AFTER = 1.0
@@ -66,9 +70,9 @@ class Courier:
             lately = time.monotonic() - _ONLY_WAITS_AFTER
             if sum(began > lately for began in self._sending.values()) >= _AT_ONCE or not self._is_on_duty():
                 return self.routine.again(_ONLY_WAITS_AFTER)
-            to = [each for each in sorted(errand.in_turn) if self._has_room(each.url)]
-            if (to or not errand.owed) and errand.delivery.alert.id not in self._sending:
-                await self._begin(jobs[errand.delivery.alert.job], errand, to)
+            has_room = any(self._has_room(each.url) for each in errand.in_turn)
+            if (has_room or not errand.owed) and errand.delivery.alert.id not in self._sending:
+                await self._begin(jobs[errand.delivery.alert.job], errand)
 
     def _is_on_duty(self) -> bool:
         return self._admission.has_joined() and not self._admission.is_stopping()
@@ -76,16 +80,15 @@ class Courier:
     def _has_room(self, url: str) -> bool:
         return rounds.has_room(self._threads[url], self._threads.total())
 
-    async def _begin(self, job: Job, errand: rounds.Errand, to: list[Receiver]) -> None:
+    async def _begin(self, job: Job, errand: rounds.Errand) -> None:
         """The reads come before the claim, so that one which fails does not leave the alert claimed."""
         alert = errand.delivery.alert
         title, body = await self._words(job, alert)
         key = incident_key(await self._alerts.cluster_id(), job.name)
         if delivery := await self._alerts.claim(errand.delivery, self._clock.date() + _CLAIMED_FOR):
             self._sending[alert.id] = time.monotonic()
-            self._threads.update(each.url for each in to)
             tell = partial(send, event=alert.event, title=title, body=body, incident_key=key)
-            self._spawn(self._try(delivery, set(errand.owed), to, tell))
+            self._spawn(self._try(delivery, errand, tell))
 
     async def _words(self, job: Job, alert: Alert) -> tuple[str, str]:
         try:
@@ -95,28 +98,46 @@ class Courier:
         except Exception:  # A record that cannot be read must not keep back this alert and all behind it.
             return compose(job, alert, None)
 
-    async def _try(
-        self, delivery: Delivery, owed: set[Receiver], to: list[Receiver], tell: Callable[[str], bool]
-    ) -> None:
-        ended = [asyncio.Event() for _ in to]
+    async def _try(self, delivery: Delivery, errand: rounds.Errand, tell: Callable[[str], bool]) -> None:
+        owed = set(errand.owed)
         try:
-            for receiver, end in zip(to, ended, strict=True):
-                self._spawn(self._hand_over(delivery, owed, receiver, tell, end))
-            await _all_set(ended, _TIME_TO_SEND)
-            failed, now = [each for each in to if each in owed], self._clock.date()
+            tried = await self._go_round(
+                sorted(errand.in_turn), partial(self._hand_over, delivery, owed, tell)
+            )
+            failed, now = [each for each in tried if each in owed], self._clock.date()
             again = rounds.next_try(delivery, failed=bool(failed), now=now) if owed else None
             await _insist(partial(self._alerts.try_again, delivery, again))
         finally:
             del self._sending[delivery.alert.id]
             self.routine.again()
-        self._report(delivery.alert, failed, again - now if again else None)
+        if tried:
+            self._report(delivery.alert, failed, again - now if again else None)
+
+    async def _go_round(
+        self,
+        receivers: list[Receiver],
+        hand_over: Callable[[Receiver, asyncio.Event], Coroutine[Any, Any, None]],
+    ) -> list[Receiver]:
+        """Returns those that were tried. One that lacks room can still get it while another hangs."""
+        began = time.monotonic()
+        ended: dict[Receiver, asyncio.Event] = {}
+        while True:
+            for receiver in receivers:
+                if receiver not in ended and self._has_room(receiver.url):
+                    self._threads[receiver.url] += 1
+                    ended[receiver] = asyncio.Event()
+                    self._spawn(hand_over(receiver, ended[receiver]))
+                    await _all_set([ended[receiver]], began + min(_IN_ORDER_FOR, _TIME_TO_SEND))
+            if all(each.is_set() for each in ended.values()) or time.monotonic() > began + _TIME_TO_SEND:
+                return list(ended)
+            await _all_set(list(ended.values()), time.monotonic() + _LOOK_FOR_ROOM_EVERY)
 
     async def _hand_over(
         self,
         delivery: Delivery,
         owed: set[Receiver],
-        receiver: Receiver,
         tell: Callable[[str], bool],
+        receiver: Receiver,
         ended: asyncio.Event,
     ) -> None:
         """It outlasts the try if the receiver hangs, and still notes a delivery that ends well."""
@@ -148,9 +169,9 @@ class Courier:
             self._log.say("alert_sent", f"{what} was sent", job=alert.job, event=alert.event.value)
 
 
-async def _all_set(events: list[asyncio.Event], seconds: float) -> None:
+async def _all_set(events: list[asyncio.Event], until: float) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(until - time.monotonic()):
             for event in events:
                 await event.wait()
 
