@@ -135,3 +135,13 @@ def test_a_run_that_cannot_be_written_off_keeps_no_other_locked(cluster, client)
     assert client.wait(tasks[1], 30)["state"] == "lost"
     cluster.db.command("collMod", "runs", validator={})
     assert client.wait(tasks[0], 30)["state"] == "lost"
+
+
+def test_a_command_gets_the_largest_batches_on_its_standard_input(cluster, client):
+    cluster.write({"index": {"command": "grep -o '\"x' | wc -l >> counts", "batch": 100}})
+    cluster.start("a")
+    client.pause("index")
+    client.enqueue_many("index", ["x" + "y" * (len(LARGEST_PAYLOAD) - 1)] * 100)
+    client.resume("index")
+    wait_for(lambda: not unfinished(cluster), 120)
+    assert sorted(map(int, (cluster.folder / "counts").read_text().split())) == [4] + [16] * 6

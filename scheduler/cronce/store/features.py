@@ -111,6 +111,11 @@ async def _counting(scratch: Scratch) -> None:
     _expect((await scratch.database.command("count", scratch.name, query={"job": "a"}))["n"], 2)
 
 
+async def _computed_fields(scratch: Scratch) -> None:
+    await scratch.insert_one({"_id": 1, "payload": "é"})
+    _expect(await scratch.find_one({}, {"size": {"$strLenBytes": "$payload"}}), {"_id": 1, "size": 2})
+
+
 async def _find_and_modify(scratch: Scratch) -> None:
     await scratch.insert_one({"_id": 1, "version": 1})
     for right in ({"_id": 1, "version": 2}, None):
@@ -282,6 +287,7 @@ FEATURES = [
     Feature("causal sessions", _causal_sessions),
     Feature("query operators", _filters),
     Feature("count and distinct", _counting),
+    Feature("expressions in projections", _computed_fields),
     Feature("findAndModify", _find_and_modify),
     Feature("update operators", _updates),
     Feature("updates with a pipeline", _pipeline_updates),
