@@ -178,7 +178,7 @@ def test_a_node_that_cannot_read_one_collection_still_knows_its_peers(cluster):
     sick = cluster.start("a", proxy=proxy)
     proxy.delay_requests(lambda command: next(iter(command.values())) == "tasks")
     cluster.start("b")
-    wait_for(lambda: sick.lease()["unwell"] and "roster" in ailing(sick), 60)
+    wait_for(lambda: sick.lease()["unwell"] and "roster" in ailing(sick), 120)
 
 
 @pytest.mark.slow
@@ -202,7 +202,7 @@ def test_a_configuration_whose_reading_hangs_stops_neither_jobs_nor_reloads_nor_
     cluster.write(TICK, lease=3)
     with Site(cluster) as site:
         hang()
-        wait_for(lambda: site.get("/readyz").text == "reload: has not finished a step in 7s\n", 60)
+        wait_for(lambda: site.get("/readyz").text == "reload: has not finished a step in 7s\n", 90)
         runs_to_come(cluster, 2)
         cluster.write(TICK | {"new": {"every": 1, "command": "true"}}, lease=3)
         runs_to_come(cluster, 1, "new")

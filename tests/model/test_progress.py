@@ -88,6 +88,23 @@ def test_a_heartbeat_that_limps_excuses_only_so_much(now, cause):
     assert ailment_of(after(busy_since=0), heartbeat(now).troubled(now), 20, now) == cause
 
 
+@pytest.mark.parametrize(
+    ("took", "now", "cause"), [(0.1, 50, STUCK), (0.5, 50, None), (0.5, 100, None), (0.5, 101, STUCK)]
+)
+def test_a_step_gets_ten_times_as_long_under_load(took, now, cause):
+    assert ailment_of(after(busy_since=0), heartbeat(now).answered(now + took), 20, now) == cause
+
+
+@pytest.mark.parametrize(("urgent", "cause"), [(False, None), (True, "timed out")])
+def test_load_excuses_timeouts_unless_the_part_holds_work(urgent, cause):
+    strained = heartbeat(11).answered(11.5)
+    assert ailment_of(after(*each(TIMED_OUT, 5, 11)), strained, 20, 11.5, urgent=urgent) == cause
+
+
+def test_a_long_step_that_ends_in_one_timeout_has_not_been_failing_for_long():
+    assert ailment_of(Progress().failed(TIMED_OUT, 0, 60), heartbeat(60), 20, 60) is None
+
+
 @pytest.mark.parametrize(("now", "ails"), [(6.9, False), (7.1, True)])
 def test_however_short_the_lease_a_call_that_timed_out_gets_a_second_try(now, ails):
     retrying = after((5, TIMED_OUT), busy_since=6.25)

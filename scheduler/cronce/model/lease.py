@@ -6,6 +6,7 @@ from datetime import datetime
 
 _DEADLINE = 0.8
 _UNSTEADY = 0.35
+_PROMPT = 0.15
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -99,6 +100,8 @@ class Tenure:
     """When the last gap between renewals ended that was long enough to stop the runs."""
     unsteady_until: float = -1e9
     """The same, for a gap of several renewals."""
+    strained_at: float = -1e9
+    """When a renewal was last slow, as it is when the node or MongoDB has more to do than it can."""
 
     def is_connected(self, now: float) -> bool:
         return self.lease is not None and now < self.deadline
@@ -113,6 +116,11 @@ class Tenure:
         deadline = max(self.deadline, sent + seconds * _DEADLINE)
         gaps = replace(self, away_until=self.last_away(sent), unsteady_until=self.last_unsteady(sent))
         return replace(gaps, renewed_at=sent, deadline=deadline, catalog=catalog, seconds=seconds)
+
+    def answered(self, now: float) -> "Tenure":
+        """The latest renewal was."""
+        slow = self.renewed_at is not None and now - self.renewed_at > _PROMPT
+        return replace(self, strained_at=now) if slow else self
 
     def last_away(self, now: float) -> float:
         return now if self._has_waited(_DEADLINE, now) else self.away_until

@@ -7,8 +7,8 @@ from cronce.schedule.catchup import NEVER
 from cronce.text import duration
 
 _AGAIN_AND_AGAIN = 3
-# A call to MongoDB may take 5 s to time out, and deserves a second try.
-_LEAST_STALL = 7.0
+# A call to MongoDB that has timed out deserves a second try.
+_LONGEST_CALL, _LEAST_STALL = 5.0, 7.0
 _RETRIED_WITHIN = 2.0
 _SETTLED_AFTER = 3.0
 _LEAST_MEMORY = 10.0
@@ -46,6 +46,7 @@ class Progress(NamedTuple):
 
     def failed(self, failure: Failure, began: float, now: float) -> "Progress":
         gap = began - self.failed_at
+        began = max(began, now - _LONGEST_CALL)  # Its earlier calls went well.
         settled = self.succeeded_at > self.failed_at and gap > _SETTLED_AFTER
         anew = self.last is None or settled or (failure.passing and gap > _UNRELATED_AFTER)
         run = Progress(self.busy_since, failing_since=began) if anew else self
@@ -54,17 +55,23 @@ class Progress(NamedTuple):
         return run._replace(last=failure, failed_at=now)
 
 
-def ailment_of(part: Progress, tenure: Tenure, lease: float, now: float) -> str | None:
-    """The cause, if it ails. `lease` is the length of one."""
+def ailment_of(
+    part: Progress, tenure: Tenure, lease: float, now: float, *, urgent: bool = False
+) -> str | None:
+    """The cause, if it ails. `lease` is in seconds. Load does not excuse an `urgent` part's timeouts."""
     stall, busy_since = max(lease / 2, _LEAST_STALL), part.busy_since
     if part.last and _failed_lately(part, lease, now):
         if part.faults >= _AGAIN_AND_AGAIN and part.failed_at - part.faulty_since >= lease / 2:
             return part.last.cause
         retrying = busy_since is not None and busy_since - part.failed_at < _RETRIED_WITHIN
-        until = now if retrying else part.failed_at
-        if part.last.passing and until - _blamed_from(part.failing_since, tenure, stall, now) > stall:
+        since = _blamed_from(part.failing_since, tenure, stall, now, load_excuses=not urgent)
+        if part.last.passing and (now if retrying else part.failed_at) - since > stall:
             return part.last.cause
-    if busy_since is not None and now - _blamed_from(busy_since, tenure, stall, now) > stall:
+    # Under load, a step of many calls is long though it gets on.
+    if (
+        busy_since is not None
+        and now - _blamed_from(busy_since, tenure, stall, now, load_excuses=True) > stall
+    ):
         return f"has not finished a step in {duration(stall)}"
     return None
 
@@ -75,10 +82,12 @@ def _failed_lately(part: Progress, lease: float, now: float) -> bool:
     return now - part.failed_at <= kept
 
 
-def _blamed_from(since: float, tenure: Tenure, stall: float, now: float) -> float:
+def _blamed_from(since: float, tenure: Tenure, stall: float, now: float, *, load_excuses: bool) -> float:
     """Time in which the heartbeat was in trouble too is not the part's fault.
 
     A heartbeat that limps excuses only so much, or a node on a poor link would keep its locks for ever.
     """
     since = max(since, tenure.last_away(now))
-    return min(max(since, tenure.last_unsteady(now)), since + 2 * stall)
+    unsteady = min(tenure.last_unsteady(now), since + 2 * stall)
+    strained = min(tenure.strained_at, since + 9 * stall) if load_excuses else NEVER
+    return max(since, unsteady, strained)

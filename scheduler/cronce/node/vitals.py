@@ -73,7 +73,9 @@ class Vitals:
         def holds(lease: str) -> Holds:
             return what if under(lease) else Holds.NOTHING
 
-        self._parts.append(_Part(pulse.part, partial(self._take, pulse, role, of_one_job), holds))
+        self._parts.append(
+            _Part(pulse.part, partial(self._take, pulse, role, of_one_job, urgent=True), holds)
+        )
 
     def ask(self, role: Role, part: str, cause: Callable[[], str | None]) -> None:
         """For a part that knows by itself when it ails."""
@@ -119,10 +121,15 @@ class Vitals:
                 return self._give_up_lease(str(finding.ailment))
 
     def _take(
-        self, pulse: Pulse, role: Role, of_one_job: Callable[[], bool] = lambda: False
+        self,
+        pulse: Pulse,
+        role: Role,
+        of_one_job: Callable[[], bool] = lambda: False,
+        *,
+        urgent: bool = False,
     ) -> Finding | None:
         progress = pulse.progress()
-        cause = ailment_of(progress, self._tenure(), self._lease_length(), time.monotonic())
+        cause = ailment_of(progress, self._tenure(), self._lease_length(), time.monotonic(), urgent=urgent)
         if cause is None:
             return None
         return Finding(pulse.part, _fit_to_show(cause), role, progress.works_at_times, of_one_job())

@@ -140,7 +140,7 @@ class Heartbeat:
         before, sent, report = self._tenure, time.monotonic(), self._report()
         if not await self._store.leases.renew(lease, seconds, report):
             return self._lose()
-        self._tenure = before.renewed(sent, seconds, report.catalog)
+        self._tenure = before.renewed(sent, seconds, report.catalog).answered(time.monotonic())
         self._supervisor.set_deadline(lease, self._tenure.deadline, slack=seconds / 10)
         if before.catalog != report.catalog:
             self._events.tell(Event.CATALOG_PUBLISHED)
