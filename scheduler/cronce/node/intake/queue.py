@@ -21,6 +21,7 @@ from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.sizes import ClaimSizes
 from cronce.node.intake.turns import Turns
+from cronce.node.refusals import Refusals
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
@@ -99,9 +100,11 @@ class Queue:
         self._wants_room = bool(jobs)
         self._round += 1
         self._sighted = {job.name: self._sighted.get(job.name, {}) for job, _ in jobs}
-        for number in range(len(jobs)):
-            if share := -(-self._capacity.room // (len(jobs) - number)):
-                await self._take(*jobs[(number + self._round) % len(jobs)], share)
+        with Refusals() as refusals:
+            for number in range(len(jobs)):
+                if share := -(-self._capacity.room // (len(jobs) - number)):
+                    with refusals.put_off():
+                        await self._take(*jobs[(number + self._round) % len(jobs)], share)
 
     async def _jobs_with_work(self) -> list[str]:
         """Under load the answer holds for a moment, since MongoDB reads past every task just finished."""
