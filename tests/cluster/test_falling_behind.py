@@ -111,16 +111,16 @@ def test_an_outcome_that_mongodb_refuses_holds_up_no_other(cluster, client):
     cluster.write({"cursed": obedient(cluster), "plain": obedient(cluster)})
     cluster.start("a")
     cluster.db.command("collMod", "runs", validator={"$or": [{"job": "plain"}, {"state": "running"}]})
-    cursed = client.enqueue("cursed", {"until": "gate"})
+    cursed = client.enqueue_many("cursed", [{"until": "gate"}] * 40)
     plain = client.enqueue_many("plain", [{"until": "gate"}] * 20)
     cluster.ledger.wait_for_starts("plain", 20)
-    cluster.ledger.wait_for_starts("cursed")
+    cluster.ledger.wait_for_starts("cursed", 40)
     (cluster.folder / "gate").touch()
     assert {client.wait(task, 30)["state"] for task in plain} == {"succeeded"}
 
     cluster.db.command("collMod", "runs", validator={})
-    assert client.wait(cursed, 30)["state"] == "succeeded"
-    assert len(cluster.ledger.starts("cursed")) == 1
+    assert {client.wait(task, 30)["state"] for task in cursed} == {"succeeded"}
+    assert len(cluster.ledger.starts("cursed")) == 40
 
 
 def test_a_run_that_cannot_be_written_off_keeps_no_other_locked(cluster, client):

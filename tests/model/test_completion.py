@@ -115,7 +115,7 @@ def test_what_was_decided_with_an_outcome_stands_after_an_edit(kind, then, now):
 
 def test_a_run_that_could_not_start_is_handed_back_and_counts_for_nothing():
     unstarted, message = ending("lost", sequel=Sequel.HAND_BACK), claim(Kind.MESSAGE, losses=2)
-    assert writes(claim(Kind.TRIGGER), unstarted) == (lock_transitions.HandBack(at(69.95)), None)
+    assert writes(claim(Kind.TRIGGER), unstarted) == (lock_transitions.HandBack(at(60)), None)
     assert writes(message, unstarted) == (None, HandBack([message]))
     assert finals([conclude(held, unstarted, EXPIRY) for held in (claim(), message)]) == []
 

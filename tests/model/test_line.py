@@ -4,13 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from cronce.model.line import first_in_line, has_missed_its_time, in_the_way
+from cronce.model.line import first_in_line, in_the_way
 from cronce.model.lock import WaitsFor
 from cronce.model.lock_transitions import GiveWay, Regain
-from cronce.model.run import Kind
-from cronce.schedule.catchup import SlotRules
-from cronce.schedule.slots import Schedule
-from tests.model.builders import at, claim, lease, members, spec, waiting
+from tests.model.builders import at, lease, members, spec, waiting
 
 SHARED, DISABLED = spec(lock="db"), spec(lock="db", enabled=False)
 NODES = members(lease())
@@ -68,24 +65,5 @@ def test_a_fan_out_that_gave_way_takes_its_turn_again_once_it_has_let_go():
         Regain(lent)
     ]
     assert first_in_line([lent], ("db",), NODES, at(10)) == []
-    for fields in ({"paused": True}, {"holds": "db", "spec": spec()}):
+    for fields in ({"paused": True}, {"definition": "old"}, {"holds": "db", "spec": spec()}):
         assert first_in_line([replace(lent, **fields)], (), NODES, at(10)) == []
-
-
-@pytest.mark.parametrize(
-    ("attempt", "keys", "now", "missed"),
-    [
-        ({}, {"catchup": "none"}, 121, False),
-        ({}, {"catchup": "none"}, 122, True),
-        ({}, {}, 599, False),
-        ({}, {}, 600, True),
-        ({}, {"catchup": "all"}, 3661, False),
-        ({}, {"catchup": "all"}, 3662, True),
-        ({"failures": 1}, {}, 9000, False),
-        ({"losses": 1}, {}, 9000, False),
-        ({"kind": Kind.TRIGGER}, {}, 9000, False),
-    ],
-)
-def test_a_slot_that_was_handed_back_is_missed_as_catchup_says(attempt, keys, now, missed):
-    lock = replace(waiting(waits_for=WaitsFor.RETRY, locked_at=61), claim=claim(number=2, **attempt))
-    assert has_missed_its_time(lock, SlotRules(Schedule(every=600), **keys), at(now)) == missed

@@ -18,8 +18,10 @@ def test_portions_keep_their_order_and_their_size_unless_one_alone_is_larger(wei
 
 def test_a_portion_shrinks_when_it_times_out_and_grows_back_only_while_it_is_quick():
     shrunk = Portion(MIB, MIB).timed_out()
-    assert (shrunk.size, shrunk.took(2).size, shrunk.took(0.1).size) == (MIB // 4, MIB // 4, MIB // 2)
-    assert shrunk.took(0).took(0).took(0).size == MIB
+    assert shrunk.size == MIB // 4
+    assert shrunk.sent(MIB // 4, 2) == shrunk.sent(1000, 0.1) == shrunk
+    assert shrunk.sent(MIB // 8, 0.1).size == MIB // 2
+    assert shrunk.sent(MIB, 0).sent(MIB, 0).sent(MIB, 0).size == MIB
     for _ in range(20):
         shrunk = shrunk.timed_out()
     assert shrunk.size == 16 * 1024

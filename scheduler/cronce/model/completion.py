@@ -26,6 +26,10 @@ class Conclusion:
     task: AnyEnd | HandBack | None = None
     retry: Retry | None = None
 
+    @property
+    def is_hand_back(self) -> bool:
+        return isinstance(self.task, HandBack) or isinstance(self.lock, lock_transitions.HandBack)
+
 
 def decided(ended: Ended) -> Ended:
     """With what is to follow it, which stands if its outcome is the first to be stored."""
@@ -47,7 +51,9 @@ def conclude(claim: Claim, outcome: Outcome, expires_at: datetime) -> Conclusion
     ended = math.ceil(outcome.finished_at.timestamp() / _GRAIN) * _GRAIN
     if (retry := _sequel(claim, outcome)) is Sequel.HAND_BACK:
         if claim.on_lock:
-            return Conclusion(claim, outcome, lock_transitions.HandBack(utc(ended - _GRAIN)), retry=_AT_ONCE)
+            return Conclusion(
+                claim, outcome, lock_transitions.HandBack(min(claim.slot, claim.claimed_at)), retry=_AT_ONCE
+            )
         return Conclusion(claim, outcome, task=HandBack([claim]), retry=_AT_ONCE)
     if isinstance(retry, Retry):
         ready_at = utc(ended + retry.delay if retry.delay else ended - _GRAIN)

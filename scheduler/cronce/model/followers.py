@@ -16,8 +16,6 @@ _MOST_ITEM_TEXT = 32 * 1024
 
 
 def follows(when: str, state: RunState) -> bool:
-    if state is RunState.MISSED:
-        return False
     return when == "always" or (state is RunState.SUCCEEDED if when == "success" else state in FAILURES)
 
 

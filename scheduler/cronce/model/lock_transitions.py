@@ -151,8 +151,8 @@ class Release:
 
 
 def release(claim: Claim, state: RunState, ended: float) -> Release:
-    if state in (RunState.LOST, RunState.MISSED):
-        # Nobody knows how long it ran, if at all, so the slots since are owed a catch-up rather than skipped.
+    if state is RunState.LOST:
+        # Nobody knows when it died, so the slots since are owed a catch-up rather than skipped.
         return Release(state, claim.claimed_at, None)
     spec, delay = claim.spec, turns.jitter(claim.job, claim.spec.jitter)
     following = spec.schedule.next_after(claim.slot.timestamp() - (delay if claim.attempt.task else 0))
@@ -176,6 +176,21 @@ class HandBack:
 
     FROM, TO = (RUNNING,), WAITING
     ready_at: datetime
+    """Early enough for it to be first in line again."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReturnSlot:
+    """Tried before that. The cursor goes back, so that `catchup` applies if no node is well."""
+
+    FROM, TO = (RUNNING,), IDLE
+    claim: Claim
+
+
+def return_slot(claim: Claim) -> ReturnSlot | None:
+    """A run that has waited in line keeps its place there instead."""
+    is_fresh = claim.attempt.kind is Kind.SLOT and claim.attempt.number == 1 and not claim.spec.lock
+    return ReturnSlot(claim) if is_fresh else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,6 +218,13 @@ class PassOver:
 
 def pass_over(lock: LockHead, schedule: Schedule, passes: Sequence[Pass]) -> PassOver:
     return PassOver(lock, _records(lock, schedule, passes), _date(schedule.next_after(passes[-1].span.last)))
+
+
+@dataclass(frozen=True, slots=True)
+class Seize:
+    """Recovery is about to write off what these leases held, so a late hand-back must not free it."""
+
+    leases: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)

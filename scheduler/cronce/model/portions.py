@@ -28,8 +28,10 @@ class Portion:
     def timed_out(self) -> "Portion":
         return replace(self, size=max(self.size // 4, _LEAST))
 
-    def took(self, seconds: float) -> "Portion":
-        return replace(self, size=min(self.size * 2, self.most)) if seconds < _QUICK else self
+    def sent(self, weight: int, seconds: float) -> "Portion":
+        """A small request says nothing of how a larger one would fare."""
+        has_room = seconds < _QUICK and weight >= self.size / 2
+        return replace(self, size=min(self.size * 2, self.most)) if has_room else self
 
 
 def portions(values: Iterable[T], weigh: Callable[[T], int], size: int) -> Iterator[list[T]]:

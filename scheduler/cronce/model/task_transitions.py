@@ -108,6 +108,14 @@ class HandBack:
     claims: Sequence[Claim]
 
 
+@dataclass(frozen=True, slots=True)
+class Seize:
+    """Recovery is about to write off what these leases held, so a late hand-back must not free it."""
+
+    FROM = (RUNNING,)
+    leases: Sequence[str]
+
+
 # An attempt ends. These name no task, so that tasks which end alike can share a write. Each holds only
 # while the claim that it is written with does.
 

@@ -173,7 +173,7 @@ class RunningNode:
         poll = relay.task_poll_interval
         waiting = WaitingLocks(
             store, claims, completer, capacity, admission.for_part("waiting locks"), turns, clock, events,
-            jobs=jobs, members=members, quiet=quiet.wait, every=poll,
+            members=members, quiet=quiet.wait, every=poll,
         )
         requests = Requests(
             store, claims, capacity, admission.for_part("requests"), turns, clock, events,

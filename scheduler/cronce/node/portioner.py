@@ -17,7 +17,7 @@ class Portioner:
         return self._portion.size
 
     @contextmanager
-    def sending(self) -> Iterator[None]:
+    def sending(self, weight: int) -> Iterator[None]:
         began = time.monotonic()
         try:
             yield
@@ -25,4 +25,4 @@ class Portioner:
             if error.timeout:
                 self._portion = self._portion.timed_out()
             raise
-        self._portion = self._portion.took(time.monotonic() - began)
+        self._portion = self._portion.sent(weight, time.monotonic() - began)

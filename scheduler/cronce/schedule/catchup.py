@@ -135,15 +135,6 @@ def goes_before_tasks(rules: SlotRules, lock: LockState, now: float) -> bool:
     return its_turn and waits_for_a_task(rules, lock, now) and decide(rules, lock, now) is not None
 
 
-def is_past_running(rules: SlotRules, slot: float, chosen_at: float, now: float) -> bool:
-    """For a slot that was chosen to run, and has not been able to."""
-    if (waited := now - chosen_at) <= OVERDUE_AFTER:
-        return False
-    following = rules.schedule.next_after(slot)
-    outdated = rules.catchup == "latest" and following is not None and following + rules.delay <= now
-    return outdated or rules.catchup == "none" or waited > rules.catchup_window
-
-
 def on_time_for(slot: float, following: float | None) -> float:
     """How long after its arrival `decide` still runs a slot, whatever `catchup` says."""
     return OVERDUE_AFTER if following is None else min(following - slot, OVERDUE_AFTER)

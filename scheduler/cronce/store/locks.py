@@ -29,6 +29,8 @@ from cronce.model.lock_transitions import (
     Reopen,
     RequestCancel,
     Reserve,
+    ReturnSlot,
+    Seize,
     SlotStep,
 )
 from cronce.model.run import RunState
@@ -84,15 +86,19 @@ class Locks:
         reopened = 0
         for same in _alike(moves, lambda move: move.token):
             token = same[0].token
-            match: Doc = {"_id": {"$in": [move.job for move in same]}, "status": one_of(Reopen.FROM)}
-            match |= {"token": token, "run.reserved": token, "$expr": {"$eq": ["$cursor", "$slot"]}}
-            idle = {"status": Reopen.TO, "owner": None, "token": new_token(), "next_slot": "$slot"}
-            stages: list[Doc] = [
-                {"$set": idle | {"updated_at": "$$NOW"}},
-                {"$unset": ["lease", "run", "cancel"]},
-            ]
-            reopened += (await self._locks.update_many(match, stages, hint="_id_")).matched_count
+            reopened += await self._open([move.job for move in same], {"token": token, "run.reserved": token})
         return reopened
+
+    async def return_slots(self, moves: Iterable[ReturnSlot]) -> int:
+        """Not those that have been cancelled, or whose cursor has moved on."""
+        returned = 0
+        for same in _alike((move.claim for move in moves), lambda claim: claim.token):
+            guard = still_held_by(same[0]) | is_not_seized(same[0]) | {"cancel": None}
+            returned += await self._open([claim.job for claim in same], guard)
+        return returned
+
+    async def seize(self, move: Seize) -> None:
+        await self._locks.update_many({"lease": {"$in": move.leases}}, [{"$set": {"run.seized": "$lease"}}])
 
     async def line_up_for_slot(self, move: LineUpForSlot) -> bool:
         return await self._modify(_may_take_slot(move), _line_up(move, _advance(move.step))) is not None
@@ -118,6 +124,7 @@ class Locks:
         for same in _alike(releases, lambda pair: (pair[0].token, pair[0].lease, pair[1])):
             claim, move = same[0]
             match = {"_id": {"$in": [each.job for each, _ in same]}, "status": one_of(move.FROM)}
+            match |= is_not_seized(claim) if isinstance(move, HandBack) else {}
             writes.append(UpdateMany(match | still_held_by(claim), _let_go(claim, move), hint="_id_"))
         return await self._write(writes)
 
@@ -190,6 +197,12 @@ class Locks:
         which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
         return [read_claim(doc) for doc in await self._locks.find({"lease": lease, "$or": which}).to_list()]
 
+    async def _open(self, names: list[str], guard: Doc) -> int:
+        match = {"_id": {"$in": names}, "status": one_of(Reopen.FROM), "$expr": {"$eq": ["$cursor", "$slot"]}}
+        idle = {"status": Reopen.TO, "owner": None, "token": new_token(), "next_slot": "$slot"}
+        stages: list[Doc] = [{"$set": idle | {"updated_at": "$$NOW"}}, {"$unset": ["lease", "run", "cancel"]}]
+        return (await self._locks.update_many(match | guard, stages, hint="_id_")).matched_count
+
     async def _modify(self, match: Doc, update: Doc) -> Claim | None:
         doc = await self._locks.find_one_and_update(match, update, return_document=ReturnDocument.AFTER)
         return read_claim(doc) if doc else None
@@ -236,6 +249,10 @@ def unclaimed_since_read(lock: LockHead) -> Doc:
 
 def still_held_by(claim: Claim) -> Doc:
     return {"token": claim.token, "lease": claim.lease}
+
+
+def is_not_seized(claim: Claim) -> Doc:
+    return {"run.seized": {"$ne": claim.lease}}
 
 
 def is_not_paused() -> Doc:

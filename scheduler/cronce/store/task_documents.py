@@ -4,6 +4,7 @@
   turn,                                   // whose turn it is, modulo the number of nodes
   attempt, failures, losses, solo,        // `solo`: never again in a batch
   lease, token, owner, claimed_at, seat,  // while running; a unique `seat` enforces max_parallel
+  seized,                                 // the lease for which recovery has come
   cancel, outcome, created_at, finished_at, expires_at, schema_version }
 """
 

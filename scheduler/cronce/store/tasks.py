@@ -26,6 +26,7 @@ from cronce.model.task_transitions import (
     RequestCancel,
     Requeue,
     RetryLater,
+    Seize,
     SendToLock,
     SetAside,
 )
@@ -48,7 +49,7 @@ from cronce.store.task_documents import new_document, read_candidate, read_claim
 from cronce.store.unreadable import read_each
 
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
-_HOLDING = dict.fromkeys(("lease", "token", "seat"), "")
+_HOLDING = dict.fromkeys(("lease", "token", "seat", "seized"), "")
 _BULKY = dict.fromkeys(("payload", "parent"), False)
 _ITEMS_IN_A_REPLY = 100
 _INDEXED = dict.fromkeys(("_id", "ready_at", "turn"), True)
@@ -97,8 +98,15 @@ class Tasks:
 
     async def hand_back(self, move: HandBack) -> int:
         update = {"$set": {"state": move.TO}, "$unset": _HOLDING}
-        writes = [UpdateOne({"_id": each.attempt.task} | still_held_by(each), update) for each in move.claims]
+        writes = [
+            UpdateOne({"_id": each.attempt.task, "seized": {"$ne": each.lease}} | still_held_by(each), update)
+            for each in move.claims
+        ]
         return (await self._tasks.bulk_write(writes)).matched_count
+
+    async def seize(self, move: Seize) -> None:
+        match = {"state": one_of(move.FROM), "lease": {"$in": move.leases}}
+        await self._tasks.update_many(match, [{"$set": {"seized": "$lease"}}])
 
     async def end(self, ends: Iterable[tuple[Claim, AnyEnd]]) -> int:
         """Returns how many of the claims still held their tasks."""

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from itertools import chain
 
 from cronce.model.claim import Claim, Ended
@@ -10,7 +9,7 @@ from cronce.model.lease import Tenure
 from cronce.model.portions import LIGHT, MIB, first_portion, outcome_weight
 from cronce.node.completion.completer import Completer
 from cronce.node.portioner import Portioner
-from cronce.node.refusals import is_passing
+from cronce.node.refusals import Refusals, is_passing
 from cronce.node.routines import Routine
 
 _PORTION = MIB // 4
@@ -91,8 +90,10 @@ class Backlog:
             if len(some) == 1:
                 self._refused[some[0].claim] = self._take_out(some[0]), time.monotonic()
                 raise
-            await self._complete_or_halve(some[: len(some) // 2])
-            await self._complete_or_halve(some[len(some) // 2 :])
+            with Refusals() as refusals:
+                for half in (some[: len(some) // 2], some[len(some) // 2 :]):
+                    with refusals.put_off():
+                        await self._complete_or_halve(half)
         else:
             for ended in some:
                 self._take_out(ended)
@@ -114,22 +115,8 @@ class Backlog:
             raise
 
     async def _complete(self, some: Sequence[Ended]) -> None:
-        with self._portion.sending():
-            await self._completer.complete([self._as_of_now(each) for each in some], own=True)
-
-    def _as_of_now(self, ended: Ended) -> Ended:
-        """Where recovery may be writing a task off, a record has to decide between that and a hand-back.
-
-        Not so under a lock, whose hand-back may have landed, and whose attempt may be running elsewhere.
-        """
-        claim = ended.claim
-        if (
-            ended.is_handed_back
-            and not claim.on_lock
-            and not self._tenure().holds(claim.lease, time.monotonic())
-        ):
-            return replace(ended, announced=True)
-        return ended
+        with self._portion.sending(sum(map(outcome_weight, some))):
+            await self._completer.complete(some, own=True)
 
     def _take_out(self, ended: Ended) -> Ended:
         if self._light.pop(ended.claim, None) is None:

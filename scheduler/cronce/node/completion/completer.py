@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cronce.model.alert import Result
-from cronce.model.claim import Ended
+from cronce.model.claim import Claim, Ended
 from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages
+from cronce.model.lock_transitions import return_slot
 from cronce.model.portions import MIB, outcome_weight, portions
 from cronce.model.run import Ending, RunState
 from cronce.model.task_transitions import AnyEnd, HandBack
@@ -57,8 +58,8 @@ class Completer:
         await self._health.note([Result(c.job, c.spec, c.run_id, e.state, e.finished_at) for c, e in over])
         for move in note_messages(over):
             await store.jobs.note_message(move)
-        if unstarted := [each.claim for each in conclusions if isinstance(each.task, HandBack)]:
-            await store.tasks.hand_back(HandBack(unstarted))
+        if unstarted := [each.claim for each in conclusions if each.is_hand_back]:
+            await self._hand_back(unstarted)
         await store.tasks.end(
             [(each.claim, each.task) for each in conclusions if isinstance(each.task, AnyEnd)]
         )
@@ -81,6 +82,12 @@ class Completer:
                     for one in some:
                         with refusals.put_off():
                             await self.complete([one])
+
+    async def _hand_back(self, claims: Sequence[Claim]) -> None:
+        """The locks that this leaves held are released with the rest."""
+        if tasks := [claim for claim in claims if not claim.on_lock]:
+            await self._store.tasks.hand_back(HandBack(tasks))
+        await self._store.locks.return_slots([move for claim in claims if (move := return_slot(claim))])
 
     async def _report_late(self, ours: Ended, standing: Conclusion) -> None:
         """Of a run that was written off while this node was away."""

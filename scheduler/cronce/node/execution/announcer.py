@@ -50,7 +50,7 @@ class Announcer:
         for some in portions(due, record_weight, self._portion.size):
             if claims := [claim for claim in some if claim.run_id in self._unannounced]:
                 self._sent.update(claim.run_id for claim in claims)
-                with self._portion.sending():
+                with self._portion.sending(sum(map(record_weight, claims))):
                     await self._runs.announce(claims)
             for claim in claims:
                 self._unannounced.pop(claim.run_id, None)
@@ -62,7 +62,7 @@ class Announcer:
         """One portion, of those that have waited longest. The rest are replaced by newer ones meanwhile."""
         announced = (pair for pair in self._outputs.items() if pair[0] not in self._unannounced)
         if outputs := dict(first_portion(announced, lambda pair: output_weight(pair[1]), self._portion.size)):
-            with self._portion.sending():
+            with self._portion.sending(sum(map(output_weight, outputs.values()))):
                 await self._runs.set_output(outputs)
         for run_id, sent in outputs.items():
             if (latest := self._outputs.pop(run_id, sent)) is not sent:

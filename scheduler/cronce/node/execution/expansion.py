@@ -64,7 +64,7 @@ class Expander:
     async def _store(self, call: Call, stop: Callable[[], Stop | None], tasks: list[Add]) -> None:
         async def add_a_portion() -> int:
             some = first_portion(tasks, task_weight, self._portion.size)
-            with self._portion.sending():
+            with self._portion.sending(sum(map(task_weight, some))):
                 await self._tasks.add(some)
             return len(some)
 

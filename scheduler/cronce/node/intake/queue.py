@@ -128,7 +128,7 @@ class Queue:
             return
         with self._capacity.take(len(batches)) as places:
             holder = self._claims.new_holder()
-            claim = self._sizes.measure(job.name, self._claim(job, batches, seats, holder, items))
+            claim = self._sizes.measure(job.name, chosen, self._claim(job, batches, seats, holder, items))
             calls = await self._claims.send(holder, (), claim)
             self._runner.start(calls, places)
         self.routine.again(0 if calls else 0.01)

@@ -26,9 +26,11 @@ class ClaimSizes:
     def fitting(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return first_portion(candidates, lambda task: task.weight, self._portion.size)
 
-    async def measure(self, job: str, claim: Awaitable[list[Call]]) -> list[Call]:
+    async def measure(
+        self, job: str, chosen: Sequence[Candidate], claim: Awaitable[list[Call]]
+    ) -> list[Call]:
         try:
-            with self._portion.sending():
+            with self._portion.sending(sum(task.weight for task in chosen)):
                 calls = await claim
         except Exception:
             self._weights.pop(job, None)

@@ -97,6 +97,8 @@ class Slots:
 
     def completed(self, done: Completed) -> None:
         """Slots may have arrived while these held their locks."""
+        if any(each.lock and each.is_hand_back for each in done.conclusions):
+            self._events.tell(Event.SLOTS_REOPENED)
         jobs, now, names = self._jobs(), self._clock.now(), []
         for claim in (each.claim for each in done.conclusions if each.lock):
             if job := jobs.get(claim.job):

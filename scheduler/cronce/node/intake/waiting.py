@@ -1,14 +1,13 @@
 """Moves on the locks that wait with no owner, for a retry or for a shared `lock`."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
 
-from cronce.config.job import Job
 from cronce.model.claim import Ended
 from cronce.model.completion import Conclusion
 from cronce.model.lease import Members
-from cronce.model.line import first_in_line, has_missed_its_time
+from cronce.model.line import first_in_line
 from cronce.model.lock import WaitingLock, WaitsFor
 from cronce.model.lock_transitions import ClaimWaiting, Regain
 from cronce.model.run import Ending, RunState
@@ -22,7 +21,6 @@ from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
 from cronce.node.session.doorbell import LONGEST_POLL
-from cronce.schedule.catchup import TOO_LATE
 from cronce.store.database import Store
 
 _LOOK_AHEAD = timedelta(seconds=LONGEST_POLL + 1)
@@ -40,14 +38,13 @@ class WaitingLocks:
         clock: Clock,
         events: Events,
         *,
-        jobs: Callable[[], Mapping[str, Job]],
         members: Callable[[], Members],
         quiet: Callable[[], Awaitable[None]],
         every: Callable[[], float],
     ) -> None:
         self._store, self._claims, self._completer = store, claims, completer
         self._capacity, self._admission, self._clock, self._events = capacity, admission, clock, events
-        self._jobs, self._members, self._quiet = jobs, members, quiet
+        self._members, self._quiet = members, quiet
         self.routine = Routine("waiting locks", self._move_on, every, rest=0.01)
         self._contender = Contender(turns, capacity, clock, self.routine, events)
         events.on(
@@ -72,9 +69,13 @@ class WaitingLocks:
             locks = await self._store.locks.waiting(now + _LOOK_AHEAD)
             if any(lock.waits_for is WaitsFor.ITEMS for lock in locks):
                 self._events.tell(Event.FAN_OUT_SEEN)
-            endings = {lock.claim: ending for lock in locks if (ending := self._ending_of(lock, now))}
-            await self._start([lock for lock in locks if lock.claim not in endings], now)
-        await self._completer.write_off([Ended(claim, ending) for claim, ending in endings.items()])
+            await self._start(locks, now)
+        cancelled = (
+            lock.claim for lock in locks if lock.claim.cancel and lock.waits_for is not WaitsFor.ITEMS
+        )
+        await self._completer.write_off(
+            [Ended(c, Ending(RunState.CANCELLED, now, c.cancel)) for c in cancelled]
+        )
 
     async def _start(self, locks: list[WaitingLock], now: datetime) -> None:
         store = self._store
@@ -83,27 +84,19 @@ class WaitingLocks:
         held = await store.locks.shared_locks_held() if any(lock.spec.lock for lock in locks) else set()
         with Refusals() as refusals:
             for move in first_in_line(locks, held, self._members(), now):
-                if job := self._admission.runnable(move.lock):
-                    with refusals.put_off():
-                        await self._make(move, job)
+                with refusals.put_off():
+                    await (self._regain(move) if isinstance(move, Regain) else self._claim(move))
 
-    async def _make(self, move: ClaimWaiting | Regain, job: Job) -> None:
-        store = self._store
-        if isinstance(move, Regain):
-            if await store.giving_way.regain(move):
-                self._events.tell(Event.WORK_UNBLOCKED)
-        elif self._contender.may_start(move.lock, move.lock.claim.attempt.inputs.pinned_to):
+    async def _regain(self, move: Regain) -> None:
+        """Any node does, since those that can run its items may be too old to know of this."""
+        if await self._store.giving_way.regain(move):
+            self._events.tell(Event.WORK_UNBLOCKED)
+
+    async def _claim(self, move: ClaimWaiting) -> None:
+        job, pinned_to = self._admission.runnable(move.lock), move.lock.claim.attempt.inputs.pinned_to
+        if job and self._contender.may_start(move.lock, pinned_to):
             with self._capacity.take(1) as place:
-                await self._claims.claim_lock(job, place, partial(store.locks.claim_waiting, move))
-
-    def _ending_of(self, lock: WaitingLock, now: datetime) -> Ending | None:
-        """If it is not to run any more."""
-        if lock.claim.cancel and lock.waits_for is not WaitsFor.ITEMS:
-            return Ending(RunState.CANCELLED, now, lock.claim.cancel)
-        job = self._jobs().get(lock.job)
-        if job and job.definition == lock.definition and has_missed_its_time(lock, job.rules, now):
-            return Ending(RunState.MISSED, now, TOO_LATE)
-        return None
+                await self._claims.claim_lock(job, place, partial(self._store.locks.claim_waiting, move))
 
 
 def _leaves_work_waiting(done: Conclusion) -> bool:

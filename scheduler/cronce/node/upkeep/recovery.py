@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from cronce.config.job import Config
+from cronce.model import lock_transitions, task_transitions
 from cronce.model.claim import Ended
 from cronce.model.lease import Lease, Tenure
 from cronce.model.run import Ending, RunState
@@ -14,6 +15,7 @@ from cronce.node.events import Event, Events
 from cronce.node.intake.reservations import Reopener
 from cronce.node.intake.turns import Turns
 from cronce.node.log import Log
+from cronce.node.refusals import Refusals
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
 from cronce.node.session.roster import Roster
@@ -117,9 +119,13 @@ async def recover(
     store: Store, reopener: Reopener, completer: Completer, gone: list[str], clock: Clock
 ) -> bool:
     """Writes off some of what these leases held. False if they held nothing."""
-    locks = await store.locks.held_by(gone)
-    claims = await reopener.reopen_unstarted(locks, clock.date()) + await store.tasks.held_by(gone)
-    now = clock.date()
-    lost = [Ended(c, Ending(RunState.LOST, now, f"{c.node} died or lost its lease")) for c in claims]
-    await completer.write_off(lost)
+    with Refusals() as refusals:
+        with refusals.put_off():
+            await store.locks.seize(lock_transitions.Seize(gone))
+            await store.tasks.seize(task_transitions.Seize(gone))
+        locks = await store.locks.held_by(gone)
+        claims = await reopener.reopen_unstarted(locks, clock.date()) + await store.tasks.held_by(gone)
+        now = clock.date()
+        lost = [Ended(c, Ending(RunState.LOST, now, f"{c.node} died or lost its lease")) for c in claims]
+        await completer.write_off(lost)
     return bool(locks or claims)
