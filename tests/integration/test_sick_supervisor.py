@@ -26,7 +26,7 @@ JOBS = {
     "survivor": {"command": HELD, "on_disconnect": "continue"},
 }
 KINDS = ("command", "def", "async_def")
-DIE = "print('no such luck', file=sys.stderr, flush=True); os._exit(3)"
+DIE = "print('ValueError: no such luck', file=sys.stderr, flush=True); os._exit(3)"
 slow = pytest.mark.slow
 
 
@@ -136,7 +136,7 @@ class TestNoSupervisor:
             here.printed("command")
 
     @slow
-    def test_one_that_dies_as_it_starts_is_quoted_and_tried_less_and_less_often(self, tmp_path, preludes):
+    def test_one_that_dies_as_it_starts_is_named_and_tried_less_and_less_often(self, tmp_path, preludes):
         tries = tmp_path / "tries"
         note = f"import time; print(time.monotonic(), file=open({str(tries)!r}, 'a'), flush=True); "
         tries.touch()
@@ -144,7 +144,8 @@ class TestNoSupervisor:
             here = Supervised(tmp_path, JOBS)
             assert here.run("command").unstarted
             wait_for(lambda: len(tries.read_text().split()) >= 4)
-            assert set(here.ailments) == {"its supervisor process died as it started: no such luck"}
+            assert set(here.ailments) == {"its supervisor process died as it started: ValueError"}
+            assert "no such luck" in "".join(here.complaints)
         with here:
             times = [float(each) for each in tries.read_text().split()]
             assert times[3] - times[2] >= 0.5
@@ -222,13 +223,14 @@ class TestLaunching:
             "import io, tempfile\n"
             "class Cramped(io.BufferedRandom):\n"
             "    def write(self, data):\n"
-            "        if len(data) > 2_000_000: raise OSError(28, os.strerror(28))\n"
+            "        if len(data) > 50_000: raise OSError(28, os.strerror(28))\n"
             "        return super().write(data)\n"
             "tempfile.TemporaryFile = lambda real=tempfile.TemporaryFile: Cramped(real(buffering=0))\n"
         )
         jobs = {"job": {"command": "wc -c < /dev/stdin"}}
         with preludes.given("supervisor", nearly_full), Supervised(tmp_path, jobs) as here:
-            assert int(here.printed("job", payload="1" * 3_000_000)) == 3_000_000
+            for size in (70_000, 3_000_000):
+                assert int(here.printed("job", payload="1" * size)) == size
             assert here.ailments == []
 
     @slow

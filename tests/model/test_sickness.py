@@ -69,6 +69,7 @@ def test_a_peer_with_more_tags_covers_too():
         (COMPLETION, Holds.WORK, 1000, True, False, False),
         (POISONED, Holds.WORK, 199, True, True, False),
         (POISONED, Holds.WORK, 200, True, True, True),
+        (Finding("completion", "", Role.ESSENTIAL, of_one_job=True), Holds.WORK, 199, True, True, False),
         (QUEUES, Holds.PERHAPS, 10, True, True, False),
         (QUEUES, Holds.PERHAPS, 10, False, True, True),
     ],

@@ -4,10 +4,8 @@ import itertools
 
 import pytest
 
-from cronce.reading import MIB
 from cronce.runners.backoff import Backoff
 from cronce.runners.census import Status
-from cronce.runners.scratch import LEAST_ROOM, room_to_expect
 from cronce.runners.silence import Silence
 
 LEASE = 48
@@ -62,11 +60,3 @@ def test_tries_slow_down_to_a_limit_and_start_afresh_after_one_that_held():
         delays.append(backoff.after_failure(now := now + held))
         now += delays[-1]
     assert delays == [0, 0.25, 0.5, 1, 2, 4, 5, 5, 0, 0.25]
-
-
-@pytest.mark.parametrize(
-    ("wanted", "largest_file", "room"),
-    [(2, 10**9, LEAST_ROOM), (200_000, 10**9, 200_000), (25 * MIB, 10**9, MIB), (200_000, 65536, 32768)],
-)
-def test_no_input_makes_a_node_wait_for_room_that_it_may_never_have(wanted, largest_file, room):
-    assert room_to_expect(wanted, largest_file) == room

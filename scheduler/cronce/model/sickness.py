@@ -88,5 +88,5 @@ def gives_up_lease(
         return False
     if not running:
         return True
-    urgent = holds is Holds.WORK and not finding.works_at_times
+    urgent = holds is Holds.WORK and not finding.works_at_times and not finding.of_one_job
     return has_sound_peer and (urgent or ailing_for >= _LEASES_FOR_RUNS * lease)

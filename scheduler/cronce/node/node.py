@@ -125,7 +125,7 @@ class RunningNode:
         members, joined = self._roster.members, self._definitions.has_joined
         self._vitals: Vitals = Vitals(
             events, log, lease_length=lambda: config().cluster.lease, tenure=tenure, members=members,
-            date=clock.date, running=lambda: capacity.in_use > 0, give_up_lease=self._heartbeat.give_up,
+            date=clock.date, running=lambda: capacity.in_use > 0, give_up_lease=self._give_up_lease,
         )
         self._admission = admission = Admission(
             tagged, config, tenure,
@@ -312,6 +312,10 @@ class RunningNode:
             else:
                 self._start_up.succeeded()
                 return self._background.start(*self._routines)
+
+    def _give_up_lease(self, ailment: str) -> None:
+        self._runner.kill_with_the_lease(f"its node was sick, and gave up its lease ({ailment})")
+        self._heartbeat.give_up(ailment)
 
     def _report(self) -> Report:
         status = self.status()

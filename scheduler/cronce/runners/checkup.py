@@ -47,7 +47,6 @@ class Checkup:
         self._loop = asyncio.get_running_loop()
         self._backoff = Backoff(forgiven_after=_WELL_AFTER)
         self._cause: str | None = None
-        self._room = scratch.LEAST_ROOM
         self._in_doubt: list[tuple[Run, Exception]] = []
         self._probing: asyncio.Task[None] | None = None
 
@@ -58,7 +57,6 @@ class Checkup:
             return run.end(None)
         # Without descriptors, even a user who exists is not found.
         if fault := _lack_of_descriptors() or (error if isinstance(error, NodeFault) else None):
-            self._room = max(self._room, fault.room)
             self._tell(str(fault))  # First, so that the node does not take this run again.
             run.hand_back(str(fault))
         elif not _is_in_doubt(error):
@@ -79,13 +77,12 @@ class Checkup:
                 await asyncio.sleep(self._backoff.after_failure(self._loop.time()))
             # A probe speaks only for the failures that came before it.
             doubted, self._in_doubt = self._in_doubt, []
-            before, room = self._cause, self._room
-            cause = await self._probe(room)
-            if cause or (self._cause, self._room) == (before, room):
+            before, cause = self._cause, await self._probe()
+            if cause or self._cause == before:
                 self._tell(cause)
             for run, error in doubted:
                 self._decide(run, error, cause)
-        self._probing, self._room = None, scratch.LEAST_ROOM
+        self._probing = None
 
     def _decide(self, run: Run, error: Exception, cause: str | None) -> None:
         if run.verdict:
@@ -98,14 +95,14 @@ class Checkup:
             run.was_relaunched = True
             self._launch(run)
 
-    async def _probe(self, room: int) -> str | None:
+    async def _probe(self) -> str | None:
         """All that a launch takes, with nothing of any job's. Returns what is wrong."""
         if fault := _lack_of_descriptors():
             return str(fault)
         exited: asyncio.Future[int] = self._loop.create_future()
         argv, setting = python_module("cronce.runners.worker"), Setting(self._inherited, None, None)
         try:
-            scratch.check_room(room)
+            scratch.check_room()
             with scratch.holding(json.dumps({"probe": True}).encode()) as stdin:
                 session = self._sessions.open(argv, setting, lambda _: None, exited.set_result, stdin=stdin)
         except Exception as error:

@@ -1,6 +1,7 @@
 """The node's end of the supervisor. It starts one, and another if that dies or hangs."""
 
 import asyncio
+import re
 import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -162,7 +163,8 @@ class SupervisorLink:
         self._burials.add(burial := supervisor.kill(reason))
         burial.add_done_callback(self._burials.discard)
         if not supervisor.has_spoken:
-            last_words = supervisor.complaints.last
-            reason = f"{reason} as it started" + (f": {last_words}" if last_words else "")
+            # Only the kind of error, since `/readyz` shows this. The log has the rest.
+            kind = re.match(r"\w+Error\b", supervisor.complaints.last or "")
+            reason = f"{reason} as it started" + (f": {kind[0]}" if kind else "")
         self._try_later(reason)
         self._announce()

@@ -24,11 +24,6 @@ class LaunchError(Exception):
 class NodeFault(LaunchError):
     """No job could have been started."""
 
-    def __init__(self, cause: str, room: int = 0) -> None:
-        super().__init__(cause)
-        self.room = room
-        """The bytes that the temporary folder must take before the node is well again."""
-
 
 class Stillborn(LaunchError):
     """A Python worker could not be started, or ended before it could take a call."""

@@ -86,6 +86,11 @@ class Runner:
         for call in self._calls.values():
             self._stop(call, Stop(RunState.LOST, reason), at_once=at_once)
 
+    def kill_with_the_lease(self, reason: str) -> None:
+        for call in self._calls.values():
+            if call.job.keys.on_disconnect != "continue":
+                self._stop(call, Stop(RunState.LOST, reason), at_once=True)
+
     def _is_called_off(self, call: Call) -> bool:
         if reason := call.first.on_lock and misfit(call.first.attempt, call.job.spec):
             self.cancel_unstarted(call, reason)
