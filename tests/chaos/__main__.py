@@ -53,6 +53,8 @@ def judge(evidence: Evidence, **more: list[str]) -> bool:
 def keep(cluster: Cluster, evidence: Evidence) -> Path:
     folder = Path(shutil.copytree(cluster.folder, tempfile.mkdtemp(prefix="chaos-"), dirs_exist_ok=True))
     (folder / _EVIDENCE).write_bytes(pickle.dumps(evidence))
+    for member in cluster.server.members:
+        shutil.copy(member.log, folder / f"mongod-{member.port}.log")
     for name in ("runs", "job_locks", "tasks"):
         with (folder / f"{name}.jsonl").open("w") as file:
             file.writelines(f"{json_util.dumps(document)}\n" for document in cluster.db[name].find())
