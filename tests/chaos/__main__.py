@@ -22,7 +22,7 @@ from tests.upgrade.releases import RELEASES, Release
 _EXAMPLES = 5
 _EVIDENCE = "evidence.pickle"
 _THOROUGH_SECONDS = 600
-_LEAST_OWED = 0.05
+_LEAST_OWED = 0.03
 
 
 def left_untried(evidence: Evidence) -> list[str]:

@@ -1,12 +1,13 @@
 """When work may wait. The times are those of "On a bad night" in docs/guarantees.md."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 from itertools import pairwise
 from operator import and_
-from statistics import median
+from statistics import fmean
 
 from tests.chaos.evidence import Ailment, Conditions, Evidence, Harm, Hold
 from tests.chaos.periods import Period, Periods
@@ -18,8 +19,11 @@ _LONGEST_TURN = 2
 _TO_RELOAD = 3
 # The storm writes four times a second.
 _OUTAGE = 1.5
-# The host is too slow if, over so many seconds, writes take this long or a node waits this long for a CPU.
-_MEASURED_OVER, _SLOW_WRITE, _STARVED = 3, 0.15, 1.5
+# A node is starved if it spends half of so many seconds waiting for a CPU.
+_STARVED_OVER = 3
+# Between one run and the next lie a dozen requests, most of them far heavier than the storm's own write.
+_PROMPT_WRITE = 0.06
+_AROUND = 8
 
 
 def for_everything(conditions: Conditions) -> dict[str, Periods]:
@@ -27,9 +31,16 @@ def for_everything(conditions: Conditions) -> dict[str, Periods]:
     return {
         "no primary, or just after": Periods(_outages(conditions)),
         "no well node": reduce(and_, unwell),
-        "writes were slow": Periods(_slow_writes(conditions)),
         "a node waited for a CPU": Periods(_starvation(conditions)),
     }
+
+
+def slowness(conditions: Conditions, time: float) -> float:
+    """By what factor MongoDB was slower than it should be, at about this time. At least 1."""
+    writes = conditions.writes
+    first, last = (bisect_left(writes, time + n, key=lambda write: write.sent) for n in (-_AROUND, _AROUND))
+    took = [min(write.acknowledged - write.sent, _OUTAGE) for write in writes[first:last]]
+    return max(1, fmean(took or [0]) / _PROMPT_WRITE)
 
 
 class Excuses:
@@ -68,26 +79,14 @@ def _outages(conditions: Conditions) -> Iterator[Period]:
     yield writes[-1].acknowledged, math.inf
 
 
-def _slow_writes(conditions: Conditions) -> Iterator[Period]:
-    """Between one run and the next lie a dozen requests, most of them heavier than the storm's own."""
-    for took in _windows([(each.acknowledged, each.acknowledged - each.sent) for each in conditions.writes]):
-        if median(seconds for _, seconds in took) > _SLOW_WRITE:
-            yield took[0][0], took[-1][0]
-
-
 def _starvation(conditions: Conditions) -> Iterator[Period]:
     for readings in conditions.cpu_waits.values():
-        for waited in _windows(readings):
-            if waited[-1][1] - waited[0][1] > _STARVED:
-                yield waited[0][0], waited[-1][0]
-
-
-def _windows(readings: list[tuple[float, float]]) -> Iterator[list[tuple[float, float]]]:
-    first = 0
-    for last, (time, _) in enumerate(readings):
-        while time - readings[first][0] > _MEASURED_OVER:
-            first += 1
-        yield readings[first : last + 1]
+        earlier = 0
+        for time, waited in readings:
+            while time - readings[earlier][0] > _STARVED_OVER:
+                earlier += 1
+            if waited - readings[earlier][1] > _STARVED_OVER / 2:
+                yield readings[earlier][0], time
 
 
 def _ailments(conditions: Conditions, node: str) -> list[Ailment]:

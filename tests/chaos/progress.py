@@ -1,15 +1,16 @@
 """Work that is due starts within `PATIENCE` seconds, unless excuses.py has a reason for it to wait.
 
+While MongoDB is slow, the seconds stretch in proportion.
 Only the ledger counts as proof of work, so it makes no difference what history calls a slot that did not run.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from tests.chaos.evidence import Evidence, fan_out_of, groups_of
-from tests.chaos.excuses import Excuses
+from tests.chaos.excuses import Excuses, slowness
 from tests.chaos.periods import Period, Periods
 from tests.support.ledger import Entry
 
@@ -31,6 +32,7 @@ class Verdict(NamedTuple):
 def slots(evidence: Evidence) -> Iterator[Verdict]:
     """A slot need not start itself while its job is running: `overlap` decides that."""
     excuses, alive = Excuses(evidence), _signs_of_life(evidence)
+    stretch = cache(partial(slowness, evidence.conditions))
     fan_out = {span.job for span in evidence.spans if evidence.kind(span) == "item"}
     for job in evidence.scheduled:
         keys, excused = evidence.jobs[job], excuses.of(job)
@@ -38,14 +40,16 @@ def slots(evidence: Evidence) -> Iterator[Verdict]:
         if job in fan_out:  # Listing the items and seeing that all have ended each wait for a node too.
             before, after = before + PATIENCE, after + PATIENCE
         for slot in evidence.slots(job):
-            owed = not excused.meets(slot - before, slot + after)
-            idle = owed and not alive[job].meets(slot - before, slot + after)
-            yield Verdict(f"{job} at {slot}", slot, owed, (slot, slot + after) if idle else None)
+            window = slot - before * stretch(slot), slot + after * stretch(slot)
+            owed = not excused.meets(*window)
+            idle = owed and not alive[job].meets(*window)
+            yield Verdict(f"{job} at {slot}", slot, owed, (slot, window[1]) if idle else None)
 
 
 def tasks(evidence: Evidence) -> Iterator[Verdict]:
     """Messages, items and followers: before the first attempt, and after each that was not the last."""
     excuses, alive = Excuses(evidence), _signs_of_life(evidence)
+    stretch = partial(slowness, evidence.conditions)
 
     @cache
     def excused(job: str, node: str | None) -> Periods:
@@ -61,8 +65,9 @@ def tasks(evidence: Evidence) -> Iterator[Verdict]:
         may_wait = excused_or_in_line(job, task.kept_for, line)
         patience = PATIENCE * (2 if "after" in keys else 1)  # First a node has to end the fan-out.
         gaps = (gap for wait in task.waits(evidence.ended) for gap in may_wait.gaps(*wait))
-        idle = next((gap for gap in gaps if gap[1] - gap[0] > patience), None)
-        owed = bool(idle) or not excused(job, task.kept_for).meets(task.due, task.due + patience)
+        idle = next((gap for gap in gaps if gap[1] - gap[0] > patience * stretch(gap[0])), None)
+        due_by = task.due + patience * stretch(task.due)
+        owed = bool(idle) or not excused(job, task.kept_for).meets(task.due, due_by)
         yield Verdict(" ".join(map(str, task.work)), task.due, owed, idle)
 
 

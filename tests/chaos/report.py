@@ -11,6 +11,7 @@ def what_happened(evidence: Evidence) -> dict[str, int]:
     for record in evidence.first_records():
         if evidence.began < record["slot"].timestamp() <= evidence.ended:
             states[record["state"]] += record["count"]
+    slots = [slot for slot in progress.slots(evidence) if slot.owed]
     tasks = list(progress.tasks(evidence))
     reasons = [record.get("reason") or "" for record in evidence.history if record["state"] == "cancelled"]
     return {
@@ -23,7 +24,10 @@ def what_happened(evidence: Evidence) -> dict[str, int]:
         **{f"  {name.replace('_', ' ')}": times for name, times in sorted(evidence.struck.items())},
         "slots": sum(len(evidence.slots(job)) for job in evidence.scheduled),
         **{f"  {state}": slots for state, slots in states.most_common()},
-        "slots that were owed progress": sum(slot.owed for slot in progress.slots(evidence)),
+        "slots that were owed progress": len(slots),
+        "  with no allowance for slow writes": sum(
+            excuses.slowness(evidence.conditions, slot.due) == 1 for slot in slots
+        ),
         "messages, items and followers": len(tasks),
         "  messages": len(evidence.acknowledged),
         "tasks that were owed progress": sum(task.owed for task in tasks),

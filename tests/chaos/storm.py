@@ -19,6 +19,8 @@ from tests.support.waiting import wait_for
 _WRONG_CLOCKS = (180, -180)
 _MOST_HOSTS_STRUCK = 3
 _RECOVERY_SECONDS = 120
+# Faults excuse much of the waiting, so the storm has lulls, in which all jobs are owed progress again.
+_GUST_SECONDS, _LULL_SECONDS = 120, 30
 _HISTORY = ("run_id", "job", "slot", "attempt", "kind", "state", "count", "node", "parent_run_id")
 
 
@@ -97,6 +99,7 @@ class Storm:
     ) -> None:
         """A fault strikes about every `gap` seconds. Each kind has its turn before any has another."""
         end, deck = time.monotonic() + seconds, []
+        lull_at = time.monotonic() + _GUST_SECONDS
         while time.monotonic() < end and not until():
             deck = deck or self._dice.sample(faults, len(faults))
             fault = next((each for each in deck if self._targets(each)), None)
@@ -108,6 +111,9 @@ class Storm:
                 target = self.strike(fault)
                 say(f"{time.strftime('%T')} {fault.__name__} {getattr(target, 'name', '')}")
             next_at = time.monotonic() + self._dice.uniform(0.2, 1.8) * gap
+            if next_at > lull_at:
+                next_at = min(next_at + _LULL_SECONDS, end)
+                lull_at = next_at + _GUST_SECONDS
             while time.monotonic() < next_at:
                 self._move_on()
 

@@ -53,13 +53,8 @@ def test_a_job_that_runs_or_is_guarded_need_not_start(keys, first):
     [
         (lambda write: None if 21 < write.sent < 30 else write, [20, 25, 30, 35]),
         (lambda write: write._replace(primary="q") if write.sent > 21 else write, [20, 25, 30]),
-        (
-            lambda write: write._replace(sent=write.sent - 0.2) if 21 < write.sent < 26 else write,
-            [15, 20, 25],
-        ),
-        (lambda write: write._replace(sent=write.sent - 0.2) if 21 < write.sent < 22 else write, []),
     ],
-    ids=["an outage", "an election", "slow writes", "a hiccup"],
+    ids=["an outage", "an election"],
 )
 def test_mongodb_excuses_all_jobs(change, slots):
     evidence = night()
@@ -133,6 +128,17 @@ def messages(starts, group=None, **keys):
     evidence = night({"q": keys}, spans)
     evidence.acknowledged = {("q", each["key"]): Receipt(each["key"], 10, group) for each in payloads}
     return evidence
+
+
+@pytest.mark.parametrize(("write", "slots", "tasks"), [(0.05, 15, 2), (0.11, 10, 1), (0.4, 0, 0)])
+def test_patience_stretches_with_the_time_that_a_write_takes(write, slots, tasks):
+    evidence = messages([18, 25])
+    evidence.jobs["tick"] = {"every": 5}
+    evidence.spans += [span(f"t{slot}", "tick", slot, slot) for slot in range(0, 101, 20)]
+    writes = evidence.conditions.writes
+    writes[:] = [each._replace(sent=each.acknowledged - write) for each in writes]
+    assert sum(bool(each.idle) for each in progress.slots(evidence)) == slots
+    assert len(left_waiting(evidence)) == tasks
 
 
 def test_a_message_does_not_wait_for_others():

@@ -60,9 +60,9 @@ def changeling(ledger: Ledger, *, fans_out: bool) -> dict:
     Its command tells the ledger which kind it was written for, in the place of a payload.
     """
     signed = f"CRONCE_PAYLOAD={shlex.quote(json.dumps({'written_for': 'item' if fans_out else 'slot'}))}; "
-    common = {"every": 6, "retries": 1}  # The checks know only the last definition, and what it may repeat.
+    common = {"every": 6, "retries": 1, "max_parallel": 1}  # The checks read these from the last definition.
     if fans_out:
-        items = {"for_each": {"shards": 4}, "max_parallel": 1, "retry_delay": "200ms"}
+        items = {"for_each": {"shards": 4}, "retry_delay": "200ms"}
         return common | items | {"command": signed + ledger.command("sleep 1.2")}
     return common | {"retry_delay": "4s", "command": signed + ledger.command('[ "$CRONCE_ATTEMPT" -gt 1 ]')}
 
