@@ -145,3 +145,17 @@ def test_a_command_gets_the_largest_batches_on_its_standard_input(cluster, clien
     client.resume("index")
     wait_for(lambda: not unfinished(cluster), 120)
     assert sorted(map(int, (cluster.folder / "counts").read_text().split())) == [4] + [16] * 6
+
+
+@pytest.mark.slow
+def test_many_runs_are_recovered_over_a_link_too_narrow_for_all_at_once(cluster, client):
+    cluster.write({"job": obedient(cluster, on_lost="record")}, max_running_per_node=600)
+    dying = cluster.start("a")
+    client.enqueue_many("job", [{"until": "never"}] * 600)
+    cluster.ledger.wait_for_starts("job", 600)
+    proxy = cluster.proxy()
+    cluster.start("b", proxy=proxy)
+    proxy.narrow(300_000)
+    dying.kill()
+    wait_for(lambda: not unfinished(cluster), 150, interval=0.5)
+    assert len(cluster.runs(state="lost")) == 600

@@ -15,7 +15,7 @@ LIGHT = 4096
 """Bytes. Such a document costs more in handling than on the wire."""
 _LEAST = 16 * 1024
 _QUICK = 1.0
-_BARE_DOCUMENT = 500
+BARE_DOCUMENT = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def output_weight(output: Output | None) -> int:
 
 
 def record_weight(claim: Claim) -> int:
-    return _BARE_DOCUMENT + (text_weight(item.text) if (item := claim.attempt.item) else 0)
+    return BARE_DOCUMENT + (text_weight(item.text) if (item := claim.attempt.item) else 0)
 
 
 def outcome_weight(ended: Ended) -> int:
@@ -75,6 +75,6 @@ def claims_weight(claims: Sequence[Claim]) -> int:
 
 
 def task_weight(move: Add) -> int:
-    return _BARE_DOCUMENT + text_weight(
+    return BARE_DOCUMENT + text_weight(
         move.inputs.payload, move.inputs.parent, move.item.text if move.item else None
     )

@@ -185,9 +185,9 @@ class Locks:
     async def holders(self, session: Session = None) -> list[str]:
         return await self._locks.distinct("lease", _HELD, session=session)
 
-    async def held_by(self, leases: list[str]) -> list[Claim]:
+    async def held_by(self, leases: list[str], most: int = 1000) -> list[Claim]:
         """Each with the published keys that it began with."""
-        docs = await self._locks.find({"lease": {"$in": leases}}, BULKY, limit=1000).to_list()
+        docs = await self._locks.find({"lease": {"$in": leases}}, BULKY, limit=most).to_list()
         return read_each(
             lambda doc: read_claim(doc, read_spec_at(doc, doc["claimed_at"]), abridged=True), docs
         )

@@ -215,11 +215,11 @@ class Tasks:
     async def holders(self, session: Session = None) -> list[str]:
         return await self._tasks.distinct("lease", {"state": TaskState.RUNNING}, session=session)
 
-    async def held_by(self, leases: list[str]) -> list[Claim]:
+    async def held_by(self, leases: list[str], most: int = 1000) -> list[Claim]:
         """Each with the published keys that it began with."""
         match = {"state": TaskState.RUNNING, "lease": {"$in": leases}}
         docs = [
-            doc async for doc in self._tasks.find(match, _BULKY, limit=1000, batch_size=_ITEMS_IN_A_REPLY)
+            doc async for doc in self._tasks.find(match, _BULKY, limit=most, batch_size=_ITEMS_IN_A_REPLY)
         ]
         names, fields = list({doc["job"] for doc in docs}), {"spec": True, "former": True}
         locks = {lock["_id"]: lock for lock in await find_named(self._locks, names, {}, fields, None)}

@@ -8,6 +8,7 @@ from cronce.config.job import Config
 from cronce.model import lock_transitions, task_transitions
 from cronce.model.claim import Ended
 from cronce.model.lease import Lease, Tenure
+from cronce.model.portions import BARE_DOCUMENT
 from cronce.model.run import Ending, RunState
 from cronce.node.completion.completer import Completer
 from cronce.node.completion.passed import OwedHistory
@@ -15,6 +16,7 @@ from cronce.node.events import Event, Events
 from cronce.node.intake.reservations import Reopener
 from cronce.node.intake.turns import Turns
 from cronce.node.log import Log
+from cronce.node.portioner import Portioner
 from cronce.node.refusals import Refusals
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
@@ -23,6 +25,7 @@ from cronce.schedule.turns import wait
 from cronce.store.database import Store
 
 _GRACE = 2.0
+_MOST = 1000
 
 
 class Recovery:
@@ -48,6 +51,7 @@ class Recovery:
         self._config, self._tenure, self._quiet = config, tenure, quiet
         self._gone_since: dict[str, float] = {}
         self._expired: list[Lease] = []
+        self._portion = Portioner(_MOST * BARE_DOCUMENT)
         self._ours_to_recover: list[str] = []
         # Apart, so that a slow write does not keep the node from seeing who is alive.
         self._watch = Routine("roster", self._check, every, rest=0.1)
@@ -99,8 +103,11 @@ class Recovery:
     async def _recover(self) -> None:
         await self._quiet()
         gone = self._ours_to_recover if self._may_write() else []
-        if gone and await recover(self._store, self._reopener, self._completer, gone, self._clock):
-            self._watch.again()  # There may be more.
+        if gone:
+            most = self._portion.size // BARE_DOCUMENT
+            with self._portion.sending(self._portion.size):
+                if await recover(self._store, self._reopener, self._completer, gone, self._clock, most):
+                    self._watch.again()  # There may be more.
 
     async def _copy_owed(self) -> None:
         await self._quiet()
@@ -116,15 +123,15 @@ class Recovery:
 
 
 async def recover(
-    store: Store, reopener: Reopener, completer: Completer, gone: list[str], clock: Clock
+    store: Store, reopener: Reopener, completer: Completer, gone: list[str], clock: Clock, most: int = _MOST
 ) -> bool:
     """Writes off some of what these leases held. False if they held nothing."""
     with Refusals() as refusals:
         with refusals.put_off():
             await store.locks.seize(lock_transitions.Seize(gone))
             await store.tasks.seize(task_transitions.Seize(gone))
-        locks = await store.locks.held_by(gone)
-        claims = await reopener.reopen_unstarted(locks, clock.date()) + await store.tasks.held_by(gone)
+        locks = await store.locks.held_by(gone, most)
+        claims = await reopener.reopen_unstarted(locks, clock.date()) + await store.tasks.held_by(gone, most)
         now = clock.date()
         lost = [Ended(c, Ending(RunState.LOST, now, f"{c.node} died or lost its lease")) for c in claims]
         await completer.write_off(lost)
