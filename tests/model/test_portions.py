@@ -3,8 +3,9 @@
 import pytest
 
 from cronce.model.claim import Ended
-from cronce.model.portions import MIB, Portion, outcome_weight, portions
+from cronce.model.portions import Portion, outcome_weight, portions
 from cronce.model.run import Output
+from cronce.reading import MIB
 from tests.model.builders import claim, ending
 
 

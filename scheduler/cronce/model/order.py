@@ -25,10 +25,9 @@ class Order:
     def __init__(self, members: Members, lease: str | None, now: datetime, *, behind: bool = False) -> None:
         """A node that is `behind` with its outcomes lets another go first, if there is one."""
         self._lease, self._behind = lease, behind
-        peers = [peer for peer in members.live if peer.id == lease or takes_its_turn(peer, now)]
-        self._for_chores = [peer.id for peer in sorted(peers, key=lambda peer: bool(peer.report.ailments))]
+        self._present = [peer for peer in members.live if peer.id == lease or takes_its_turn(peer, now)]
         # Nobody leaves a turn to a node that is unwell, so what it still tries, it tries at once.
-        self._peers = [(peer.id, members.catalog(peer)) for peer in peers if not peer.report.unwell]
+        self._peers = [(peer.id, members.catalog(peer)) for peer in self._present if not peer.report.unwell]
         self._among_all = self._place([peer for peer, _ in self._peers])
         self._alike = all(catalog is self._peers[0][1] for _, catalog in self._peers)
 
@@ -45,7 +44,8 @@ class Order:
 
     def rank_for_chores(self) -> int:
         """For work that any node can do, whichever jobs it has. Nodes that ail come last."""
-        return self._place(self._for_chores)[0]
+        in_order = sorted(self._present, key=lambda peer: bool(peer.report.ailments))
+        return self._place([peer.id for peer in in_order])[0]
 
     def _place(self, leases: list[str]) -> tuple[int, int]:
         return (leases.index(self._lease), len(leases)) if self._lease in leases else (0, 1)

@@ -10,7 +10,6 @@ from cronce.model.task_transitions import Add
 
 T = TypeVar("T")
 
-MIB = 2**20
 LIGHT = 4096
 """Bytes. Such a document costs more in handling than on the wire."""
 _LEAST = 16 * 1024

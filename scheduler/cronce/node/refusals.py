@@ -1,11 +1,13 @@
 """One piece of work that fails for good must not hold up those behind it."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, TypeVar
 
 from cronce.store.connection import StoreError
 from cronce.store.failures import failure_of
+
+T = TypeVar("T")
 
 
 def is_passing(error: Exception) -> bool:
@@ -34,3 +36,16 @@ class Refusals:
             if is_passing(error):
                 raise
             self._first = self._first or error
+
+
+async def halving(values: Sequence[T], write: Callable[[Sequence[T]], Awaitable[None]]) -> None:
+    """Writes them together if it can, and else in halves. What is refused even alone raises, at the end."""
+    try:
+        await write(values)
+    except Exception as error:
+        if is_passing(error) or len(values) == 1:
+            raise
+        with Refusals() as refusals:
+            for half in (values[: len(values) // 2], values[len(values) // 2 :]):
+                with refusals.put_off():
+                    await halving(half, write)

@@ -164,7 +164,7 @@ class SupervisorLink:
         burial.add_done_callback(self._burials.discard)
         if not supervisor.has_spoken:
             # Only the kind of error, since `/readyz` shows this. The log has the rest.
-            kind = re.match(r"\w+Error\b", supervisor.complaints.last or "")
+            kind = re.match(r"\w+Error\b", supervisor.complaints.last)
             reason = f"{reason} as it started" + (f": {kind[0]}" if kind else "")
         self._try_later(reason)
         self._announce()

@@ -4,9 +4,11 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from cronce.runners.facts import Facts
+from cronce.runners.outcome import never_started
 from cronce.runners.setting import Recipe
 from cronce.text import duration
 
@@ -88,15 +90,8 @@ class Run:
         """It never began, for a cause in the node."""
         if self._timer:
             self._timer.cancel()
-        self.verdict, now = ("lost", cause), time.monotonic()
-        outcome = {
-            "state": "lost",
-            "started": now,
-            "ended": now,
-            "reason": storable(cause),
-            "unstarted": True,
-        }
-        self._report(self, outcome)
+        self.verdict = "lost", cause
+        self._report(self, asdict(never_started(storable(cause))))
 
     def _time_out(self, seconds: float, reason: str) -> None:
         if self._timer:

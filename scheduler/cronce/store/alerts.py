@@ -21,8 +21,6 @@ _READABLE: Doc = {
     "event": {"$in": list(AlertEvent)},
     "job": {"$type": "string"},
     "tries": {"$type": "number"},
-}
-_READABLE |= {
     "created_at": {"$type": "date"},
     "since": {"$type": ["date", "null"]},
     "delivered": {"$type": "array"},

@@ -9,10 +9,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from cronce.model.portions import MIB, portions, text_weight
+from cronce.model.portions import portions, text_weight
 from cronce.model.run import run_id
 from cronce.model.task import FailedItem, TaskState
 from cronce.model.task_transitions import DiscardItems, HoldItems, MarkRedone, ReleaseItems
+from cronce.reading import MIB
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, one_of
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import read_item
@@ -27,21 +28,12 @@ class Items:
 
     async def release_some(self, move: ReleaseItems) -> bool:
         """A chunk of them. False once there are no more."""
-        ids = await self._some(move)
-        if ids:
-            # One that was held again may wait for a retry.
-            update = {"$set": {"state": move.TO}, "$max": {"ready_at": move.at}}
-            match = {"_id": {"$in": ids}, "state": one_of(move.FROM)}
-            await self._tasks.update_many(match, update, hint="_id_")
-        return bool(ids)
+        # One that was held again may wait for a retry.
+        return await self._move_some(move, {"$max": {"ready_at": move.at}})
 
     async def hold_some(self, move: HoldItems) -> bool:
         """A chunk of them. False once there are no more."""
-        ids = await self._some(move)
-        if ids:
-            match = {"_id": {"$in": ids}, "state": one_of(move.FROM)}
-            await self._tasks.update_many(match, {"$set": {"state": move.TO}}, hint="_id_")
-        return bool(ids)
+        return await self._move_some(move, {})
 
     async def discard_some(self, move: DiscardItems) -> None:
         if ids := await self._some(move):
@@ -100,6 +92,12 @@ class Items:
         found = self._tasks.find({"failed_in": run_id} | match, ["_id"], batch_size=CHUNK)
         for ids in chunks([item["_id"] async for item in found]):
             await self._tasks.update_many({"_id": {"$in": ids}} | match, {"$set": fields}, hint="_id_")
+
+    async def _move_some(self, move: ReleaseItems | HoldItems, more: Doc) -> bool:
+        if ids := await self._some(move):
+            match = {"_id": {"$in": ids}, "state": one_of(move.FROM)}
+            await self._tasks.update_many(match, {"$set": {"state": move.TO}} | more, hint="_id_")
+        return bool(ids)
 
     async def _some(self, move: ReleaseItems | HoldItems | DiscardItems) -> list[str]:
         match = {"state": one_of(move.FROM), "job": move.job, "parent_run_id": move.run_id}

@@ -6,8 +6,8 @@
   run: {kind: "slot", attempt: 1},  // while running or waiting; `reserved` if claimed ahead of the slot
   waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
   holds: "database",                // the shared `lock`; a unique index admits one holder
-  run.seized: "…",                  // the lease for which recovery has come
   run.gave_way: <date>,             // from when a fan-out is in line for that again
+  run.seized: "…",                  // the lease for which recovery has come
   owed: [{slot, count, …}], passed, // history that is not yet in `runs`, and the latest such record
   locked_at, claimed_at, ended_at, guard_until, behind, slots_wait, cancel,
   definition: "…", spec: {schedule: {…}, retries: 2},  // the winning hash, and its published keys
@@ -18,7 +18,6 @@
 """
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from cronce.model.claim import Attempt, Claim
 from cronce.model.lock import FanOut, Health, Lock, LockHead, Status, WaitingLock, WaitsFor
@@ -114,8 +113,10 @@ def read_former(doc: Doc) -> tuple[FormerSpec, ...]:
     return tuple(FormerSpec(Spec.of(each["spec"]), each["until"]) for each in doc.get("former", ()))
 
 
-def read_spec_at(doc: Doc, claimed_at: datetime) -> Spec:
-    return spec_at(claimed_at, read_former(doc), Spec.of(doc["spec"]))
+def read_held(doc: Doc) -> Claim:
+    """With the published keys that it began with, of a document without what is `BULKY`."""
+    spec = spec_at(doc["claimed_at"], read_former(doc), Spec.of(doc["spec"]))
+    return read_claim(doc, spec, abridged=True)
 
 
 def read_health(doc: Doc) -> Health:

@@ -44,8 +44,8 @@ from cronce.store.lock_documents import (
     passed_fields,
     read_claim,
     read_head,
+    read_held,
     read_passed,
-    read_spec_at,
     read_waiting,
     run_fields,
 )
@@ -188,9 +188,7 @@ class Locks:
     async def held_by(self, leases: list[str], most: int = 1000) -> list[Claim]:
         """Each with the published keys that it began with."""
         docs = await self._locks.find({"lease": {"$in": leases}}, BULKY, limit=most).to_list()
-        return read_each(
-            lambda doc: read_claim(doc, read_spec_at(doc, doc["claimed_at"]), abridged=True), docs
-        )
+        return read_each(read_held, docs)
 
     async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
         """Of a lease's locks, those to cancel and those claimed with one of the tokens."""

@@ -5,13 +5,14 @@ task_documents.py shows the document. A write that loses a race changes nothing,
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from pymongo import UpdateMany, UpdateOne
 
 from cronce.model.claim import Claim, Holder
-from cronce.model.portions import MIB, portions, task_weight
+from cronce.model.portions import portions, task_weight
 from cronce.model.run import Kind, RunState
-from cronce.model.spec import Spec
+from cronce.model.spec import FormerSpec, Spec, spec_at
 from cronce.model.task import Candidate, OneTask, OpenItems, Selection, Task, TasksOfJob, TaskState
 from cronce.model.task_transitions import (
     Add,
@@ -30,6 +31,7 @@ from cronce.model.task_transitions import (
     SendToLock,
     SetAside,
 )
+from cronce.reading import MIB
 from cronce.store.claims import holder_fields, input_fields, new_token
 from cronce.store.connection import (
     CHUNK,
@@ -43,7 +45,7 @@ from cronce.store.connection import (
     one_of,
 )
 from cronce.store.groups import place_fields
-from cronce.store.lock_documents import read_spec_at
+from cronce.store.lock_documents import read_former
 from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
 from cronce.store.unreadable import read_each
@@ -224,10 +226,14 @@ class Tasks:
         names, fields = list({doc["job"] for doc in docs}), {"spec": True, "former": True}
         locks = {lock["_id"]: lock for lock in await find_named(self._locks, names, {}, fields, None)}
 
-        def spec(doc: Doc) -> Spec:
-            return read_spec_at(locks[doc["job"]], doc["claimed_at"]) if doc["job"] in locks else Spec()
+        @cache
+        def specs(job: str) -> tuple[Sequence[FormerSpec], Spec]:
+            return (read_former(locks[job]), Spec.of(locks[job]["spec"])) if job in locks else ((), Spec())
 
-        return read_each(lambda doc: read_claim(doc, spec(doc), abridged=True), docs)
+        def read(doc: Doc) -> Claim:
+            return read_claim(doc, spec_at(doc["claimed_at"], *specs(doc["job"])), abridged=True)
+
+        return read_each(read, docs)
 
     async def needing_attention(self, lease: str, tokens: list[str]) -> list[Claim]:
         """Of a lease's tasks, those to cancel and those claimed with one of the tokens. They have no spec."""

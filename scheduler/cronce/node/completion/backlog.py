@@ -3,20 +3,28 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
 from cronce.model.claim import Claim, Ended
 from cronce.model.lease import Tenure
-from cronce.model.portions import LIGHT, MIB, first_portion, outcome_weight
+from cronce.model.portions import LIGHT, first_portion, outcome_weight
 from cronce.node.completion.completer import Completer
 from cronce.node.portioner import Portioner
-from cronce.node.refusals import Refusals, is_passing
+from cronce.node.refusals import halving, is_passing
 from cronce.node.routines import Routine
+from cronce.reading import MIB
 
 _PORTION = MIB // 4
 _BEHIND_AT, _SWAMPED_AT = 2 * MIB, 1000
 _REFUSED_EVERY = 1.0
 # While it has some, the node stays out of work. Once it has none, it tries its luck again.
 _REFUSED_KEPT_LEASES, _REFUSED_KEPT_AT_LEAST = 10, 60.0
+
+
+class _Weighed(NamedTuple):
+    ended: Ended
+    weight: int
 
 
 class Backlog:
@@ -26,10 +34,10 @@ class Backlog:
         self, completer: Completer, quiet: Callable[[], Awaitable[None]], tenure: Callable[[], Tenure]
     ) -> None:
         self._completer, self._quiet, self._tenure = completer, quiet, tenure
-        self._light: dict[Claim, Ended] = {}
-        self._heavy: dict[Claim, Ended] = {}
+        self._light: dict[Claim, _Weighed] = {}
+        self._heavy: dict[Claim, _Weighed] = {}
         self._heavy_bytes = 0
-        self._refused: dict[Claim, tuple[Ended, float]] = {}
+        self._refused: dict[Claim, tuple[_Weighed, float]] = {}
         """Each with the time of its first refusal."""
         self._refused_tried_at = 0.0
         self._portion = Portioner(_PORTION)
@@ -55,11 +63,12 @@ class Backlog:
         return len({claim.job for claim in self._refused}) == 1
 
     def add(self, ended: Ended) -> None:
-        if (weight := outcome_weight(ended)) > LIGHT:
-            self._heavy[ended.claim] = ended
-            self._heavy_bytes += weight
+        entry = _Weighed(ended, outcome_weight(ended))
+        if entry.weight > LIGHT:
+            self._heavy[ended.claim] = entry
+            self._heavy_bytes += entry.weight
         else:
-            self._light[ended.claim] = ended
+            self._light[ended.claim] = entry
         self.routine.again()
 
     async def _complete_some(self) -> None:
@@ -67,7 +76,7 @@ class Backlog:
             return
         await self._quiet()
         lanes = (
-            first_portion(lane.values(), outcome_weight, self._portion.size)
+            first_portion(lane.values(), attrgetter("weight"), self._portion.size)
             for lane in (self._light, self._heavy)
         )
         some = list(chain(*lanes))
@@ -75,35 +84,29 @@ class Backlog:
             if self._refused and (not some or time.monotonic() > self._refused_tried_at + _REFUSED_EVERY):
                 await self._try_refused()
             else:
-                await self._complete_or_halve(some)
+                await halving(some, self._complete_or_set_apart)
         finally:
             if self.size():
                 self.routine.again(0 if self._light or self._heavy else _REFUSED_EVERY)
 
-    async def _complete_or_halve(self, some: Sequence[Ended]) -> None:
-        """One that MongoDB refuses is set apart, or it would hold up the rest for good."""
+    async def _complete_or_set_apart(self, some: Sequence[_Weighed]) -> None:
+        """One that MongoDB refuses by itself would hold up the rest for good."""
         try:
             await self._complete(some)
         except Exception as error:
-            if is_passing(error):
-                raise
-            if len(some) == 1:
-                self._refused[some[0].claim] = self._take_out(some[0]), time.monotonic()
-                raise
-            with Refusals() as refusals:
-                for half in (some[: len(some) // 2], some[len(some) // 2 :]):
-                    with refusals.put_off():
-                        await self._complete_or_halve(half)
-        else:
-            for ended in some:
-                self._take_out(ended)
+            if len(some) == 1 and not is_passing(error):
+                self._take_out(some[0])
+                self._refused[some[0].ended.claim] = some[0], time.monotonic()
+            raise
+        for entry in some:
+            self._take_out(entry)
 
     async def _try_refused(self) -> None:
         """The first in line, and the next at once if that goes through."""
         claim, now = next(iter(self._refused)), time.monotonic()
-        ended, since = self._refused[claim]
+        entry, since = self._refused[claim]
         try:
-            await self._complete([ended])
+            await self._complete([entry])
             del self._refused[claim]
             self.routine.again()
         except Exception as error:
@@ -111,14 +114,13 @@ class Backlog:
             kept = max(_REFUSED_KEPT_LEASES * self._tenure().seconds, _REFUSED_KEPT_AT_LEAST)
             # Once its lease has gone, recovery has the run, and only the true outcome is at stake.
             if is_passing(error) or self._tenure().lease == claim.lease or now < since + kept:
-                self._refused[claim] = ended, since
+                self._refused[claim] = entry, since
             raise
 
-    async def _complete(self, some: Sequence[Ended]) -> None:
-        with self._portion.sending(sum(map(outcome_weight, some))):
-            await self._completer.complete(some, own=True)
+    async def _complete(self, some: Sequence[_Weighed]) -> None:
+        with self._portion.sending(sum(entry.weight for entry in some)):
+            await self._completer.complete([entry.ended for entry in some], own=True)
 
-    def _take_out(self, ended: Ended) -> Ended:
-        if self._light.pop(ended.claim, None) is None:
-            self._heavy_bytes -= outcome_weight(self._heavy.pop(ended.claim))
-        return ended
+    def _take_out(self, entry: _Weighed) -> None:
+        if self._light.pop(entry.ended.claim, None) is None:
+            self._heavy_bytes -= self._heavy.pop(entry.ended.claim).weight

@@ -12,12 +12,13 @@ from cronce.model.alert import Result
 from cronce.model.claim import Claim, Ended
 from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages
 from cronce.model.lock_transitions import return_slot
-from cronce.model.portions import MIB, outcome_weight, portions
+from cronce.model.portions import outcome_weight, portions
 from cronce.model.run import Ending, RunState
 from cronce.model.task_transitions import AnyEnd, HandBack
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
-from cronce.node.refusals import Refusals, is_passing
+from cronce.node.refusals import Refusals, halving
+from cronce.reading import MIB
 from cronce.store.database import Store
 
 
@@ -74,14 +75,8 @@ class Completer:
         """Any number that did not end on this node. One that MongoDB refuses holds up no other."""
         with Refusals() as refusals:
             for some in portions(attempts, outcome_weight, MIB):
-                try:
-                    await self.complete(some)
-                except Exception as error:
-                    if is_passing(error):
-                        raise
-                    for one in some:
-                        with refusals.put_off():
-                            await self.complete([one])
+                with refusals.put_off():
+                    await halving(some, self.complete)
 
     async def _hand_back(self, claims: Sequence[Claim]) -> None:
         """The locks that this leaves held are released with the rest."""

@@ -15,6 +15,7 @@ from cronce.model.line import in_the_way
 from cronce.model.lock import WaitingLock, WaitsFor
 from cronce.model.lock_transitions import LetGo
 from cronce.model.order import is_in_good_health
+from cronce.model.run import Ending
 from cronce.model.task import OpenItems, TaskState
 from cronce.model.task_transitions import CancelItems, HoldItems, MarkRedone, ReleaseItems, RequestCancel
 from cronce.node.completion.completer import Completed, Completer
@@ -79,9 +80,8 @@ class FanOuts:
         elif not await items.any_open(claim.run_id, session):
             failed = await items.count_failed(claim.run_id, session)
             record = await self._store.runs.get(claim.run_id, session)
-            ended = Ended(claim, ending_of(claim, record, failed, self._clock.date()), announced=True)
             self._ending.add(claim.run_id)
-            self._spawn(self._end(ended, any_failed=failed > 0))
+            self._spawn(self._end(claim, ending_of(claim, record, failed, self._clock.date())))
 
     async def _change_items(self, lock: WaitingLock, session: Session) -> bool:
         """True if there may be more to change."""
@@ -118,15 +118,15 @@ class FanOuts:
             self._events.tell(Event.TASKS_MADE_READY)
         return released
 
-    async def _end(self, ended: Ended, *, any_failed: bool) -> None:
+    async def _end(self, claim: Claim, ending: Ending) -> None:
         """Apart from the routine, since it may have a million items to mark. A failure is repeated later."""
-        claim, items = ended.claim, self._store.items
+        items = self._store.items
         try:
-            if any_failed:
+            if ending.failed:
                 await items.expire_failed(claim.run_id, self._expiry())
             if redone := claim.attempt.inputs.redo:
                 await items.mark_redone(MarkRedone(redone))
-            await self._completer.complete([ended])
+            await self._completer.complete([Ended(claim, ending, announced=True)])
         finally:
             self._ending.discard(claim.run_id)
 

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from cronce.model.claim import Claim
-from cronce.model.portions import MIB, first_portion, output_weight, portions, record_weight
+from cronce.model.portions import first_portion, output_weight, portions, record_weight
 from cronce.model.run import Output
 from cronce.node.portioner import Portioner
 from cronce.node.routines import Routine
+from cronce.reading import MIB
 from cronce.store.runs import Runs
 
 # A run that ends sooner is written to history once, not twice.

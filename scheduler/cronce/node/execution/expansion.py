@@ -10,7 +10,7 @@ from cronce.errors import UsageError
 from cronce.model.claim import Item
 from cronce.model.fanout import item_tasks
 from cronce.model.lease import Tenure
-from cronce.model.portions import MIB, first_portion, task_weight
+from cronce.model.portions import first_portion, task_weight
 from cronce.model.run import RunState
 from cronce.model.task_transitions import Add
 from cronce.node.execution.call import Call
@@ -18,6 +18,7 @@ from cronce.node.log import Log
 from cronce.node.portioner import Portioner
 from cronce.node.pulse import Pulse
 from cronce.node.session.clock import Clock
+from cronce.reading import MIB
 from cronce.runners.listing import list_items
 from cronce.store.connection import StoreError, chunks
 from cronce.store.items import Items

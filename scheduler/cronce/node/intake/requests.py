@@ -68,10 +68,13 @@ class Requests:
         async with store.in_order() as session:
             with Refusals() as refusals:
                 for lock in await store.locks.heads(names, session=session):
-                    if is_open_to_tasks(lock) and (job := self._admission.runnable(lock)):
-                        with refusals.put_off():
-                            for task in await store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
-                                await self._start(job, lock, task, session)
+                    with refusals.put_off():
+                        await self._start_oldest_of(lock, session)
+
+    async def _start_oldest_of(self, lock: LockHead, session: Session) -> None:
+        if is_open_to_tasks(lock) and (job := self._admission.runnable(lock)):
+            for task in await self._store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
+                await self._start(job, lock, task, session)
 
     async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:
         now = self._clock.now()

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Sequence
 
-from cronce.model.portions import LIGHT, MIB, claims_weight, first_portion
+from cronce.model.portions import LIGHT, claims_weight, first_portion
 from cronce.model.task import Candidate
 from cronce.node.execution.call import Call
 from cronce.node.portioner import Portioner
+from cronce.reading import MIB
 
 _LARGEST_CLAIM = 4 * MIB
 
