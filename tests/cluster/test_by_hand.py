@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cronce import Client
 from cronce.errors import CronceError, UsageError
 from cronce.operations.connection import Connection
 from cronce.operations.tasks import Stage, queues
@@ -13,12 +12,6 @@ from tests.cluster.task_jobs import obedient, unfinished
 from tests.support.waiting import wait_for
 
 YEARLY = "0 0 1 1 *"
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
 
 
 def new_year(year):

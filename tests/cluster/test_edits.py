@@ -2,17 +2,10 @@
 
 import pytest
 
-from cronce import Client
 from cronce.model.edits import GAINED_FOR_EACH, LOST_FOR_EACH
 from tests.cluster.task_jobs import obedient
 from tests.support.points import Point
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
 
 
 def edit(cluster, jobs, job, **settings):

@@ -7,19 +7,12 @@ from datetime import UTC, datetime
 import psycopg
 import pytest
 
-from cronce import Client
 from tests.cluster.task_jobs import unfinished
 from tests.support.cluster import ROOT
 from tests.support.postgres import postgres
 from tests.support.waiting import wait_for
 
 EXAMPLES = ROOT / "config"
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
 
 
 def snippets(page, language):

@@ -5,17 +5,10 @@ import os
 
 import pytest
 
-from cronce import Client
 from tests.cluster.task_jobs import obedient, unfinished
 from tests.support.waiting import wait_for
 
 LARGEST_PAYLOAD = "x" * (256 * 1024 - 2)
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
 
 
 async def loud_at_the_gate():

@@ -8,18 +8,11 @@ from contextlib import suppress
 
 import pytest
 
-from cronce import Client
 from cronce.errors import UsageError
 from tests.cluster.task_jobs import from_payload, most_at_once, obedient, unfinished
 from tests.support.cluster import CRONCE
 from tests.support.points import Point
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
 
 
 def with_summary(cluster, lease="45s", **keys):

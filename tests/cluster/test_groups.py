@@ -4,18 +4,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-import pytest
-
-from cronce import Client
 from tests.cluster.task_jobs import most_at_once, obedient, unfinished
 from tests.support.points import Point
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
 
 
 def drained(cluster):

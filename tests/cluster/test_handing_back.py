@@ -5,26 +5,13 @@ import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-import psutil
 import pytest
 
-from cronce import Client
 from tests.cluster.task_jobs import unfinished
 from tests.support.history import assert_promises_kept
 from tests.support.points import Point
-from tests.support.sickness import limited
+from tests.support.sickness import limited, supervisor_of
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
-
-
-def supervisor_of(node):
-    (supervisor,) = psutil.Process(node.pid).children()
-    return supervisor
 
 
 @contextmanager

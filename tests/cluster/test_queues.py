@@ -16,12 +16,6 @@ from tests.support.points import Point, marked
 from tests.support.waiting import wait_for
 
 
-@pytest.fixture
-def client(cluster):
-    with Client(cluster.uri) as client:
-        yield client
-
-
 def drained(cluster, timeout=90):
     wait_for(lambda: not unfinished(cluster), timeout, interval=0.2)
 

@@ -2,18 +2,12 @@
 
 import signal
 
-import psutil
 import pytest
 
 from tests.support.history import assert_promises_kept
 from tests.support.processes import is_alive
-from tests.support.sickness import Preludes
+from tests.support.sickness import Preludes, supervisor_of
 from tests.support.waiting import wait_for
-
-
-def supervisor_of(node):
-    (supervisor,) = psutil.Process(node.pid).children()
-    return supervisor
 
 
 def test_a_stopped_supervisor_is_replaced_with_its_runs_and_the_jobs_go_on(cluster):

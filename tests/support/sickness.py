@@ -19,6 +19,11 @@ for module in ("supervisor", "worker"):
 """
 
 
+def supervisor_of(node) -> psutil.Process:
+    (supervisor,) = psutil.Process(node.pid).children()
+    return supervisor
+
+
 @contextmanager
 def limited(process: psutil.Process, resource: int, limit: int) -> Iterator[None]:
     before = process.rlimit(resource)

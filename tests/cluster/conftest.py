@@ -1,0 +1,9 @@
+import pytest
+
+from cronce import Client
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster.uri) as client:
+        yield client
