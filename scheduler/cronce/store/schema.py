@@ -25,6 +25,7 @@ _INDEXES = {
         IndexModel("lease", sparse=True),
         IndexModel("holds", unique=True, sparse=True),
         IndexModel("ready_at", sparse=True),
+        IndexModel("next_slot"),
         IndexModel("owed.count", sparse=True),
         IndexModel("spec.after", sparse=True),
     ],
