@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import cronce
+from benchmarks import bare_queue
 from benchmarks.rig import NODES, UNLIMITED, Rig
 from cronce.local.child import Child
 from tests.support.cluster import CRONCE
@@ -31,6 +32,8 @@ class Cronce:
     aged: bool = False
     release: Release | None = None
     """Its nodes in place of today's. The client that fills a queue is today's either way."""
+    places: int | None = 1000
+    """`max_running_per_node` for a queue. None leaves the default."""
 
     @property
     def name(self) -> str:
@@ -42,7 +45,13 @@ class Cronce:
 
     @property
     def settings(self) -> str:
-        return f"{self.nodes} nodes" + (", versions differ" if self.aged else "")
+        extras = {"versions differ": self.aged, "default settings": self.places is None}
+        return ", ".join([f"{self.nodes} nodes", *(words for words, on in extras.items() if on)])
+
+    def declare(self, rig: Rig, jobs: dict[str, dict[str, Any]]) -> None:
+        """Starts its nodes with these jobs."""
+        rig.cluster.write(jobs, **({"max_running_per_node": self.places} if self.places else {}))
+        rig.start_cronce(self.nodes, command=self.command)
 
     def schedule(self, rig: Rig, jobs: int, period: int, offset: int = 0) -> None:
         job = {"schedule": every(period, offset), "call": "benchmarks.probe:scheduled"}
@@ -55,10 +64,7 @@ class Cronce:
 
     def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
         """Returns what lets the nodes at the tasks."""
-        rig.cluster.write(
-            {"task": {"call": "benchmarks.probe:queued", "batch": 1}}, max_running_per_node=1000
-        )
-        rig.start_cronce(self.nodes, command=self.command)
+        self.declare(rig, {"task": {"call": "benchmarks.probe:queued", "batch": 1}})
         client = cronce.Client(rig.cluster.uri)
         client.pause("task")
         for first in range(0, tasks, _ENQUEUE_AT_ONCE):
@@ -128,10 +134,22 @@ class Bare:
             rig.start_peer([*program, position, NODES, jobs, period])
 
 
+@dataclass(frozen=True)
+class BareQueue:
+    name = "bare loop"
+    settings = "claims 1,000, stores their history, marks them done"
+
+    def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
+        bare_queue.fill(rig.cluster.db, tasks, NODES)
+        program = [sys.executable, "-m", "benchmarks.bare_queue", rig.cluster.uri]
+        nodes = [rig.start_peer([*program, position]) for position in range(NODES)]
+        return lambda: [node.signal(signal.SIGUSR2) for node in nodes]
+
+
 EVERY_NODE = Bare("every-node", "each node tries each lock")
 FLOOR = Bare("floor", "batched claims and nothing else")
 
-Contender = Cronce | Agenda | Bare
+Contender = Cronce | Agenda | Bare | BareQueue
 
 
 @cache

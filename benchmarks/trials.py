@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks.contenders import Agenda, Contender, Cronce
+from benchmarks.contenders import Agenda, BareQueue, Contender, Cronce
 from benchmarks.plan import Plan
 from benchmarks.rig import Rig, fresh_rig
 from benchmarks.starts import Start, percentile, tally
@@ -51,7 +51,7 @@ class Bench:
         pairs = zip((first, second), figures, strict=True)
         return {contender: self.record("paired bursts", contender, jobs, **its) for contender, its in pairs}
 
-    def queue(self, contender: Cronce | Agenda, tasks: int, waiting: int = 0) -> Trial:
+    def queue(self, contender: Cronce | Agenda | BareQueue, tasks: int, waiting: int = 0) -> Trial:
         """The time from releasing `waiting` tasks until `tasks` of them have started."""
         waiting = max(waiting, tasks)
         _announce(contender, f"{waiting:,} tasks")
