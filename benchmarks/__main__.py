@@ -19,7 +19,7 @@ _SIZES = [size for size in fields(Plan) if size.metadata]
 
 
 def parse_arguments() -> tuple[list[str], Plan, Path]:
-    listing = "\n".join(f"  {name:10}{scenario.__doc__}" for name, scenario in SCENARIOS.items())
+    listing = "\n".join(f"  {name:13}{scenario.__doc__}" for name, scenario in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Fails if a scenario breaks or Cronce doubles or loses a run, not for a missed target.",
@@ -76,7 +76,7 @@ def main() -> int:
         print(f"Wrote {path}", file=sys.stderr)
 
     ours = [trial for trial in bench.trials if trial["contender"] == "Cronce"]
-    if any(trial.get("doubled") or trial["missing"] for trial in ours):
+    if any(trial.get("doubled") or trial.get("missing") for trial in ours):
         failures["runs"] = "Cronce doubled or missed some"
     for name, reason in failures.items():
         print(f"Failed: {name}: {reason}", file=sys.stderr)

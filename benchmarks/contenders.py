@@ -16,7 +16,7 @@ from benchmarks import bare_queue
 from benchmarks.rig import NODES, UNLIMITED, Rig
 from cronce.local.child import Child
 from tests.support.cluster import CRONCE
-from tests.upgrade.releases import Release
+from tests.upgrade.releases import RELEASES, Release
 
 _AGENDA = Path(__file__).with_name("agenda")
 _ENQUEUE_AT_ONCE = 10_000
@@ -34,6 +34,14 @@ class Cronce:
     """Its nodes in place of today's. The client that fills a queue is today's either way."""
     places: int | None = 1000
     """`max_running_per_node` for a queue. None leaves the default."""
+    round_trip_ms: int | None = None
+    delayed_queues: int = 0
+    """Other queues, each with a message that is due in an hour."""
+
+    @classmethod
+    def last_release(cls, **settings: Any) -> "Cronce":
+        RELEASES[-1].install()
+        return cls(release=RELEASES[-1], **settings)
 
     @property
     def name(self) -> str:
@@ -45,13 +53,18 @@ class Cronce:
 
     @property
     def settings(self) -> str:
-        extras = {"versions differ": self.aged, "default settings": self.places is None}
+        extras = {
+            "versions differ": self.aged,
+            "default settings": self.places is None,
+            f"{self.round_trip_ms} ms away": self.round_trip_ms is not None,
+            f"{self.delayed_queues} other queues": self.delayed_queues,
+        }
         return ", ".join([f"{self.nodes} nodes", *(words for words, on in extras.items() if on)])
 
     def declare(self, rig: Rig, jobs: dict[str, dict[str, Any]]) -> None:
         """Starts its nodes with these jobs."""
         rig.cluster.write(jobs, **({"max_running_per_node": self.places} if self.places else {}))
-        rig.start_cronce(self.nodes, command=self.command)
+        self._start(rig)
 
     def schedule(self, rig: Rig, jobs: int, period: int, offset: int = 0) -> None:
         job = {"schedule": every(period, offset), "call": "benchmarks.probe:scheduled"}
@@ -60,12 +73,15 @@ class Cronce:
             rig.start_cronce(1, command=self.command)[0].stop()
             age = {"$toInt": {"$multiply": [{"$rand": {}}, 1_000_000]}}
             rig.cluster.db.job_locks.update_many({}, [{"$set": {"version": {"$add": ["$version", age]}}}])
-        rig.start_cronce(self.nodes, command=self.command)
+        self._start(rig)
 
     def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
         """Returns what lets the nodes at the tasks."""
-        self.declare(rig, {"task": {"call": "benchmarks.probe:queued", "batch": 1}})
+        delayed = [f"delayed-{n}" for n in range(self.delayed_queues)]
+        self.declare(rig, dict.fromkeys(("task", *delayed), {"call": "benchmarks.probe:queued", "batch": 1}))
         client = cronce.Client(rig.cluster.uri)
+        for name in delayed:
+            client.enqueue(name, delay=3600)
         client.pause("task")
         for first in range(0, tasks, _ENQUEUE_AT_ONCE):
             client.enqueue_many("task", list(range(first, min(first + _ENQUEUE_AT_ONCE, tasks))))
@@ -75,6 +91,9 @@ class Cronce:
             client.close()
 
         return release
+
+    def _start(self, rig: Rig) -> None:
+        rig.start_cronce(self.nodes, command=self.command, round_trip_ms=self.round_trip_ms)
 
 
 @dataclass(frozen=True)

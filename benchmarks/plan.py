@@ -1,6 +1,6 @@
 """How much to measure. Each field is also a command-line option."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 def _option(default: int, meaning: str) -> int:
@@ -14,18 +14,22 @@ class Plan:
     bursts: int = _option(3, "bursts measured for each contender, after one to warm up; releases doubles it")
     commands: int = _option(300, "shell jobs that are due together")
     tasks: int = _option(10_000, "tasks in a queue, and items in the small fan-out")
-    backlog: int = _option(1_000_000, "tasks in the long queue")
+    messages: int = _option(30_000, "tasks in a queue that is held against faster peers than Agenda")
+    backlog: int = _option(1_000_000, "tasks in the long queue, and runs in the long history")
+    watch: int = _option(20, "seconds for which a steady load is watched")
+    nodes: int = _option(30, "nodes in the large cluster")
     runs: int = _option(100_000, "runs over which memory is watched")
     idle: int = _option(30, "seconds for which an idle node is watched")
     rounds: int = _option(4, "turns that today's code and the last release each take")
     peers: bool = True
 
 
+_SHORT = Plan(bursts=2, idle=10, rounds=2, watch=10, nodes=12)
 PRESETS = {
     "full": Plan(),
-    "quick": Plan(period=5, bursts=2, tasks=2000, backlog=100_000, runs=20_000, idle=10, rounds=2),
+    "quick": replace(_SHORT, period=5, tasks=2000, messages=10_000, backlog=100_000, runs=20_000),
     # Shows that the benchmarks work. Its figures mean nothing.
-    "smoke": Plan(
-        jobs=20, period=2, bursts=2, commands=10, tasks=100, backlog=1000, runs=400, idle=2, rounds=2
+    "smoke": replace(
+        _SHORT, jobs=20, period=2, commands=10, tasks=100, messages=100, backlog=1000, runs=400, idle=2, watch=2
     ),
 }

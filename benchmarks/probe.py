@@ -27,3 +27,7 @@ async def queued(ctx: Any) -> None:
 
 async def shard(ctx: Any) -> None:
     note(time.time(), ctx.shard)
+
+
+async def followed(ctx: Any) -> None:
+    note(time.time(), f"after-{ctx.parent.payload}")

@@ -17,6 +17,7 @@ from tests.support.cluster import CRONCE, Cluster, NodeProcess
 NODES = 3
 UNLIMITED = 50_000
 _CACHE_GB = 2
+_BITS_PER_SECOND = 100e6
 _STALL_SECONDS = 60
 
 
@@ -28,8 +29,15 @@ class Rig:
         self._cleanup = cleanup
         self._peers: list[Child] = []
 
-    def start_cronce(self, count: int = NODES, *flags: str, command: list[str] = CRONCE) -> list[NodeProcess]:
-        nodes = [self.cluster.start(f"node-{n}", *flags, wait=False, command=command) for n in range(count)]
+    def start_cronce(
+        self, count: int = NODES, *flags: str, command: list[str] = CRONCE, round_trip_ms: int | None = None
+    ) -> list[NodeProcess]:
+        """With a round trip, even of 0, they reach MongoDB through a proxy."""
+        options = {"wait": False, "command": command}
+        if round_trip_ms is not None:
+            options["proxy"] = self.cluster.proxy()
+            options["proxy"].narrow(_BITS_PER_SECOND, delay=round_trip_ms / 2000)
+        nodes = [self.cluster.start(f"node-{n}", *flags, **options) for n in range(count)]
         return [node.wait_until_ready(300) for node in nodes]
 
     def start_peer(self, argv: Sequence[object]) -> Child:
@@ -79,6 +87,10 @@ class Rig:
             "write_statements": sum(statements[kind] for kind in ("insert", "update", "delete"))
             + status["metrics"]["commands"]["findAndModify"]["total"],
         }
+
+    def requests(self) -> int:
+        """All that MongoDB has received."""
+        return self.cluster.db.command("serverStatus")["network"]["numRequests"]
 
     def used_since(self, before: dict[str, float], per: float) -> dict[str, Any]:
         used = {name: (value - before[name]) / per for name, value in self.meters().items()}

@@ -31,7 +31,7 @@ class Bench:
     def bursts(self, contender: Contender, jobs: int, period: int = 0, count: int = 0) -> Trial:
         period, count = period or self.plan.period, count or self.plan.bursts
         if (key := (contender, jobs, period, count)) not in self._bursts:
-            _announce(contender, f"{jobs:,} jobs every {period} s")
+            announce(contender, f"{jobs:,} jobs every {period} s")
             with fresh_rig() as rig:
                 contender.schedule(rig, jobs, period)
                 (figures,) = _measure_bursts({rig: 0}, jobs, period, count)
@@ -44,7 +44,7 @@ class Bench:
         with fresh_rig() as one, fresh_rig() as other:
             offsets = {one: 0, other: period // 2}
             for contender, rig in ((first, one), (second, other)):
-                _announce(contender, f"{jobs:,} jobs every {period} s, beside the other release")
+                announce(contender, f"{jobs:,} jobs every {period} s, beside the other release")
                 contender.schedule(rig, jobs, period, offsets[rig])
             # Twice the usual number, as a difference of a tenth is to be told from noise.
             figures = _measure_bursts(offsets, jobs, period, 2 * self.plan.bursts)
@@ -54,7 +54,7 @@ class Bench:
     def queue(self, contender: Cronce | Agenda | BareQueue, tasks: int, waiting: int = 0) -> Trial:
         """The time from releasing `waiting` tasks until `tasks` of them have started."""
         waiting = max(waiting, tasks)
-        _announce(contender, f"{waiting:,} tasks")
+        announce(contender, f"{waiting:,} tasks")
         with fresh_rig() as rig:
             release = contender.fill_queue(rig, waiting)
             # Or writing out the backlog, which took a minute to insert, would be charged to the claims.
@@ -122,5 +122,5 @@ def _lateness_ms(starts: list[Start], slot: int, jobs: int) -> list[float]:
     return sorted((started - slot) * 1000 for started in first.values()) + [math.inf] * (jobs - len(first))
 
 
-def _announce(contender: Contender, work: str) -> None:
+def announce(contender: Contender, work: str) -> None:
     print(f"  {contender.name} ({contender.settings}): {work}", file=sys.stderr)

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from benchmarks.contenders import Cronce
 from benchmarks.findings import Finding
 from benchmarks.trials import Bench
-from tests.upgrade.releases import RELEASES
 
 
 def releases(bench: Bench) -> Iterator[Finding]:
     """lateness, CPU per run and queue throughput, beside the last release"""
-    plan, today, released = bench.plan, Cronce(), Cronce(release=RELEASES[-1])
-    released.release.install()
+    plan, today, released = bench.plan, Cronce(), Cronce.last_release()
     samples = {contender: {"p99_ms": [], "cpu_ms": [], "per_second": []} for contender in (today, released)}
     for number in range(plan.rounds):
         # ABBA, so that a machine that grows slower or faster favours neither.
