@@ -78,7 +78,8 @@ class Cronce:
     def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
         """Returns what lets the nodes at the tasks."""
         delayed = [f"delayed-{n}" for n in range(self.delayed_queues)]
-        self.declare(rig, dict.fromkeys(("task", *delayed), {"call": "benchmarks.probe:queued", "batch": 1}))
+        job = {"call": "benchmarks.probe:queued", "batch": 1}
+        self.declare(rig, dict.fromkeys(("task", *delayed), job))
         client = cronce.Client(rig.cluster.uri)
         for name in delayed:
             client.enqueue(name, delay=3600)

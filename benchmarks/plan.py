@@ -30,6 +30,15 @@ PRESETS = {
     "quick": replace(_SHORT, period=5, tasks=2000, messages=10_000, backlog=100_000, runs=20_000),
     # Shows that the benchmarks work. Its figures mean nothing.
     "smoke": replace(
-        _SHORT, jobs=20, period=2, commands=10, tasks=100, messages=100, backlog=1000, runs=400, idle=2, watch=2
+        _SHORT,
+        jobs=20,
+        period=2,
+        commands=10,
+        tasks=100,
+        messages=100,
+        backlog=1000,
+        runs=400,
+        idle=2,
+        watch=2,
     ),
 }

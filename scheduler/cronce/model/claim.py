@@ -93,6 +93,8 @@ class Claim:
     """False for a message or an item that holds only its task."""
     ready_at: datetime | None = None
     """From when such a task could have started."""
+    seated: bool = False
+    """Its task has one of the seats of `max_parallel`."""
     cancel: str | None = None
     """The reason, once somebody has asked."""
     reserved: bool = False

@@ -68,6 +68,16 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
+class Pile:
+    """A job's tasks in one state."""
+
+    job: str
+    state: TaskState
+    size: int
+    oldest_ready_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class GroupPlace:
     """A place at the end of an ordered group."""
 

@@ -109,6 +109,14 @@ class HandBack:
 
 
 @dataclass(frozen=True, slots=True)
+class PutBack:
+    """Claimed ahead of a place, and not needed. It was never an attempt, so its number is free again."""
+
+    FROM, TO = (RUNNING,), READY
+    claims: Sequence[Claim]
+
+
+@dataclass(frozen=True, slots=True)
 class Seize:
     """Recovery is about to write off what these leases held, so a late hand-back must not free it."""
 

@@ -36,7 +36,9 @@ from cronce.node.intake.groups import Promoter
 from cronce.node.intake.queue import Queue
 from cronce.node.intake.requests import Requests
 from cronce.node.intake.reservations import Reopener, Reservations
+from cronce.node.intake.room import QueueRoom
 from cronce.node.intake.slots import Slots
+from cronce.node.intake.stock import Stock
 from cronce.node.intake.survey import Surveyor
 from cronce.node.intake.timer import Timer
 from cronce.node.intake.turns import Turns
@@ -180,10 +182,12 @@ class RunningNode:
             declared=jobs, quiet=quiet.wait, every=poll,
         )
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
-        queue = Queue(
-            store.tasks, store.locks, claims, runner, capacity, admission.for_part("queues"),
-            turns, clock, events,
-            config=config, swamped=backlog.is_swamped, gives_way_to=(slots, waiting, requests), every=poll,
+        to_claim_tasks = admission.for_part("queues")
+        room = QueueRoom(capacity, runner, admission, config, gives_way_to=(slots, waiting, requests))
+        stock = Stock(store.tasks, runner, room, to_claim_tasks, config, events)
+        self._queue = queue = Queue(
+            store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, turns, clock, events,
+            config=config, swamped=backlog.is_swamped, every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
         completer.listen(*(part.completed for part in (slots, waiting, fan_outs, requests, promoter, queue)))
@@ -213,7 +217,7 @@ class RunningNode:
         self._routines = [
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
-            announcer.routine, backlog.routine, *recovery.routines, audit.routine,
+            stock.routine, announcer.routine, backlog.routine, *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
             self._courier.routine,
         ]
@@ -226,6 +230,7 @@ class RunningNode:
             of_one_job=backlog.has_refusals_of_one_job,
         )
         vitals.watch_holder(Role.VITAL, reservations.pulse, reservations.holds_under, Holds.WORK)
+        vitals.watch_holder(Role.VITAL, stock.routine.pulse, stock.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, stray_locks.routine.pulse, stray_locks.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, audit.routine.pulse, lambda _: bool(claims.in_doubt()), Holds.PERHAPS)
         vital = (
@@ -287,7 +292,7 @@ class RunningNode:
             await self._shutdown.wait()
             await self._shutdown.end_runs(self._capacity, self._runner)
             lease = self._reloader.config().cluster.lease
-            await self._shutdown.wind_up(self._backlog.size, self._courier.is_sending, lease)
+            await self._shutdown.wind_up(self._holds_work, self._courier.is_sending, lease)
         finally:
             self._timer.close()
             await self._background.close()
@@ -312,6 +317,9 @@ class RunningNode:
             else:
                 self._start_up.succeeded()
                 return self._background.start(*self._routines)
+
+    def _holds_work(self) -> bool:
+        return self._backlog.size() > 0 or self._queue.holds_unstarted()
 
     def _give_up_lease(self, ailment: str) -> None:
         self._runner.kill_with_the_lease(f"its node was sick, and gave up its lease ({ailment})")

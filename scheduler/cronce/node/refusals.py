@@ -1,5 +1,7 @@
 """One piece of work that fails for good must not hold up those behind it."""
 
+import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self, TypeVar
@@ -8,6 +10,8 @@ from cronce.store.connection import StoreError
 from cronce.store.failures import failure_of
 
 T = TypeVar("T")
+
+_AT_ONCE = 16
 
 
 def is_passing(error: Exception) -> bool:
@@ -49,3 +53,28 @@ async def halving(values: Sequence[T], write: Callable[[Sequence[T]], Awaitable[
             for half in (values[: len(values) // 2], values[len(values) // 2 :]):
                 with refusals.put_off():
                     await halving(half, write)
+
+
+async def side_by_side(work: Callable[[T], Awaitable[object]], values: Sequence[T]) -> None:
+    """Several at once, in order, since in series each would add its round trips to the wait of the rest.
+
+    A passing failure begins no more of them. Whatever has failed raises once all have ended.
+    """
+    waiting = iter(values)
+
+    async def work_through(refusals: Refusals) -> None:
+        try:
+            for value in waiting:
+                with refusals.put_off():
+                    await work(value)
+        except Exception:
+            deque(waiting, maxlen=0)
+            raise
+
+    with Refusals() as refusals:
+        if len(values) < 2:
+            return await work_through(refusals)
+        lanes = [work_through(refusals) for _ in values[:_AT_ONCE]]
+        for failure in await asyncio.gather(*lanes, return_exceptions=True):
+            if failure:
+                raise failure

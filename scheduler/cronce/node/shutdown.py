@@ -60,11 +60,11 @@ class Shutdown:
             runner.stop_all("its node was shut down", at_once=self._in_a_hurry)
             await _until(lambda: not capacity.in_use, 0.2)
 
-    async def wind_up(self, backlog: Callable[[], int], sending: Callable[[], bool], lease: float) -> None:
+    async def wind_up(self, holding: Callable[[], bool], sending: Callable[[], bool], lease: float) -> None:
         # Even in a hurry, or the runs just killed would keep their locks until another node comes.
-        await _until(lambda: not backlog(), _LEAST_TO_COMPLETE)
+        await _until(lambda: not holding(), _LEAST_TO_COMPLETE)
         # What cannot be stored within a lease is recovery's, as it would be anyway.
-        await _until(lambda: not backlog() or self._in_a_hurry, lease)
+        await _until(lambda: not holding() or self._in_a_hurry, lease)
         await _until(lambda: not sending() or self._in_a_hurry, _TO_SEND_ALERTS)
 
     @property

@@ -59,16 +59,12 @@ async def queues(store: Store) -> list[Queue]:
     depths: dict[str, Counter[Stage]] = defaultdict(Counter)
     ready_at: dict[str, list[datetime]] = defaultdict(list)
     under_way = await _under_way(store)
-    for state, stage in _STAGES.items():
-        for job in await store.tasks.jobs_with(state):
-            depths[job][stage] += await store.tasks.count(state, job)
-            if state in (TaskState.PENDING, TaskState.READY):
-                oldest = await store.tasks.oldest(state, job, 2)
-                ready_at[job] += [task.ready_at for task in oldest if task.id != under_way.get(job)]
-    for job in under_way.keys() & depths.keys():
-        if depths[job][Stage.WAITING]:
-            depths[job][Stage.WAITING] -= 1
-            depths[job][Stage.RUNNING] += 1
+    for pile in await store.tasks.piles(list(_STAGES), but=list(under_way.values())):
+        depths[pile.job][_STAGES[pile.state]] += pile.size
+        if pile.state in (TaskState.PENDING, TaskState.READY):
+            ready_at[pile.job].append(pile.oldest_ready_at)
+    for job in under_way:
+        depths[job][Stage.RUNNING] += 1
     return [
         Queue(job, {stage: depths[job][stage] for stage in Stage}, min(ready_at[job], default=None))
         for job in sorted(depths)

@@ -62,6 +62,7 @@ def read_claim(doc: Doc, spec: Spec, *, abridged: bool = False) -> Claim:
         node=doc["owner"],
         on_lock=False,
         ready_at=doc["ready_at"],
+        seated="seat" in doc,
         cancel=doc.get("cancel"),
         abridged=abridged,
     )

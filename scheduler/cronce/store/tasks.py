@@ -5,6 +5,7 @@ task_documents.py shows the document. A write that loses a race changes nothing,
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import cache
 
 from pymongo import UpdateMany, UpdateOne
@@ -13,7 +14,7 @@ from cronce.model.claim import Claim, Holder
 from cronce.model.portions import portions, task_weight
 from cronce.model.run import Kind, RunState
 from cronce.model.spec import FormerSpec, Spec, spec_at
-from cronce.model.task import Candidate, OneTask, OpenItems, Selection, Task, TasksOfJob, TaskState
+from cronce.model.task import Candidate, OneTask, OpenItems, Pile, Selection, Task, TasksOfJob, TaskState
 from cronce.model.task_transitions import (
     Add,
     AnyEnd,
@@ -23,6 +24,7 @@ from cronce.model.task_transitions import (
     Finish,
     Forget,
     HandBack,
+    PutBack,
     RejoinGroup,
     RequestCancel,
     Requeue,
@@ -106,6 +108,17 @@ class Tasks:
         ]
         return (await self._tasks.bulk_write(writes)).matched_count
 
+    async def put_back(self, move: PutBack) -> int:
+        update = {"$set": {"state": move.TO}, "$inc": {"attempt": -1}, "$unset": _HOLDING}
+        alike: dict[str, list[Claim]] = defaultdict(list)
+        for claim in move.claims:
+            alike[claim.token].append(claim)
+        writes = [
+            UpdateMany(_all_held(same) | {"seized": {"$ne": same[0].lease}}, update, hint="_id_")
+            for same in alike.values()
+        ]
+        return (await self._tasks.bulk_write(writes, ordered=False)).matched_count
+
     async def seize(self, move: Seize) -> None:
         match = {"state": one_of(move.FROM), "lease": {"$in": move.leases}}
         await self._tasks.update_many(match, [{"$set": {"seized": "$lease"}}])
@@ -126,8 +139,7 @@ class Tasks:
                 fan_out = attempt.inputs.parent_run_id if attempt.item else None
                 alike[claim.token, fan_out, grouped, move].append(claim)
         for (_, fan_out, grouped, move), same in alike.items():
-            match = {"_id": {"$in": [claim.attempt.task for claim in same]}} | still_held_by(same[0])
-            writes.append(UpdateMany(match, _ending(move, fan_out, grouped), hint="_id_"))
+            writes.append(UpdateMany(_all_held(same), _ending(move, fan_out, grouped), hint="_id_"))
         return (await self._tasks.bulk_write(writes, ordered=False)).matched_count if writes else 0
 
     async def request_cancel(self, move: RequestCancel) -> int:
@@ -180,6 +192,24 @@ class Tasks:
 
     async def jobs_with(self, state: TaskState) -> list[str]:
         return await self._tasks.distinct("job", {"state": state})
+
+    async def first_due(self, state: TaskState) -> dict[str, datetime]:
+        """By job, when its oldest task was or will be ready. MongoDB reads one index entry for each."""
+        first = {"$group": {"_id": "$job", "ready_at": {"$first": "$ready_at"}}}
+        stages: list[Doc] = [{"$match": {"state": state}}, {"$sort": {"job": 1, "ready_at": 1}}, first]
+        found = await self._tasks.aggregate(stages, hint=TASKS_BY_STATE, batchSize=CHUNK)
+        return {doc["_id"]: doc["ready_at"] async for doc in found}
+
+    async def piles(self, states: Sequence[TaskState], but: Sequence[str]) -> list[Pile]:
+        """Without the tasks that have these ids. The index alone answers."""
+        pile = {"_id": {"state": "$state", "job": "$job"}, "size": {"$sum": 1}, "at": {"$first": "$ready_at"}}
+        stages: list[Doc] = [
+            {"$match": {"state": {"$in": states}} | ({"_id": {"$not": {"$in": but}}} if but else {})},
+            {"$sort": {"state": 1, "job": 1, "ready_at": 1}},
+            {"$group": pile},
+        ]
+        found = await self._tasks.aggregate(stages, hint=TASKS_BY_STATE, batchSize=CHUNK)
+        return [Pile(d["_id"]["job"], TaskState(d["_id"]["state"]), d["size"], d["at"]) async for d in found]
 
     async def count(self, state: TaskState, job: str) -> int:
         reply = await self._tasks.database.command("count", "tasks", query={"state": state, "job": job})
@@ -259,6 +289,11 @@ def is_ready(move: ClaimTasks) -> Doc:
 def still_held_by(claim: Claim) -> Doc:
     """A task has a token only while it is running."""
     return {"token": claim.token}
+
+
+def _all_held(claims: Sequence[Claim]) -> Doc:
+    """They have one token."""
+    return {"_id": {"$in": [claim.attempt.task for claim in claims]}} | still_held_by(claims[0])
 
 
 def _selected(which: Selection) -> Doc:

@@ -1,6 +1,7 @@
 """Runs what this node has claimed, and hands each outcome on to be completed."""
 
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -44,6 +45,15 @@ class Runner:
         self._cancels: dict[str, str] = {}
         self._stops: dict[str, Stop] = {}
         self._lock_holders: set[tuple[str, str]] = set()
+        self._task_calls: Counter[str] = Counter()
+
+    @property
+    def lock_runs(self) -> int:
+        return len(self._lock_holders)
+
+    def calls_of(self, job: str) -> int:
+        """For its messages and items."""
+        return self._task_calls[job]
 
     @property
     def is_busy(self) -> bool:
@@ -69,6 +79,8 @@ class Runner:
             self._calls.update((claim.run_id, call) for claim in call.claims)
             if call.first.on_lock:
                 self._lock_holders.add((call.first.job, call.first.token))
+            else:
+                self._task_calls[call.first.job] += 1
             if call.first.attempt.fans_out:
                 self._spawn(self._attend(call, places.hand_on(), None))
         self._announcer.started(claim for call in calls for claim in call.claims)
@@ -92,7 +104,8 @@ class Runner:
                 self._stop(call, Stop(RunState.LOST, reason), at_once=True)
 
     def _is_called_off(self, call: Call) -> bool:
-        if reason := call.first.on_lock and misfit(call.first.attempt, call.job.spec):
+        claim, alone = call.first, len(call.claims) == 1
+        if reason := misfit(claim.attempt, call.job.spec) if claim.on_lock else alone and claim.cancel:
             self.cancel_unstarted(call, reason)
         return bool(reason)
 
@@ -123,7 +136,10 @@ class Runner:
                 self._announcer.ended(claim.run_id),
             )
             self._hand_on(ended)
-        self._lock_holders.discard((first.job, first.token))
+        if first.on_lock:
+            self._lock_holders.discard((first.job, first.token))
+        else:
+            self._task_calls[first.job] -= 1
         self._stops.pop(first.run_id, None)
 
     async def _expand(self, call: Call) -> Outcome:

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
+from datetime import datetime
 
 from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Holder
@@ -13,15 +13,16 @@ from cronce.model.queue import choose, free_seats, in_batches
 from cronce.model.run import Kind
 from cronce.model.task import Candidate, TaskState
 from cronce.model.task_transitions import ClaimTasks, SendToLock
-from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
+from cronce.node.intake.room import QueueRoom
 from cronce.node.intake.sizes import ClaimSizes
+from cronce.node.intake.stock import Stock
 from cronce.node.intake.turns import Turns
-from cronce.node.refusals import Refusals
+from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
@@ -34,11 +35,6 @@ _TO_GATHER = 0.15
 _LIST_KEEPS_FOR = 0.5
 
 
-class Starving(Protocol):
-    def is_starved(self) -> bool:
-        """It has something to start, and there was no room."""
-
-
 class Queue:
     def __init__(
         self,
@@ -46,7 +42,8 @@ class Queue:
         locks: Locks,
         claims: Claims,
         runner: Runner,
-        capacity: Capacity,
+        room: QueueRoom,
+        stock: Stock,
         admission: Admission,
         turns: Turns,
         clock: Clock,
@@ -54,25 +51,30 @@ class Queue:
         *,
         config: Callable[[], Config],
         swamped: Callable[[], bool],
-        gives_way_to: Sequence[Starving],
         every: Callable[[], float],
     ) -> None:
         self._tasks, self._locks, self._claims, self._runner = tasks, locks, claims, runner
-        self._capacity, self._admission, self._turns, self._clock = capacity, admission, turns, clock
-        self._events, self._config, self._swamped = events, config, swamped
-        self._gives_way_to = gives_way_to
+        self._room, self._stock, self._admission, self._turns = room, stock, admission, turns
+        self._clock, self._events, self._config, self._swamped = clock, events, config, swamped
         self._round = 0
-        self._listed: list[str] = []
+        self._listed: dict[str, datetime] = {}
         self._listed_at = self._listed_until = 0.0
         self._sighted: dict[str, dict[str, float]] = {}
         """By job, for `choose`."""
         self._sizes = ClaimSizes()
-        self._wants_room = self._held_back = False
+        self._busy: list[Job] = []
+        """The jobs that had tasks due at the last look."""
+        self._owes_a_look = self._held_back = self._is_taking = self._is_trickling = False
         self.routine = Routine("queues", self._drain, every)
         events.on(Event.HEARD_OF_READY_TASKS, Event.MEMBERS_CHANGED, do=self.routine.again)
         events.on(Event.ROOM_LEFT, do=self._room_left)
 
+    def holds_unstarted(self) -> bool:
+        return self._is_taking or self._stock.holds_any()
+
     def completed(self, done: Completed) -> None:
+        if done.own:
+            self._stock.note_ended(done.offered)
         ended = [each for each in done.conclusions if each.task]
         if ended and not (done.own and self._admission.takes_work()):
             # Whatever these held up is for the other nodes.
@@ -84,59 +86,82 @@ class Queue:
             self.routine.again()
 
     def _room_left(self) -> None:
-        if self._wants_room:
+        self._stock.feed(max(len(self._busy), 1))
+        if self._owes_a_look or any(self._room_for(job) or self._ahead(job) for job in self._busy):
             self.routine.again()
 
+    def _room_for(self, job: Job) -> int:
+        """What is in stock has waited longer than what is yet to be claimed."""
+        return 0 if job.name in self._stock.jobs() else self._room.open_to(job.name)
+
+    def _ahead(self, job: Job) -> int:
+        return 0 if self._sizes.must_weigh(job.name) else self._stock.lacks(job)
+
     async def _drain(self) -> None:
-        self._wants_room = True
-        others_starve = any(part.is_starved() for part in self._gives_way_to)
-        may_claim = self._admission.takes_work() and self._capacity.room and not others_starve
-        self._held_back = self._swamped()
-        if not may_claim or self._held_back:
+        self._owes_a_look, self._held_back = True, self._swamped()
+        has_use = self._room.is_open() or self._stock.jobs() or any(map(self._ahead, self._busy))
+        if self._held_back or not has_use or not self._admission.takes_work():
             return
-        names = [name for name in await self._jobs_with_work() if name in self._config().jobs]
-        locks = await self._locks.heads(names)
-        jobs = [(job, lock) for lock in locks if not lock.paused and (job := self._admission.runnable(lock))]
-        self._wants_room = bool(jobs)
+        jobs = await self._runnable({*await self._jobs_with_work(), *self._stock.jobs()})
+        self._busy, self._owes_a_look = [job for job, _ in jobs], False
+        self._sighted = {job.name: self._sighted.get(job.name, {}) for job in self._busy}
         self._round += 1
-        self._sighted = {job.name: self._sighted.get(job.name, {}) for job, _ in jobs}
-        with Refusals() as refusals:
-            for number in range(len(jobs)):
-                if share := -(-self._capacity.room // (len(jobs) - number)):
-                    with refusals.put_off():
-                        await self._take(*jobs[(number + self._round) % len(jobs)], share)
+        self._is_taking, self._is_trickling = True, False
+        try:
+            turn = self._round % max(len(jobs), 1)
+            await side_by_side(self._take, jobs[turn:] + jobs[:turn])
+        finally:
+            self._is_taking = False
+        if self._is_trickling:
+            # They come no faster than we take them, and large claims are cheaper.
+            await asyncio.sleep(_TO_GATHER)
 
     async def _jobs_with_work(self) -> list[str]:
         """Under load the answer holds for a moment, since MongoDB reads past every task just finished."""
         if time.monotonic() >= self._listed_until:
-            self._listed, self._listed_at = await self._tasks.jobs_with(TaskState.READY), time.monotonic()
+            self._listed, self._listed_at = await self._tasks.first_due(TaskState.READY), time.monotonic()
         else:
             self.routine.again(self._listed_until - time.monotonic())
-        return self._listed
+        now = self._clock.date()
+        if later := [due for due in self._listed.values() if due > now]:
+            self.routine.again((min(later) - now).total_seconds())
+        return [name for name, due in self._listed.items() if due <= now and name in self._config().jobs]
 
-    async def _take(self, job: Job, lock: LockHead, share: int) -> None:
-        size, seats, items = job.keys.batch, [], may_claim_items(lock, job.spec)
-        if job.keys.max_parallel:
+    async def _runnable(self, names: set[str]) -> list[tuple[Job, LockHead]]:
+        locks = await self._locks.heads(sorted(names))
+        jobs = [(job, lock) for lock in locks if not lock.paused and (job := self._admission.runnable(lock))]
+        going_on = {job.name for job, lock in jobs if not _bars_items(job, lock)}
+        for name in names - going_on:
+            self._stock.clear_out(name)
+        return jobs
+
+    async def _take(self, pair: tuple[Job, LockHead]) -> None:
+        job, lock = pair
+        size, seats = job.keys.batch, []
+        share, ahead = -(-self._room_for(job) // len(self._busy)), self._ahead(job)
+        if share and job.keys.max_parallel:
             seats = free_seats(job.keys.max_parallel, await self._tasks.seats_taken(job.name), share)
-            if not (share := len(seats)):
-                return
-        wanted = min(share * size, max(self._config().cluster.claim_batch, size))
+            share = len(seats)
+        if not share + ahead:
+            return
+        wanted = min((share + ahead) * size, max(self._config().cluster.claim_batch, size))
         wanted = self._sizes.worth_reading(job.name, wanted)
-        chosen = await self._choose(job, wanted, items_barred=not items and lock.fan_out is not None)
-        batches = in_batches(chosen, size)[: min(share, self._capacity.room)]
+        chosen = await self._choose(job, wanted, items_barred=_bars_items(job, lock))
+        share = min(share, self._room_for(job))
+        batches = in_batches(chosen, size)[: share + ahead]
         if not batches or not self._admission.takes_work():
             return
-        with self._capacity.take(len(batches)) as places:
-            holder = self._claims.new_holder()
+        with self._room.take(min(share, len(batches))) as places:
+            holder, items = self._claims.new_holder(), may_claim_items(lock, job.spec)
             claim = self._sizes.measure(job.name, chosen, self._claim(job, batches, seats, holder, items))
             calls = await self._claims.send(holder, (), claim)
-            self._runner.start(calls, places)
+            self._runner.start(calls[:share], places)
+            self._stock.add(calls[share:])
+        self._stock.feed(len(self._busy))
         self.routine.again(0 if calls else 0.01)
         if len(calls) > _CROWD:
             self._listed_until = self._listed_at + _LIST_KEEPS_FOR
-        if _CROWD < len(calls) < min(share, wanted):
-            # They come no faster than we take them, and large claims are cheaper.
-            await asyncio.sleep(_TO_GATHER)
+        self._is_trickling |= _CROWD < len(calls) < min(share, wanted)
 
     async def _choose(self, job: Job, wanted: int, *, items_barred: bool) -> list[Candidate]:
         keys = job.keys
@@ -180,3 +205,7 @@ class Queue:
             won |= await self._tasks.claim(ClaimTasks(rest, now, items=items), holder, job.spec)
         calls = (Call(job, [won[one] for one in batch if one in won]) for batch in batches)
         return [call for call in calls if call.claims]
+
+
+def _bars_items(job: Job, lock: LockHead) -> bool:
+    return lock.fan_out is not None and not may_claim_items(lock, job.spec)

@@ -1,0 +1,129 @@
+"""Tasks that were claimed ahead of a place.
+
+A claim costs much the same for 64 tasks as for 500. So while a job's calls are brief, a node claims what it
+will need in the next moment, and puts back what it has not started soon.
+"""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from cronce.config.job import Config, Job
+from cronce.model.claim import Claim, Ended
+from cronce.model.room import Briskness, may_wait_claimed
+from cronce.model.run import Ending, Kind
+from cronce.model.task_transitions import PutBack
+from cronce.node.events import Event, Events
+from cronce.node.execution.call import Call
+from cronce.node.execution.runner import Runner
+from cronce.node.intake.room import QueueRoom
+from cronce.node.routines import Routine
+from cronce.node.session.admission import Admission
+from cronce.store.tasks import Tasks
+
+_KEEPS_FOR = 1.0
+_LEAST_AHEAD = 16
+
+
+class _Stocked(NamedTuple):
+    call: Call
+    since: float
+
+
+class Stock:
+    """The owner of the tasks that this node holds, and has not started."""
+
+    def __init__(
+        self,
+        tasks: Tasks,
+        runner: Runner,
+        room: QueueRoom,
+        admission: Admission,
+        config: Callable[[], Config],
+        events: Events,
+    ) -> None:
+        self._tasks, self._runner, self._room, self._admission = tasks, runner, room, admission
+        self._config, self._events = config, events
+        self._shelves: dict[str, deque[_Stocked]] = {}
+        self._briskness: dict[str, Briskness] = {}
+        self._to_put_back: list[Claim] = []
+        self.routine = Routine("tasks claimed ahead", self._put_back)
+        events.on(Event.REPORT_CHANGED, Event.RELOADED, do=self.routine.again)
+
+    def jobs(self) -> Collection[str]:
+        return self._shelves.keys()
+
+    def holds_any(self) -> bool:
+        return bool(self._shelves or self._to_put_back)
+
+    def holds_under(self, lease: str) -> bool:
+        return any(claim.lease == lease for claim in self._to_put_back)
+
+    def lacks(self, job: Job) -> int:
+        """How many to claim ahead now. None until half have gone, since large claims are cheaper."""
+        if (briskness := self._briskness.get(job.name)) is None:
+            return 0
+        if job.keys.max_parallel or job.keys.batch > 1 or not may_wait_claimed(job.spec, Kind.MESSAGE):
+            return 0
+        worth = min(briskness.worth_claiming_ahead(time.monotonic()), self._config().cluster.claim_batch)
+        held = len(self._shelves.get(job.name, ()))
+        return worth - held if worth >= _LEAST_AHEAD and held <= worth // 2 else 0
+
+    def note_ended(self, attempts: Iterable[Ended]) -> None:
+        took: dict[str, list[float]] = defaultdict(list)
+        for claim, ending in ((each.claim, each.outcome) for each in attempts):
+            if not claim.on_lock and isinstance(ending, Ending) and ending.started_at:
+                took[claim.job].append((ending.finished_at - ending.started_at).total_seconds())
+        for job, seconds in took.items():
+            before = self._briskness.get(job, Briskness())
+            self._briskness[job] = before.after(max(seconds), len(seconds), time.monotonic())
+
+    def add(self, calls: Sequence[Call]) -> None:
+        now = time.monotonic()
+        for call in calls:
+            claim = call.first
+            if may_wait_claimed(claim.spec, claim.attempt.kind, claim.attempt.losses):
+                self._shelves.setdefault(claim.job, deque()).append(_Stocked(call, now))
+            else:
+                self._briskness.pop(claim.job, None)
+                self._to_put_back.append(claim)
+        if calls:
+            self.routine.again(0 if self._to_put_back else _KEEPS_FOR)
+
+    def feed(self, queues: int) -> None:
+        """Starts what there is room for. No job gets more than its share among so many busy queues."""
+        self._clear_out_stale()
+        for job, shelf in list(self._shelves.items()):
+            count = min(len(shelf), self._room.open_to(job), self._room.short_of_its_share(job, queues))
+            lease = shelf[0].call.first.lease
+            calls: list[Call] = []
+            while len(calls) < count and shelf[0].call.first.lease == lease:
+                calls.append(shelf.popleft().call)
+            if not shelf:
+                del self._shelves[job]
+            with self._room.take(len(calls)) as places:
+                self._runner.start(calls, places)
+
+    def clear_out(self, job: str) -> None:
+        self._briskness.pop(job, None)
+        if shelf := self._shelves.pop(job, None):
+            self._to_put_back += [each.call.first for each in shelf]
+            self.routine.again()
+
+    def _clear_out_stale(self) -> None:
+        for job, (call, since) in [(job, shelf[0]) for job, shelf in self._shelves.items()]:
+            declared = self._config().jobs.get(job)
+            unedited = declared is not None and declared.definition == call.job.definition
+            fresh = time.monotonic() < since + _KEEPS_FOR
+            if not (unedited and fresh and self._admission.takes_work_under(call.first.lease)):
+                self.clear_out(job)
+
+    async def _put_back(self) -> None:
+        self._clear_out_stale()
+        if self._shelves:
+            self.routine.again(_KEEPS_FOR / 4)
+        if claims := list(self._to_put_back):
+            await self._tasks.put_back(PutBack(claims))
+            del self._to_put_back[: len(claims)]
+            self._events.tell(Event.TASKS_MADE_READY)
