@@ -20,7 +20,7 @@ Cell = str | tuple[str, str] | None
 _STYLES = {
     "green": ("succeeded", "active", "ok"),
     "red": ("failed", "timed_out", "lost", "missed", "failing", "set_aside", "silent", "unwell"),
-    "yellow": ("late", "paused", "draining", "stopping", "cancelled", "warning", "ailing"),
+    "yellow": ("late", "paused", "draining", "stopping", "cancelled", "warning", "ailing", "overloaded"),
     "cyan": ("running", "waiting", "joining"),
     "dim": ("skipped", "disabled", "idle"),
 }

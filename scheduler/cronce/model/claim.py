@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from cronce.model.run import Ending, Kind, Outcome, Sequel
+from cronce.model.run import Ending, Kind, Outcome, Passed, Sequel
 from cronce.model.spec import Spec
 
 
@@ -101,6 +101,8 @@ class Claim:
     """It was claimed ahead of its slot, so a verdict says whether it starts."""
     cursor_moved_on: bool = False
     """Later slots have been passed over meanwhile."""
+    owes: tuple[Passed, ...] = ()
+    """The records of the slots that it passed over. Only the node that made it knows of them."""
     abridged: bool = False
     """It was read without its payload and its parent, which are in its task."""
 

@@ -7,7 +7,8 @@ from datetime import datetime
 
 from cronce.model import lock_transitions, task_transitions
 from cronce.model.claim import Claim, Ended
-from cronce.model.lock_transitions import AnyRelease, NoteMessage, ReleaseForItems, ReleaseForRetry
+from cronce.model.lock import Owing
+from cronce.model.lock_transitions import AnyRelease, NoteMessage, Release, ReleaseForItems, ReleaseForRetry
 from cronce.model.retries import next_attempt
 from cronce.model.run import FAILURES, Ending, Kind, Outcome, Retry, RunState, Sealed, Sequel
 from cronce.model.task_transitions import AnyEnd, HandBack, RetryLater
@@ -86,6 +87,15 @@ def finals(conclusions: Iterable[Conclusion]) -> list[tuple[Claim, Ending]]:
         (each.claim, each.outcome)
         for each in conclusions
         if isinstance(each.outcome, Ending) and not each.retry and each.claim.attempt.kind is not Kind.ITEM
+    ]
+
+
+def owed_history(conclusions: Iterable[Conclusion]) -> list[Owing]:
+    """What has to be in history before these releases."""
+    return [
+        Owing(each.claim.job, each.claim.spec, each.lock.recorded)
+        for each in conclusions
+        if isinstance(each.lock, Release) and each.lock.recorded
     ]
 
 

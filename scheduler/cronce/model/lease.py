@@ -46,6 +46,8 @@ class Report:
     """It takes no work, because of an ailment."""
     ailments: tuple[Ailment, ...] = ()
     stopping: bool = False
+    overloaded: bool = False
+    """More of its slots are due than can start."""
     running: int = 0
     max_running: int = 0
     jobs: int = 0

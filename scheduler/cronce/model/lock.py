@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from cronce.model.claim import Claim
 from cronce.model.run import Passed, RunState
@@ -63,6 +64,19 @@ class LockHead:
     paused: bool = False
     paused_at: datetime | None = None
     resumed_at: datetime | None = None
+
+
+class DueLock(NamedTuple):
+    """As much of a lock as its place in line needs. An overloaded node reads thousands every second."""
+
+    job: str
+    definition: str
+    version: int
+    status: Status
+    paused: bool
+    next_slot: float
+    waiting_since: float
+    """The first slot for which it found no node, even if that has been recorded as missed."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,7 +6,7 @@ write for each, which changes nothing if another node was quicker.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 
@@ -37,6 +37,10 @@ class SlotStep:
     arrives_at: datetime
     behind: bool
     attempt: Attempt
+    owed_from: datetime | None = None
+    """If it passes over earlier slots on its way: the first of them."""
+    records: tuple[Passed, ...] = ()
+    """Of those. The lock owes them to history, as after a `PassOver`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +152,8 @@ class Release:
     state: RunState
     ended_at: datetime
     guard_until: datetime | None
+    recorded: tuple[Passed, ...] = ()
+    """What its claim left owed, and history now has."""
 
 
 def release(claim: Claim, state: RunState, ended: float) -> Release:
@@ -157,7 +163,8 @@ def release(claim: Claim, state: RunState, ended: float) -> Release:
     spec, delay = claim.spec, turns.jitter(claim.job, claim.spec.jitter)
     following = spec.schedule.next_after(claim.slot.timestamp() - (delay if claim.attempt.task else 0))
     guard = guard_until(spec.drift_guard, ended, following and following + delay)
-    return Release(state, utc(ended), _date(guard))
+    # After any other outcome, missed slots bear on the job's health, which whoever copies them sees to.
+    return Release(state, utc(ended), _date(guard), claim.owes if state is RunState.SUCCEEDED else ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,6 +225,12 @@ class PassOver:
 
 def pass_over(lock: LockHead, schedule: Schedule, passes: Sequence[Pass]) -> PassOver:
     return PassOver(lock, _records(lock, schedule, passes), _date(schedule.next_after(passes[-1].span.last)))
+
+
+def pass_and_claim(move: PassOver, spec: Spec, rules: SlotRules, run: catchup.Run) -> ClaimSlot:
+    """Both in one write, for a job without a shared `lock`."""
+    step = _step(rules, run, spec.fans_out)
+    return ClaimSlot(move.lock, replace(step, owed_from=move.lock.next_slot, records=move.records))
 
 
 @dataclass(frozen=True, slots=True)

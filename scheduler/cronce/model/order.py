@@ -4,7 +4,7 @@ from datetime import datetime
 
 from cronce.model.condition import is_silent
 from cronce.model.lease import Lease, Members
-from cronce.model.lock import LockHead
+from cronce.model.lock import DueLock, LockHead
 from cronce.schedule import turns
 
 # What a node knows of the others can be a poll old, which is no silence of theirs.
@@ -37,7 +37,7 @@ class Order:
             return self._among_all
         return self._place([peer for peer, catalog in self._peers if catalog.can_run(definition)])
 
-    def rank(self, lock: LockHead) -> int:
+    def rank(self, lock: LockHead | DueLock) -> int:
         position, nodes = self.place(lock.definition)
         rank = turns.rank(lock.job, lock.version, position, nodes)
         return max(rank, 2) if self._behind and nodes > 1 else rank

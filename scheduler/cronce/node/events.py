@@ -27,6 +27,9 @@ class Event(Enum):
 
     # Work.
     TIMER_SET = auto()
+    LINE_FORMED = auto()
+    """More slots are due than the timer's path can start."""
+    LINE_ENDED = auto()
     PLACE_FREED = auto()
     ROOM_LEFT = auto()
     """Those with the first call on free places have had their chance."""

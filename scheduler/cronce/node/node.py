@@ -33,6 +33,8 @@ from cronce.node.execution.workers import Workers
 from cronce.node.intake.claimer import SlotClaimer
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.groups import Promoter
+from cronce.node.intake.line import SlotLine
+from cronce.node.intake.overload import Overload
 from cronce.node.intake.queue import Queue
 from cronce.node.intake.requests import Requests
 from cronce.node.intake.reservations import Reopener, Reservations
@@ -139,7 +141,7 @@ class RunningNode:
         # Completion and execution.
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
         followers = Followers(store.jobs, store.tasks, store.items, clock, jobs, members)
-        self._completer = completer = Completer(store, followers, health, expiry)
+        self._completer = completer = Completer(store, followers, health, clock, expiry)
         self._backlog = backlog = Backlog(completer, quiet.wait, tenure)
         owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
         fan_outs = FanOuts(
@@ -166,11 +168,17 @@ class RunningNode:
             lambda: config().cluster.claim_batch, log,
         )
         surveyor = Surveyor(config, members, tenure, to_claim_slots, turns, runner.runs_under, events)
+        self._overload = overload = Overload(clock, events, log)
         slots = Slots(
-            store.locks, surveyor, claimer, owed, capacity, to_claim_slots, clock, events,
+            store.locks, surveyor, claimer, owed, overload, capacity, to_claim_slots, clock, events,
             spawner(of_slots), log,
             jobs=jobs, turn_step=claims.turn_step, keep_quiet_until=quiet.keep_until,
         )
+        line = SlotLine(
+            store.locks, slots, overload, runner, capacity, to_claim_slots, turns, clock, events,
+            jobs=jobs, unreleased=backlog.locks_held,
+        )
+        of_the_slots = (*slots.routines, line.routine)
         self._timer = Timer(slots.fire, config, joined, clock, events, spawner(of_slots))
         poll = relay.task_poll_interval
         waiting = WaitingLocks(
@@ -183,16 +191,17 @@ class RunningNode:
         )
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
         to_claim_tasks = admission.for_part("queues")
-        room = QueueRoom(capacity, runner, admission, config, gives_way_to=(slots, waiting, requests))
+        room = QueueRoom(capacity, runner, admission, config, gives_way_to=(slots, line, waiting, requests))
         stock = Stock(store.tasks, runner, room, to_claim_tasks, config, events)
         self._queue = queue = Queue(
             store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, turns, clock, events,
             config=config, swamped=backlog.is_swamped, every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
-        completer.listen(*(part.completed for part in (slots, waiting, fan_outs, requests, promoter, queue)))
+        listening = (slots, line, waiting, fan_outs, requests, promoter, queue)
+        completer.listen(*(part.completed for part in listening))
 
-        for routine in (*slots.routines, waiting.routine, requests.routine, queue.routine):
+        for routine in (*of_the_slots, waiting.routine, requests.routine, queue.routine):
             events.on(Event.WELL_AGAIN, do=routine.again)
 
         # Upkeep and alerts.
@@ -215,7 +224,7 @@ class RunningNode:
 
         self._local_routines = [self._reloader.routine, self._workers.routine, self._vitals.routine]
         self._routines = [
-            self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
+            self._heartbeat.routine, self._definitions.routine, self._timer.routine, *of_the_slots,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
             stock.routine, announcer.routine, backlog.routine, *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
@@ -234,7 +243,7 @@ class RunningNode:
         vitals.watch_holder(Role.VITAL, stray_locks.routine.pulse, stray_locks.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, audit.routine.pulse, lambda _: bool(claims.in_doubt()), Holds.PERHAPS)
         vital = (
-            self._heartbeat.routine, self._definitions.routine, self._timer.routine, *slots.routines,
+            self._heartbeat.routine, self._definitions.routine, self._timer.routine, *of_the_slots,
             waiting.routine, requests.routine, queue.routine,
         )
         vitals.watch(Role.VITAL, *(each.pulse for each in vital))
@@ -264,6 +273,7 @@ class RunningNode:
             name=self._name,
             obstacle=self._admission.obstacle(),
             ailments=self._vitals.ailments(),
+            overloaded=self._overload.is_overloaded(),
             running=self._capacity.in_use,
             max_running=cluster.max_running_per_node,
             config_error=self._reloader.error(),
@@ -333,6 +343,7 @@ class RunningNode:
             unwell=self._vitals.is_unwell(),
             ailments=status.ailments,
             stopping=self._shutdown.has_begun(),
+            overloaded=status.overloaded,
             running=status.running,
             max_running=status.max_running,
             jobs=len(self._reloader.config().jobs),

@@ -11,6 +11,7 @@ class NodeStatus:
     obstacle: str | None
     """Why it takes no work."""
     ailments: tuple[Ailment, ...]
+    overloaded: bool = False
     running: int
     max_running: int
     config_error: str | None

@@ -22,6 +22,8 @@ class Standing(StrEnum):
     ACTIVE = "active"
     AILING = "ailing"
     """It takes work, though a part of it is stuck or failing."""
+    OVERLOADED = "overloaded"
+    """More of its slots are due than can start."""
     UNWELL = "unwell"
     JOINING = "joining"
     DRAINING = "draining"
@@ -89,4 +91,6 @@ def _standing(lease: Lease, now: datetime) -> Standing:
         return Standing.UNWELL
     if not lease.report.ready:
         return Standing.JOINING
-    return Standing.AILING if lease.report.ailments else Standing.ACTIVE
+    if lease.report.ailments:
+        return Standing.AILING
+    return Standing.OVERLOADED if lease.report.overloaded else Standing.ACTIVE

@@ -29,6 +29,7 @@ async def why(store: Store, name: str) -> str:
         sentences.append(await _waiting(store, lock, lock.claim, now))
     elif not sentences:
         sentences += _idle(lock, now)
+    sentences += _overload(lock, members)
     sentences += _disagreement(lock, members)
     sentences += _ailing_nodes(lock, members)
     if waiting := sum(
@@ -131,6 +132,15 @@ def _idle(lock: Lock, now: datetime) -> Iterator[str]:
         yield f"{name} is idle, and its schedule has no more slots."
     else:
         yield f"{name} is idle; it has no schedule, and runs on `cronce trigger` or `cronce enqueue`."
+
+
+def _overload(lock: Lock, members: Members) -> Iterator[str]:
+    if overloaded := [lease for lease in members.able(lock.definition) if lease.report.overloaded]:
+        yield (
+            f"The cluster is overloaded: more slots are due than {_names(overloaded)} can start, so the jobs "
+            "that have waited longest go first, and slots are missed. "
+            "Add nodes or places, or run jobs less often."
+        )
 
 
 def _disagreement(lock: Lock, members: Members) -> Iterator[str]:

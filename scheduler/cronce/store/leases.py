@@ -2,7 +2,7 @@
 
 { _id: "…", name: "node-a", host, pid, tags, started_at, renewed_at, expires_at,
   catalog: "…", ready: true, draining: false, stopping: false, running: 3, clock_offset, config_error,
-  unwell: false, ailments: [{ part: "alerts", cause: "…", vital: false }] }
+  overloaded: false, unwell: false, ailments: [{ part: "alerts", cause: "…", vital: false }] }
 { _id: "…", knows: ["hash", …], unable: ["hash", …], expires_at }
 """
 

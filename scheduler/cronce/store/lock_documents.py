@@ -20,7 +20,7 @@
 from collections.abc import Sequence
 
 from cronce.model.claim import Attempt, Claim
-from cronce.model.lock import FanOut, Health, Lock, LockHead, Status, WaitingLock, WaitsFor
+from cronce.model.lock import DueLock, FanOut, Health, Lock, LockHead, Status, WaitingLock, WaitsFor
 from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
 from cronce.model.spec import FormerSpec, Spec, spec_at
 from cronce.store.claims import input_fields, read_inputs
@@ -37,6 +37,15 @@ HEAD = dict.fromkeys(
 BULKY = dict.fromkeys(("run.payload", "run.parent", "owed"), False)
 """The projection that leaves it out."""
 HEALTH = dict.fromkeys(("created_at", "last_success_at", "failing_since", "paused", "resumed_at"), True)
+_MISSED_SINCE = {"case": {"$eq": ["$last_state", RunState.MISSED]}, "then": "$passed.slot"}
+DUE: Doc = dict.fromkeys(("definition", "version", "status", "paused", "next_slot"), True)
+DUE["since"] = {"$switch": {"branches": [_MISSED_SINCE], "default": None}}
+
+
+def read_due(doc: Doc) -> DueLock:
+    slot, status = doc["next_slot"].timestamp(), Status(doc["status"])
+    since = missed.timestamp() if (missed := doc.get("since")) else slot
+    return DueLock(doc["_id"], doc["definition"], doc["version"], status, doc["paused"], slot, since)
 
 
 def read_head(doc: Doc) -> LockHead:
@@ -147,6 +156,11 @@ def owe(records: Sequence[Passed]) -> Doc:
     if any(record.state is RunState.MISSED for record in records):
         fields["last_state"] = RunState.MISSED
     return {"$set": fields, "$push": {"owed": {"$each": [passed_fields(record) for record in records]}}}
+
+
+def settle(records: Sequence[Passed]) -> Doc:
+    """The part of an update that says that history has them."""
+    return {"$pullAll": {"owed": [passed_fields(record) for record in records]}}
 
 
 def _head(doc: Doc) -> Doc:

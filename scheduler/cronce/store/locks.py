@@ -5,6 +5,7 @@ lock_documents.py shows the document. A write that loses a race changes nothing,
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from pymongo import ReturnDocument, UpdateMany
 from pymongo.errors import DuplicateKeyError
 
 from cronce.model.claim import Claim, Holder
-from cronce.model.lock import LockHead, Owing, WaitingLock, WaitsFor
+from cronce.model.lock import DueLock, LockHead, Owing, WaitingLock, WaitsFor
 from cronce.model.lock_transitions import (
     AnyRelease,
     ClaimForTask,
@@ -39,15 +40,17 @@ from cronce.store.claims import holder_fields, new_token
 from cronce.store.connection import Database, Doc, Session, chunks, find_named, in_order, one_of
 from cronce.store.lock_documents import (
     BULKY,
+    DUE,
     HEAD,
     owe,
-    passed_fields,
     read_claim,
+    read_due,
     read_head,
     read_held,
     read_passed,
     read_waiting,
     run_fields,
+    settle,
 )
 from cronce.store.unreadable import read_each
 
@@ -65,12 +68,13 @@ class Locks:
 
     async def claim_slot(self, move: ClaimSlot, holder: Holder) -> Claim | None:
         """The version-checked `findAndModify` by which one node wins a slot."""
-        return await self._modify(_may_take_slot(move), _take(move, holder, _advance(move.step)))
+        claim = await self._modify(_may_take_slot(move), _take_slot(move, holder))
+        return replace(claim, owes=move.step.records) if claim and move.step.records else claim
 
     async def claim_slots(self, moves: Sequence[ClaimSlot], holder: Holder) -> dict[str, int]:
         """Many of one step in one write. Returns the new version of each that was won."""
         first = moves[0]
-        return await self._stamp(moves, _may_start(first), _take(first, holder, _advance(first.step)), holder)
+        return await self._stamp(moves, _may_start(first), _take_slot(first, holder), holder)
 
     async def reserve(self, move: Reserve, holder: Holder) -> dict[str, int]:
         """Returns the new version of each that was won."""
@@ -141,8 +145,7 @@ class Locks:
     async def clear_owed(self, moves: Iterable[ClearOwed]) -> None:
         writes = []
         for same in _alike(moves, lambda move: move.records):
-            update = {"$pullAll": {"owed": [passed_fields(record) for record in same[0].records]}}
-            writes.append(UpdateMany({"_id": {"$in": [move.job for move in same]}}, update))
+            writes.append(UpdateMany({"_id": {"$in": [move.job for move in same]}}, settle(same[0].records)))
         await self._write(writes)
 
     async def request_cancel(self, move: RequestCancel) -> bool:
@@ -155,6 +158,11 @@ class Locks:
         """Of these jobs, or all."""
         due = {"next_slot": {"$lte": due_by}} if due_by else {}
         return read_each(read_head, await find_named(self._locks, names, due, HEAD, session))
+
+    async def due(self, by: datetime) -> list[DueLock]:
+        return read_each(
+            read_due, await find_named(self._locks, None, {"next_slot": {"$lte": by}}, DUE, None)
+        )
 
     async def objections(self, lease: str, tokens: list[str], due: datetime) -> dict[str, str | None]:
         """The reserved jobs that must not start after all, each with the reason if it was cancelled."""
@@ -232,9 +240,10 @@ def slot_is_open(step: SlotStep, locks: Sequence[LockHead]) -> Doc:
     For many locks the last token stands in for the version. A claim that left the cursor alone had a
     token of its own, so it cannot be mistaken for another lock's.
     """
+    cursor = {"next_slot": step.owed_from or step.slot}
     if len(locks) == 1:
-        return {"next_slot": step.slot, "version": locks[0].version}
-    return {"next_slot": step.slot, "token": {"$in": list({lock.token for lock in locks})}}
+        return cursor | {"version": locks[0].version}
+    return cursor | {"token": {"$in": list({lock.token for lock in locks})}}
 
 
 def cursor_is_as_read(lock: LockHead) -> Doc:
@@ -292,6 +301,11 @@ def _take(move: ClaimSlot | Reserve | ClaimForTask | ClaimWaiting, holder: Holde
     return {"$set": fields | held, "$inc": {"version": 1}, "$currentDate": _FIRST_ATTEMPT}
 
 
+def _take_slot(move: ClaimSlot, holder: Holder) -> Doc:
+    owing: Doc = owe(move.step.records) if move.step.records else {"$set": {}}
+    return owing | _take(move, holder, owing["$set"] | _advance(move.step))
+
+
 def _line_up(move: LineUpForSlot | LineUpForTask, fields: Doc) -> Doc:
     in_line = {"status": move.TO, "waits_for": WaitsFor.TURN, "token": new_token()}
     return {"$set": fields | in_line, "$currentDate": _FIRST_ATTEMPT | {"ready_at": True}}
@@ -318,14 +332,15 @@ def _for_task(move: ClaimForTask | LineUpForTask) -> Doc:
 
 def _let_go(claim: Claim, move: AnyRelease) -> Doc:
     fields: Doc = {"status": move.TO, "owner": None} | ({"last_owner": claim.node} if claim.node else {})
-    gone, counts = ["lease"], {}
+    gone = ["lease"]
+    more: Doc = {}
     match move:
         case ReleaseForItems():
             fields |= {"waits_for": WaitsFor.ITEMS, "ready_at": move.ready_at}
         case ReleaseForRetry():
             fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at, "last_state": move.state}
             gone.append("holds")
-            counts = {"$inc": {"run.attempt": 1} | ({f"run.{move.counts_as}": 1} if move.counts_as else {})}
+            more = {"$inc": {"run.attempt": 1} | ({f"run.{move.counts_as}": 1} if move.counts_as else {})}
         case HandBack():
             fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at}
             gone.append("holds")
@@ -335,7 +350,9 @@ def _let_go(claim: Claim, move: AnyRelease) -> Doc:
             if move.state is RunState.SUCCEEDED:
                 fields["last_success_at"] = move.ended_at
                 gone.append("failing_since")
-    return {"$set": fields, "$unset": dict.fromkeys(gone, "")} | counts | _TOUCHED
+            if move.recorded:
+                more = settle(move.recorded)
+    return {"$set": fields, "$unset": dict.fromkeys(gone, "")} | more | _TOUCHED
 
 
 def _alike(values: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[Sequence[T]]:

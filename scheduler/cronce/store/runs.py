@@ -67,16 +67,19 @@ class Runs:
             fields["output"] = output_fields(ending.output)
         await self._runs.update_one({"_id": run_id, "state": RunState.LOST}, {"$set": fields})
 
-    async def record_passed(self, owed: Iterable[Owing], now: datetime, expires_at: datetime) -> None:
+    async def record_passed(
+        self, owed: Iterable[Owing], now: datetime, expires_at: datetime, *, likely_new: bool = False
+    ) -> None:
         """Skipped and missed slots. A record grows while its stretch goes on."""
         records = [
             passed_record(each.job, passed, now, expires_at) for each in owed for passed in each.records
         ]
         # Inserts are the cheaper by far, and one of a single slot is nearly always new.
-        if new := [record for record in records if record["count"] == 1]:
-            await duplicates(self._runs.insert_many(new, ordered=False))
+        rest = [] if likely_new else [record for record in records if record["count"] > 1]
+        if new := [record for record in records if likely_new or record["count"] == 1]:
+            rest += [new[index] for index in await duplicates(self._runs.insert_many(new, ordered=False))]
         writes = []
-        for record in records:
+        for record in rest:
             if record["count"] > 1:
                 growing = {
                     key: record.pop(key) for key in ("count", "last_slot", "expires_at", "finished_at")

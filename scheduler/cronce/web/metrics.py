@@ -59,6 +59,7 @@ def _of_node(node: NodeStatus) -> Iterator[Metric]:
     yield _gauge("node_taking_work", "Whether this node takes work.", node.obstacle is None)
     ailing = {(each.part, each.cause): 1 for each in node.ailments}
     yield _gauges("node_part_unwell", "1 for each part that is stuck or failing.", ["part", "cause"], ailing)
+    yield _gauge("node_overloaded", "Whether more slots are due than can start.", node.overloaded)
     yield _gauge("node_running", "Runs under way here.", node.running)
     yield _gauge("node_max_running", "The most that it may run.", node.max_running)
     yield _gauge("node_config_error", "Whether the last reload failed.", node.config_error is not None)

@@ -188,7 +188,9 @@ class Node(BaseModel):
     started_at: Time
     renewed_at: Time
     expires_at: Time
-    state: str = Field(description="active, ailing, unwell, joining, draining, stopping or silent.")
+    state: str = Field(
+        description="active, overloaded, ailing, unwell, joining, draining, stopping or silent."
+    )
     config: str = Field(description="A hash of the node's jobs.")
     config_drift: bool
     ailments: list[Ailment] = Field(description="The parts that are stuck or keep failing.")

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from cronce.model.alert import Result
 from cronce.model.claim import Claim, Ended
-from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages
+from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages, owed_history
 from cronce.model.lock_transitions import return_slot
 from cronce.model.portions import outcome_weight, portions
 from cronce.model.run import Ending, RunState
@@ -18,6 +18,7 @@ from cronce.model.task_transitions import AnyEnd, HandBack
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
 from cronce.node.refusals import Refusals, halving
+from cronce.node.session.clock import Clock
 from cronce.reading import MIB
 from cronce.store.database import Store
 
@@ -35,10 +36,16 @@ class Completed:
 
 class Completer:
     def __init__(
-        self, store: Store, followers: Followers, health: HealthKeeper, expiry: Callable[[], datetime]
+        self,
+        store: Store,
+        followers: Followers,
+        health: HealthKeeper,
+        clock: Clock,
+        expiry: Callable[[], datetime],
     ) -> None:
         """`expiry` gives that of history which is written now."""
         self._store, self._followers, self._health, self._expiry = store, followers, health, expiry
+        self._clock = clock
         self._listeners: list[Callable[[Completed], None]] = []
 
     def listen(self, *listeners: Callable[[Completed], None]) -> None:
@@ -54,6 +61,8 @@ class Completer:
             if conclusion.task and (item_list := attempt.claim.attempt.inputs.item_list):
                 await store.items.expire_list(item_list, expiry)
 
+        if owed := owed_history(conclusions):
+            await store.runs.record_passed(owed, self._clock.date(), expiry, likely_new=True)
         over = finals(conclusions)
         followed = await self._followers.create(over)
         await self._health.note([Result(c.job, c.spec, c.run_id, e.state, e.finished_at) for c, e in over])

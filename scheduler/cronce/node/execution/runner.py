@@ -45,7 +45,8 @@ class Runner:
         self._cancels: dict[str, str] = {}
         self._stops: dict[str, Stop] = {}
         self._lock_holders: set[tuple[str, str]] = set()
-        self._task_calls: Counter[str] = Counter()
+        self._counts: Counter[tuple[str, bool]] = Counter()
+        """Of calls, by their job and by whether they hold its lock."""
 
     @property
     def lock_runs(self) -> int:
@@ -53,7 +54,10 @@ class Runner:
 
     def calls_of(self, job: str) -> int:
         """For its messages and items."""
-        return self._task_calls[job]
+        return self._counts[job, False]
+
+    def has_lock_of(self, job: str) -> bool:
+        return self._counts[job, True] > 0
 
     @property
     def is_busy(self) -> bool:
@@ -79,8 +83,7 @@ class Runner:
             self._calls.update((claim.run_id, call) for claim in call.claims)
             if call.first.on_lock:
                 self._lock_holders.add((call.first.job, call.first.token))
-            else:
-                self._task_calls[call.first.job] += 1
+            self._counts[call.first.job, call.first.on_lock] += 1
             if call.first.attempt.fans_out:
                 self._spawn(self._attend(call, places.hand_on(), None))
         self._announcer.started(claim for call in calls for claim in call.claims)
@@ -136,10 +139,8 @@ class Runner:
                 self._announcer.ended(claim.run_id),
             )
             self._hand_on(ended)
-        if first.on_lock:
-            self._lock_holders.discard((first.job, first.token))
-        else:
-            self._task_calls[first.job] -= 1
+        self._lock_holders.discard((first.job, first.token))
+        self._counts[first.job, first.on_lock] -= 1
         self._stops.pop(first.run_id, None)
 
     async def _expand(self, call: Call) -> Outcome:

@@ -153,6 +153,7 @@ class SlotClaimer:
             lease=holder.lease,
             node=holder.node,
             reserved=reserved,
+            owes=step.records,
         )
 
         def call(job: Job, fence: int) -> Call:

@@ -5,13 +5,14 @@ catching up, and a firing that comes late, twice or never does no harm.
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
 from cronce.config.job import Job
-from cronce.model.lock import LockHead
+from cronce.model.lock import DueLock, LockHead
 from cronce.model.lock_transitions import RequestCancel, pass_over
 from cronce.model.slots import passes_from
 from cronce.node import reports
@@ -20,6 +21,7 @@ from cronce.node.completion.completer import Completed
 from cronce.node.completion.passed import OwedHistory
 from cronce.node.events import Event, Events
 from cronce.node.intake.claimer import BURST, Batch, Plan, SlotClaimer
+from cronce.node.intake.overload import Overload
 from cronce.node.intake.survey import Agenda, Surveyor, ToPass
 from cronce.node.log import Log
 from cronce.node.routines import Routine, Spawn
@@ -33,6 +35,7 @@ from cronce.text import utc
 
 _PLAN_KEEPS_FOR = 0.5
 _READING_KEEPS_FOR = 2.0
+_MOST_READS = 200
 _REPLACED = "replaced by the next slot"
 
 
@@ -43,6 +46,7 @@ class Slots:
         surveyor: Surveyor,
         claimer: SlotClaimer,
         owed: OwedHistory,
+        overload: Overload,
         capacity: Capacity,
         admission: Admission,
         clock: Clock,
@@ -58,6 +62,7 @@ class Slots:
         self._capacity, self._admission, self._clock = capacity, admission, clock
         self._events, self._spawn, self._log = events, spawn, log
         self._jobs, self._turn_step, self._keep_quiet_until = jobs, turn_step, keep_quiet_until
+        self._overload, self._reads = overload, 0
         self._undecided: set[str] = set()
         """Jobs that owe a slot about which nothing could be done yet."""
         self._starved: dict[str, None] = {}
@@ -70,8 +75,10 @@ class Slots:
         self.routines = (self._sweep, self._second_look, self._feeding)
         events.on(
             *(Event.TIMER_SET, Event.RECONNECTED, Event.MEMBERS_CHANGED, Event.HEARD_OF_CLUSTER_CHANGE),
+            Event.LINE_ENDED,
             do=self._sweep.again,
         )
+        events.on(Event.LINE_FORMED, do=self._starved.clear)
         events.on(Event.PLACE_FREED, do=self._feeding.again)
 
     def is_starved(self) -> bool:
@@ -81,6 +88,9 @@ class Slots:
         """Called a little before the instant, so that only the claim is left to do when it comes."""
         if not self._admission.has_joined():
             return
+        if self._overload.has_line():
+            await self._clock.sleep_until(instant)  # It may have ended by then.
+            return await self._look([job.name for job in jobs])
         ours, unclear = await self._prepare(instant, jobs)
         if len(ours) > BURST and self._clock.now() < instant:
             ours = self._reserve_most(ours, instant)
@@ -94,6 +104,16 @@ class Slots:
             await self._claim(ours)
         else:
             await self._look([plan.job.name for plan in ours])
+
+    async def take_from_line(self, listed: Sequence[DueLock], *, start: bool = True) -> None:
+        """Their turn has come, unless they have run since they were listed."""
+        versions = {lock.job: lock.version for lock in listed}
+        now, locks = await self._read_due(list(versions))
+        unchanged = [lock for lock in locks if lock.version == versions[lock.job]]
+        agenda = self._surveyor.survey(unchanged, self._writing, now, math.inf)
+        if start:
+            agenda.join_passes_to_claims(now)
+        await self._act_on(agenda, now, start=start)
 
     def completed(self, done: Completed) -> None:
         """Slots may have arrived while these held their locks."""
@@ -111,7 +131,8 @@ class Slots:
     async def _prepare(self, instant: float, jobs: Sequence[Job]) -> tuple[list[Plan], list[str]]:
         """The claims that will be ours at the instant, and the jobs that need a fresh look then."""
         try:
-            locks = await self._locks.heads(list({job.name for job in jobs}))
+            with self._reading():
+                locks = await self._locks.heads(list({job.name for job in jobs}))
         except StoreError:
             locks = []
         agenda = self._surveyor.survey(self._foreseeable(locks, instant), self._writing, instant)
@@ -149,28 +170,48 @@ class Slots:
 
     async def _look(self, names: Sequence[str] | None, waited_for: float = NEVER) -> None:
         """Deal with the slots that these jobs owe, or all jobs."""
-        if not self._admission.has_joined() or names == []:
+        if not self._admission.has_joined() or names == [] or self._overload.has_line():
             return
         try:
             now, locks = await self._read_due(names)
-            if self._is_outdated(locks, now):
-                now, locks = await self._read_due(names)
+            if self._overload.has_line():
+                return
             agenda = self._surveyor.survey(locks, self._writing, now, waited_for)
-            self._undecided.update(agenda.undecided)
-            self._await_turns(agenda, len(locks), now)
-            await self._replace(agenda.to_replace)
-            if agenda.to_pass:
-                await asyncio.gather(self._claim(agenda.to_claim), self._pass_over(agenda.to_pass, now))
-            else:
-                await self._claim(agenda.to_claim)
+            self._overload.note_late(agenda.late())
+            if not self._overload.has_line():
+                self._undecided.update(agenda.undecided)
+                self._await_turns(agenda, len(locks), now)
+                await self._act_on(agenda, now)
         except StoreError:
             self._sweep.again(0.5)
             raise
 
+    async def _act_on(self, agenda: Agenda, now: float, *, start: bool = True) -> None:
+        await self._replace(agenda.to_replace)
+        plans = agenda.to_claim if start else []
+        if agenda.to_pass:
+            await asyncio.gather(self._claim(plans), self._pass_over(agenda.to_pass, now, start=start))
+        else:
+            await self._claim(plans)
+
     async def _read_due(self, names: Sequence[str] | None) -> tuple[float, list[LockHead]]:
         """The time is taken first, since the read cannot tell who held a lock at a later slot."""
-        now = self._clock.now()
-        return now, await self._locks.heads(names, due_by=utc(now))
+        with self._reading():
+            locks = await self._locks.heads(names, due_by=utc(now := self._clock.now()))
+            if self._is_outdated(locks, now):
+                locks = await self._locks.heads(names, due_by=utc(now := self._clock.now()))
+        return now, locks
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Jobs with instants of their own have a read each, and those pile up before any slot is missed."""
+        self._reads += 1
+        if self._reads > _MOST_READS:
+            self._overload.note_crowd()
+        try:
+            yield
+        finally:
+            self._reads -= 1
 
     def _is_outdated(self, locks: Sequence[LockHead], read_at: float) -> bool:
         """Whether the read stalled, and one of these jobs had another slot meanwhile."""
@@ -214,7 +255,8 @@ class Slots:
     async def _claim(self, plans: list[Plan]) -> None:
         room = self._capacity.room
         plans, starved = plans[:room], plans[room:]
-        self._starved.update((plan.job.name, None) for plan in starved)
+        if not self._overload.has_line():
+            self._starved.update((plan.job.name, None) for plan in starved)
         with self._capacity.take(len(plans)) as places, self._moving([plan.job.name for plan in plans]):
             lost = await self._claimer.claim(plans, places)
         if lost:
@@ -227,7 +269,7 @@ class Slots:
             if await self._locks.request_cancel(RequestCancel(lock, _REPLACED)):
                 self._events.tell(Event.CANCEL_REQUESTED)
 
-    async def _pass_over(self, to_pass: list[ToPass], now: float) -> None:
+    async def _pass_over(self, to_pass: list[ToPass], now: float, *, start: bool) -> None:
         names = [each.job.name for each in to_pass]
         planned = [(job, lock, *passes_from(lock, job.rules, first, now)) for job, lock, first in to_pass]
         with self._moving(names):
@@ -238,7 +280,7 @@ class Slots:
             reports.passed(self._log, job.name, passes)
         plans, rest = [], []
         for job, lock, _, run in planned:
-            if run and self._admission.runnable(lock):
+            if start and run and self._admission.runnable(lock):
                 plans.append(Plan.of(job, lock, run))
             else:
                 rest.append(job.name)

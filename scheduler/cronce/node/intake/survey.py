@@ -9,8 +9,10 @@ from typing import NamedTuple
 from cronce.config.job import Config, Job
 from cronce.model.lease import Members, Tenure
 from cronce.model.lock import LockHead
+from cronce.model.lock_transitions import pass_and_claim, pass_over
 from cronce.model.order import Order
-from cronce.model.slots import AwaitTurn, Hold, Standpoint, decide_slot
+from cronce.model.run import RunState
+from cronce.model.slots import AwaitTurn, Hold, Standpoint, decide_slot, passes_from
 from cronce.node.events import Event, Events
 from cronce.node.intake.claimer import Plan
 from cronce.node.intake.turns import Turns
@@ -33,6 +35,24 @@ class Agenda:
     """The jobs at which other nodes have their turn first."""
     undecided: list[str] = field(default_factory=list)
     not_due: list[str] = field(default_factory=list)
+
+    def join_passes_to_claims(self, now: float) -> None:
+        """One write then does for both. Jobs with alerts are left out, so that a miss is told of at once."""
+        apart = []
+        for each in self.to_pass:
+            job, lock, first = each
+            passes, run = passes_from(lock, job.rules, first, now, in_one_write=True)
+            if run and not (job.spec.notify or job.spec.lock):
+                move = pass_over(lock, job.rules.schedule, passes)
+                self.to_claim.append(Plan(job, pass_and_claim(move, job.spec, job.rules, run)))
+            else:
+                apart.append(each)
+        self.to_pass = apart
+
+    def late(self) -> list[str]:
+        """The jobs for which a slot has come before the last one had started."""
+        missed = [each.job.name for each in self.to_pass if each.first.state == RunState.MISSED]
+        return missed + [plan.job.name for plan in self.to_claim if plan.move.step.behind]
 
 
 class Surveyor:

@@ -66,7 +66,6 @@ class Recovery:
         store = self._store
         if self._tenure().lease is None:
             return
-        await self._quiet()
         # Holders first, or a node that joins between the two reads would look dead.
         async with store.in_order() as session:
             holders = {*await store.locks.holders(session), *await store.tasks.holders(session)}
@@ -101,7 +100,6 @@ class Recovery:
                 self._watch.again(max(lease.expires_at.timestamp() - now, 0.05))
 
     async def _recover(self) -> None:
-        await self._quiet()
         gone = self._ours_to_recover if self._may_write() else []
         if gone:
             most = self._portion.size // BARE_DOCUMENT
