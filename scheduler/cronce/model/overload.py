@@ -11,7 +11,7 @@ from cronce.schedule.catchup import NEVER, SlotRules
 CROWD = 64
 """Fewer jobs than this can be dealt with slot by slot, however late they are."""
 _MEMORY = 2.0
-_CALM_FOR = 3.0
+_CALM_FOR = 5.0
 _LASTING = 2.0
 _LONG_WAIT = 1.0
 # Longer than a node takes over a portion, or the others would all help it with its last one.

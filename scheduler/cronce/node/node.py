@@ -173,10 +173,11 @@ class RunningNode:
             store.locks, surveyor, claimer, owed, overload, capacity, to_claim_slots, clock, events,
             spawner(of_slots), log,
             jobs=jobs, turn_step=claims.turn_step, keep_quiet_until=quiet.keep_until,
+            unreleased=backlog.unreleased,
         )
         line = SlotLine(
             store.locks, slots, overload, runner, capacity, to_claim_slots, turns, clock, events,
-            jobs=jobs, unreleased=backlog.locks_held,
+            jobs=jobs, unreleased=backlog.unreleased,
         )
         of_the_slots = (*slots.routines, line.routine)
         self._timer = Timer(slots.fire, config, joined, clock, events, spawner(of_slots))

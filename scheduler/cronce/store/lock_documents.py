@@ -7,6 +7,7 @@
   waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
   holds: "database",                // the shared `lock`; a unique index admits one holder
   run.gave_way: <date>,             // from when a fan-out is in line for that again
+  run.owes: true,                   // its claim passed over slots too
   run.seized: "…",                  // the lease for which recovery has come
   owed: [{slot, count, …}], passed, // history that is not yet in `runs`, and the latest such record
   locked_at, claimed_at, ended_at, guard_until, behind, slots_wait, cancel,

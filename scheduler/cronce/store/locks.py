@@ -175,8 +175,10 @@ class Locks:
         locks = await self._locks.find(match, ["cancel"], hint="lease_1").to_list()
         return {lock["_id"]: lock.get("cancel") for lock in locks}
 
-    async def owing(self, names: Sequence[str] | None, limit: int) -> list[Owing]:
+    async def owing(self, names: Sequence[str] | None, limit: int, claimed_by: datetime) -> list[Owing]:
+        """Without those that were passed over by a claim since then, whose release will see to it."""
         owes: Doc = {"owed.count": {"$gt": 0}} | ({} if names is None else {"_id": {"$in": names}})
+        owes["$or"] = [{"run.owes": None}, {"claimed_at": {"$lte": claimed_by}}]
         docs = await self._locks.find(owes, ["owed", "spec"], limit=limit, batch_size=limit).to_list()
         return [Owing(doc["_id"], Spec.of(doc["spec"]), tuple(map(read_passed, doc["owed"]))) for doc in docs]
 
@@ -303,7 +305,9 @@ def _take(move: ClaimSlot | Reserve | ClaimForTask | ClaimWaiting, holder: Holde
 
 def _take_slot(move: ClaimSlot, holder: Holder) -> Doc:
     owing: Doc = owe(move.step.records) if move.step.records else {"$set": {}}
-    return owing | _take(move, holder, owing["$set"] | _advance(move.step))
+    fields = owing["$set"] | _advance(move.step)
+    fields["run"] |= {"owes": True} if move.step.records else {}
+    return owing | _take(move, holder, fields)
 
 
 def _line_up(move: LineUpForSlot | LineUpForTask, fields: Doc) -> Doc:

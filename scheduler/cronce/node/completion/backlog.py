@@ -50,8 +50,9 @@ class Backlog:
     def size(self) -> int:
         return sum(map(len, self._lanes)) + len(self._refused)
 
-    def locks_held(self) -> int:
-        return len(self._of_locks)
+    def unreleased(self) -> set[str]:
+        """The jobs whose locks it holds, but for a few with much output."""
+        return {claim.job for claim in self._of_locks}
 
     def is_behind(self) -> bool:
         """Its link cannot keep up with what its runs write."""

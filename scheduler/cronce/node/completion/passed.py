@@ -1,7 +1,7 @@
 """Copying the history of slots that did not run from the locks, which owe it, to the runs."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from cronce.model.alert import Result
 from cronce.model.lock import Owing
@@ -14,6 +14,7 @@ from cronce.store.locks import Locks
 from cronce.store.runs import Runs
 
 _AT_ONCE = 1000
+_BRIEF_RUN = timedelta(seconds=3)
 
 
 class OwedHistory:
@@ -25,7 +26,7 @@ class OwedHistory:
     async def copy(self, names: Sequence[str] | None = None) -> None:
         """Of these jobs, or all."""
         for some in [None] if names is None else chunks(names, _AT_ONCE):
-            while owing := await self._locks.owing(some, _AT_ONCE):
+            while owing := await self._locks.owing(some, _AT_ONCE, self._clock.date() - _BRIEF_RUN):
                 await self._copy(owing)
                 if len(owing) < _AT_ONCE:
                     break

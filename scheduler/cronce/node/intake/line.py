@@ -7,7 +7,7 @@ missed slots become one record when its turn comes, however many they are.
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from cronce.config.job import Job
 from cronce.model.lock import DueLock
@@ -48,7 +48,7 @@ class SlotLine:
         events: Events,
         *,
         jobs: Callable[[], Mapping[str, Job]],
-        unreleased: Callable[[], int],
+        unreleased: Callable[[], Collection[str]],
     ) -> None:
         self._locks, self._slots, self._overload, self._runner = locks, slots, overload, runner
         self._capacity, self._admission, self._turns, self._clock = capacity, admission, turns, clock
@@ -91,7 +91,7 @@ class SlotLine:
                 self._events.tell(Event.ROOM_LEFT)
 
     async def _start_some(self) -> None:
-        if not self._to_start or self._unreleased() > _MOST_UNRELEASED:
+        if not self._to_start or len(self._unreleased()) > _MOST_UNRELEASED:
             return
         wanted = min(len(self._to_start), _PORTION)
         self._starved = self._capacity.room < wanted

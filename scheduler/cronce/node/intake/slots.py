@@ -57,12 +57,13 @@ class Slots:
         jobs: Callable[[], Mapping[str, Job]],
         turn_step: Callable[[], float],
         keep_quiet_until: Callable[[float], None],
+        unreleased: Callable[[], set[str]],
     ) -> None:
         self._locks, self._surveyor, self._claimer, self._owed = locks, surveyor, claimer, owed
         self._capacity, self._admission, self._clock = capacity, admission, clock
         self._events, self._spawn, self._log = events, spawn, log
         self._jobs, self._turn_step, self._keep_quiet_until = jobs, turn_step, keep_quiet_until
-        self._overload, self._reads = overload, 0
+        self._overload, self._unreleased, self._reads = overload, unreleased, 0
         self._undecided: set[str] = set()
         """Jobs that owe a slot about which nothing could be done yet."""
         self._starved: dict[str, None] = {}
@@ -97,7 +98,9 @@ class Slots:
         quiet = turns.quiet_time(len(jobs), sum(bool(job.keys.command) for job in jobs))
         await self._clock.sleep_until(instant, sharp=bool(ours))
         if len(jobs) > BURST:
-            self._keep_quiet_until(instant + quiet)
+            self._overload.note_late(self._unreleased().intersection(job.name for job in jobs))
+            if not self._overload.has_line():
+                self._keep_quiet_until(instant + quiet)
         if unclear:
             self._spawn(self._look(unclear))
         if self._admission.takes_work() and self._clock.now() - instant < _PLAN_KEEPS_FOR:
