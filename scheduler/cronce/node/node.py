@@ -18,7 +18,7 @@ from cronce.node.alerts.courier import Courier
 from cronce.node.alerts.lateness import LatenessWatch
 from cronce.node.alerts.recoveries import RecoveryWatch
 from cronce.node.capacity import Capacity
-from cronce.node.completion.backlog import Backlog
+from cronce.node.completion.backlogs import Backlogs
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.completion.fanouts import FanOuts
 from cronce.node.completion.followers import Followers
@@ -142,7 +142,7 @@ class RunningNode:
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
         followers = Followers(store.jobs, store.tasks, store.items, clock, jobs, members)
         self._completer = completer = Completer(store, followers, health, clock, expiry)
-        self._backlog = backlog = Backlog(completer, quiet.wait, tenure)
+        self._backlog = backlog = Backlogs(completer, quiet.wait, tenure)
         owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
         fan_outs = FanOuts(
             name, store, completer, clock, events, spawner(of_fan_outs),
@@ -173,11 +173,11 @@ class RunningNode:
             store.locks, surveyor, claimer, owed, overload, capacity, to_claim_slots, clock, events,
             spawner(of_slots), log,
             jobs=jobs, turn_step=claims.turn_step, keep_quiet_until=quiet.keep_until,
-            unreleased=backlog.unreleased,
+            unreleased=backlog.of_locks.jobs,
         )
         line = SlotLine(
             store.locks, slots, overload, runner, capacity, to_claim_slots, turns, clock, events,
-            jobs=jobs, unreleased=backlog.unreleased,
+            jobs=jobs, unreleased=backlog.of_locks.jobs,
         )
         of_the_slots = (*slots.routines, line.routine)
         self._timer = Timer(slots.fire, config, joined, clock, events, spawner(of_slots))
@@ -187,7 +187,7 @@ class RunningNode:
             members=members, quiet=quiet.wait, every=poll,
         )
         requests = Requests(
-            store, claims, capacity, admission.for_part("requests"), turns, clock, events,
+            store, claims, capacity, admission.for_part("requests"), turns, clock, events, spawn,
             declared=jobs, quiet=quiet.wait, every=poll,
         )
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
@@ -212,7 +212,7 @@ class RunningNode:
         )
         audit = Audit(store.locks, store.tasks, reopener, claims, runner, capacity, tenure, clock, events)
         stray_locks = StrayLocks(
-            store.locks, reopener, claims, runner, backlog, completer, clock, events,
+            store.locks, reopener, claims, runner, backlog.of_locks, completer, clock, events,
             tenure=tenure, quiet=quiet.wait, every=min(config().cluster.lease, 15),
         )
         stray_items = StrayItems(store, joined, quiet.wait)
@@ -227,7 +227,8 @@ class RunningNode:
         self._routines = [
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *of_the_slots,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
-            stock.routine, announcer.routine, backlog.routine, *recovery.routines, audit.routine,
+            stock.routine, announcer.routine, *(each.routine for each in backlog.both),
+            *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
             self._courier.routine,
         ]
@@ -235,10 +236,11 @@ class RunningNode:
         # What each part means to the node. A routine that is not named here is a side part.
         vitals = self._vitals
         vitals.ask(Role.ESSENTIAL, "supervisor", self._supervisor.ailment)
-        vitals.watch_holder(
-            Role.ESSENTIAL, backlog.routine.pulse, backlog.holds_under, Holds.WORK,
-            of_one_job=backlog.has_refusals_of_one_job,
-        )
+        for each in backlog.both:
+            vitals.watch_holder(
+                Role.ESSENTIAL, each.routine.pulse, each.holds_under, Holds.WORK,
+                of_one_job=each.has_refusals_of_one_job,
+            )
         vitals.watch_holder(Role.VITAL, reservations.pulse, reservations.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, stock.routine.pulse, stock.holds_under, Holds.WORK)
         vitals.watch_holder(Role.VITAL, stray_locks.routine.pulse, stray_locks.holds_under, Holds.WORK)

@@ -93,9 +93,13 @@ class Store:
         return await server.describe(self._db)
 
     @asynccontextmanager
-    async def in_order(self) -> AsyncIterator[Session]:
+    async def in_order(self, after: Session = None) -> AsyncIterator[Session]:
+        """A session serves one request at a time. So each of several side by side has its own, `after` one."""
         with self.watching():
             async with in_order(self._db) as session:
+                if after and after.cluster_time and after.operation_time:
+                    session.advance_cluster_time(after.cluster_time)
+                    session.advance_operation_time(after.operation_time)
                 yield session
 
     @contextmanager

@@ -58,16 +58,26 @@ class Groups:
         lines = {_line(task["job"], task["group"]) for task in nudged}
         lines -= set(await self._tasks.distinct("head", {"head": {"$in": list(lines)}}, session=session))
         writes = []
-        for line in lines:
-            if first := await self._tasks.find_one(
-                {"behind": line}, ["sequence"], sort=[("sequence", 1)], session=session
-            ):
-                fields = {"state": move.TO, "head": line} | ({"turn": turns[line]} if line in turns else {})
-                update = {"$set": fields, "$max": {"ready_at": move.at}, "$unset": {"behind": ""}}
-                # By sequence too: before a late write lands, the task may have run and rejoined at the end.
-                writes.append(UpdateOne(first | {"state": one_of(move.FROM)}, update))
+        for line, first in (await self._first_of_each(list(lines), session)).items():
+            fields = {"state": move.TO, "head": line} | ({"turn": turns[line]} if line in turns else {})
+            update = {"$set": fields, "$max": {"ready_at": move.at}, "$unset": {"behind": ""}}
+            # By sequence too: before a late write lands, the task may have run and rejoined at the end.
+            writes.append(UpdateOne(first | {"state": one_of(move.FROM)}, update))
         if writes:
             await duplicates(self._tasks.bulk_write(writes, ordered=False))
+
+    async def _first_of_each(self, lines: list[str], session: Session) -> dict[str, Doc]:
+        """MongoDB reads one task of each line, however long that is."""
+        if not lines:
+            return {}
+        first = {"_id": "$behind", "task": {"$first": "$_id"}, "sequence": {"$first": "$sequence"}}
+        stages: list[Doc] = [
+            {"$match": {"behind": {"$in": lines}}},
+            {"$sort": {"behind": 1, "sequence": 1}},
+            {"$group": first},
+        ]
+        found = await self._tasks.aggregate(stages, batchSize=len(lines) + 1, session=session)
+        return {doc["_id"]: {"_id": doc["task"], "sequence": doc["sequence"]} async for doc in found}
 
     async def _clear(self, nudged: list[Doc]) -> None:
         by_nudge: dict[str, list[str]] = defaultdict(list)

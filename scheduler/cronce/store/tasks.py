@@ -211,8 +211,9 @@ class Tasks:
         found = await self._tasks.aggregate(stages, hint=TASKS_BY_STATE, batchSize=CHUNK)
         return [Pile(d["_id"]["job"], TaskState(d["_id"]["state"]), d["size"], d["at"]) async for d in found]
 
-    async def count(self, state: TaskState, job: str) -> int:
-        reply = await self._tasks.database.command("count", "tasks", query={"state": state, "job": job})
+    async def count(self, state: TaskState, job: str, up_to: int = 0) -> int:
+        match = {"state": state, "job": job}
+        reply = await self._tasks.database.command("count", "tasks", query=match, limit=up_to)
         return int(reply["n"])
 
     async def oldest(

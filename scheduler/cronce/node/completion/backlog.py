@@ -16,7 +16,6 @@ from cronce.node.routines import Routine
 from cronce.reading import MIB
 
 _PORTION = MIB // 4
-_BEHIND_AT, _SWAMPED_AT = 2 * MIB, 1000
 _CROWD, _FULL_WRITE, _TO_GATHER = 16, 500, 0.15
 _REFUSED_EVERY = 1.0
 # While it has some, the node stays out of work. Once it has none, it tries its luck again.
@@ -29,43 +28,33 @@ class _Weighed(NamedTuple):
 
 
 class Backlog:
-    """A step takes a portion of each lane, so that no kind of outcome waits behind another."""
+    """A step takes a portion of the light outcomes and one of the heavy, so that neither kind waits."""
 
     def __init__(
         self, completer: Completer, quiet: Callable[[], Awaitable[None]], tenure: Callable[[], Tenure]
     ) -> None:
         self._completer, self._quiet, self._tenure = completer, quiet, tenure
-        self._of_locks: dict[Claim, _Weighed] = {}
-        self._of_tasks: dict[Claim, _Weighed] = {}
+        self._light: dict[Claim, _Weighed] = {}
         self._heavy: dict[Claim, _Weighed] = {}
-        self._lanes = (self._of_locks, self._of_tasks, self._heavy)
-        self._is_gathering = False
-        self._heavy_bytes = 0
+        self.heavy_bytes = 0
         self._refused: dict[Claim, tuple[_Weighed, float]] = {}
         """Each with the time of its first refusal."""
         self._refused_tried_at = 0.0
+        self._is_gathering = False
         self._portion = Portioner(_PORTION)
         self.routine = Routine("completion", self._complete_some)
 
     def size(self) -> int:
-        return sum(map(len, self._lanes)) + len(self._refused)
+        return len(self._light) + len(self._heavy) + len(self._refused)
 
-    def unreleased(self) -> set[str]:
-        """The jobs whose locks it holds, but for a few with much output."""
-        return {claim.job for claim in self._of_locks}
-
-    def is_behind(self) -> bool:
-        """Its link cannot keep up with what its runs write."""
-        return self._heavy_bytes > _BEHIND_AT
-
-    def is_swamped(self) -> bool:
-        return self.is_behind() or self.size() > _SWAMPED_AT
+    def jobs(self) -> set[str]:
+        return {claim.job for claim in chain(self._light, self._heavy)}
 
     def run_ids(self) -> set[str]:
-        return {claim.run_id for claim in chain(*self._lanes, self._refused)}
+        return {claim.run_id for claim in chain(self._light, self._heavy, self._refused)}
 
     def holds_under(self, lease: str) -> bool:
-        return any(claim.lease == lease for claim in chain(*self._lanes, self._refused))
+        return any(claim.lease == lease for claim in chain(self._light, self._heavy, self._refused))
 
     def has_refusals_of_one_job(self) -> bool:
         return len({claim.job for claim in self._refused}) == 1
@@ -74,10 +63,10 @@ class Backlog:
         entry = _Weighed(ended, outcome_weight(ended))
         if entry.weight > LIGHT:
             self._heavy[ended.claim] = entry
-            self._heavy_bytes += entry.weight
+            self.heavy_bytes += entry.weight
         else:
-            (self._of_locks if ended.claim.on_lock else self._of_tasks)[ended.claim] = entry
-        if not self._is_gathering or _holds_up_others(ended.claim) or len(self._of_tasks) >= _FULL_WRITE:
+            self._light[ended.claim] = entry
+        if not self._is_gathering or _is_urgent(entry) or len(self._light) >= _FULL_WRITE:
             self._is_gathering = False
             self.routine.again()
 
@@ -87,13 +76,12 @@ class Backlog:
             return
         await self._quiet()
         lanes = (
-            first_portion(lane.values(), attrgetter("weight"), self._portion.size) for lane in self._lanes
+            first_portion(lane.values(), attrgetter("weight"), self._portion.size)
+            for lane in (self._light, self._heavy)
         )
         some = list(chain(*lanes))
         # While tasks end in crowds, a moment's wait makes the writes fewer.
-        self._is_gathering = len(some) == self.size() > _CROWD and not any(
-            _holds_up_others(entry.ended.claim) for entry in some
-        )
+        self._is_gathering = len(some) == self.size() > _CROWD and not any(map(_is_urgent, some))
         try:
             if self._refused and (not some or time.monotonic() > self._refused_tried_at + _REFUSED_EVERY):
                 await self._try_refused()
@@ -103,7 +91,7 @@ class Backlog:
             if self._is_gathering:
                 self.routine.again(_TO_GATHER)
             elif self.size():
-                self.routine.again(0 if any(self._lanes) else _REFUSED_EVERY)
+                self.routine.again(0 if self._light or self._heavy else _REFUSED_EVERY)
 
     async def _complete_or_set_apart(self, some: Sequence[_Weighed]) -> None:
         """One that MongoDB refuses by itself would hold up the rest for good."""
@@ -138,12 +126,11 @@ class Backlog:
             await self._completer.complete([entry.ended for entry in some], own=True)
 
     def _take_out(self, entry: _Weighed) -> None:
-        claim = entry.ended.claim
-        if claim in self._heavy:
-            self._heavy_bytes -= self._heavy.pop(claim).weight
-        else:
-            del (self._of_locks if claim.on_lock else self._of_tasks)[claim]
+        if self._light.pop(entry.ended.claim, None) is None:
+            self.heavy_bytes -= self._heavy.pop(entry.ended.claim).weight
 
 
-def _holds_up_others(claim: Claim) -> bool:
-    return claim.on_lock or claim.seated or claim.attempt.inputs.group is not None
+def _is_urgent(entry: _Weighed) -> bool:
+    """Other work waits for it."""
+    claim = entry.ended.claim
+    return claim.on_lock or claim.seated or claim.attempt.inputs.group is not None or entry.weight > LIGHT

@@ -5,6 +5,7 @@ A step changes a chunk of each fan-out's items at most, so that a large one hold
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 
 from cronce.model import lock_transitions
 from cronce.model.claim import Claim, Ended
@@ -20,7 +21,7 @@ from cronce.model.task import OpenItems, TaskState
 from cronce.model.task_transitions import CancelItems, HoldItems, MarkRedone, ReleaseItems, RequestCancel
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
-from cronce.node.refusals import Refusals
+from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine, Spawn
 from cronce.node.session.clock import Clock
 from cronce.store.connection import Session
@@ -67,11 +68,13 @@ class FanOuts:
                 if not await self._has(TaskState.RUNNING, move.lock.claim, session):
                     await store.giving_way.give_way(move)
                     self.routine.again()
-            with Refusals() as refusals:
-                for lock in locks:
-                    if lock.waits_for is WaitsFor.ITEMS and lock.claim.run_id not in self._ending:
-                        with refusals.put_off():
-                            await self._advance(lock, session)
+            fan_outs = [lock for lock in locks if lock.waits_for is WaitsFor.ITEMS]
+            await side_by_side(partial(self._advance_after, session), fan_outs)
+
+    async def _advance_after(self, earlier: Session, lock: WaitingLock) -> None:
+        if lock.claim.run_id not in self._ending:
+            async with self._store.in_order(earlier) as session:
+                await self._advance(lock, session)
 
     async def _advance(self, lock: WaitingLock, session: Session) -> None:
         claim, items = lock.claim, self._store.items

@@ -16,7 +16,7 @@ from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.turns import Contender, Turns
-from cronce.node.refusals import Refusals
+from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
@@ -82,10 +82,10 @@ class WaitingLocks:
         if soon := [lock.ready_at for lock in locks if lock.ready_at > now]:
             self.routine.again((min(soon) - self._clock.date()).total_seconds())
         held = await store.locks.shared_locks_held() if any(lock.spec.lock for lock in locks) else set()
-        with Refusals() as refusals:
-            for move in first_in_line(locks, held, self._members(), now):
-                with refusals.put_off():
-                    await (self._regain(move) if isinstance(move, Regain) else self._claim(move))
+        await side_by_side(self._make, first_in_line(locks, held, self._members(), now))
+
+    async def _make(self, move: ClaimWaiting | Regain) -> None:
+        await (self._regain(move) if isinstance(move, Regain) else self._claim(move))
 
     async def _regain(self, move: Regain) -> None:
         """Any node does, since those that can run its items may be too old to know of this."""
