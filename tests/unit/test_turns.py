@@ -25,10 +25,26 @@ def test_jobs_that_are_due_together_spread_over_the_nodes(nodes):
     assert min(firsts[at] for at in range(nodes)) > 850 / nodes
 
 
-def test_the_first_does_not_wait_and_nobody_waits_a_second_however_many_are_ahead():
+def test_the_first_does_not_wait_and_nobody_waits_two_seconds_among_fifty():
     assert turns.wait(0) == turns.wait(0, 10_000) == 0
-    assert 0 < turns.wait(1) < turns.wait(2) < turns.wait(500) < 1
+    assert 0 < turns.wait(1) < turns.wait(2) < turns.wait(3) < turns.wait(49) < 2
     assert turns.wait(1, 10_000) > turns.wait(1)
+    assert turns.wait(turns.LAST) == turns.wait(3)
+
+
+def test_no_more_nodes_try_together_than_have_had_their_turn_before():
+    together = Counter(turns.wait(rank) for rank in range(50))
+    assert [together[wait] for wait in sorted(together)] == [1, 1, 1, 1, 4, 8, 16, 18]
+
+
+@pytest.mark.parametrize("period", [1, 10, 60, 86400])
+def test_among_many_nodes_each_is_first_about_as_often_whatever_the_period(period):
+    slots = range(1_800_000_000, 1_800_000_000 + 3000 * period, period)
+    firsts = Counter(
+        at for slot in slots for at in range(30) if not turns.rank_among_many("job", slot, at, 30)
+    )
+    assert sum(firsts.values()) == 3000
+    assert min(firsts[at] for at in range(30)) > 60
 
 
 def test_jitter_fills_its_range_in_whole_milliseconds():

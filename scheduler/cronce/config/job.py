@@ -40,6 +40,10 @@ class Job:
     definition: str
     """A hash of the name and the keys as written, on which nodes with different secrets agree."""
 
+    @property
+    def is_scheduled(self) -> bool:
+        return bool(self.rules.schedule.cron or self.rules.schedule.every)
+
     @classmethod
     def build(cls, name: str, keys: JobKeys, written: dict[str, Any]) -> "Job":
         schedule = schedule_of(keys) if keys.enabled else Schedule()

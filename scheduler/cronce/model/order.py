@@ -39,13 +39,30 @@ class Order:
 
     def rank(self, lock: LockHead | DueLock) -> int:
         position, nodes = self.place(lock.definition)
-        rank = turns.rank(lock.job, lock.version, position, nodes)
-        return max(rank, 2) if self._behind and nodes > 1 else rank
+        return self._yielding(turns.rank(lock.job, lock.version, position, nodes), nodes)
+
+    def rank_at_slot(self, lock: LockHead) -> int:
+        position, nodes = self.place(lock.definition)
+        if nodes < turns.MANY_NODES or lock.next_slot is None:
+            return self.rank(lock)
+        return self._yielding(
+            turns.rank_among_many(lock.job, lock.next_slot.timestamp(), position, nodes), nodes
+        )
+
+    def attends(self, job: str, definition: str, slot: float) -> bool:
+        position, nodes = self.place(definition)
+        return nodes < turns.MANY_NODES or turns.rank_among_many(job, slot, position, nodes) < turns.ATTENDING
+
+    def is_among_many(self) -> bool:
+        return self._among_all[1] >= turns.MANY_NODES
 
     def rank_for_chores(self) -> int:
         """For work that any node can do, whichever jobs it has. Nodes that ail come last."""
         in_order = sorted(self._present, key=lambda peer: bool(peer.report.ailments))
         return self._place([peer.id for peer in in_order])[0]
+
+    def _yielding(self, rank: int, nodes: int) -> int:
+        return max(rank, 2) if self._behind and nodes > 1 else rank
 
     def _place(self, leases: list[str]) -> tuple[int, int]:
         return (leases.index(self._lease), len(leases)) if self._lease in leases else (0, 1)

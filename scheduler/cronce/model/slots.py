@@ -12,9 +12,7 @@ from typing import NamedTuple
 from cronce.model.lock import LockHead, Status
 from cronce.schedule import catchup
 from cronce.schedule.catchup import NEVER, LockState, Pass, Replace, Run, SlotRules
-
-LAST = 1_000_000
-"""The rank of a node that could not start the job."""
+from cronce.schedule.turns import LAST
 
 
 class Standpoint(NamedTuple):

@@ -39,6 +39,7 @@ from cronce.node.intake.queue import Queue
 from cronce.node.intake.requests import Requests
 from cronce.node.intake.reservations import Reopener, Reservations
 from cronce.node.intake.room import QueueRoom
+from cronce.node.intake.series import Series
 from cronce.node.intake.slots import Slots
 from cronce.node.intake.stock import Stock
 from cronce.node.intake.survey import Surveyor
@@ -167,7 +168,7 @@ class RunningNode:
             store.locks, claims, reservations, runner, to_claim_slots, clock,
             lambda: config().cluster.claim_batch, log,
         )
-        surveyor = Surveyor(config, members, tenure, to_claim_slots, turns, runner.runs_under, events)
+        surveyor = Surveyor(config, members, tenure, to_claim_slots, turns, runner, events)
         self._overload = overload = Overload(clock, events, log)
         slots = Slots(
             store.locks, surveyor, claimer, owed, overload, capacity, to_claim_slots, clock, events,
@@ -186,8 +187,10 @@ class RunningNode:
             store, claims, completer, capacity, admission.for_part("waiting locks"), turns, clock, events,
             members=members, quiet=quiet.wait, every=poll,
         )
+        to_serve_requests = admission.for_part("requests")
+        series = Series(store, claims, capacity, to_serve_requests, turns, clock, events, spawn)
         requests = Requests(
-            store, claims, capacity, admission.for_part("requests"), turns, clock, events, spawn,
+            store, claims, series, capacity, to_serve_requests, turns, clock, events,
             declared=jobs, quiet=quiet.wait, every=poll,
         )
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)

@@ -7,7 +7,12 @@ STEP = 0.25
 _STEP_PER_JOB = 0.0003
 _LONGEST_STEP = 2.0
 _MEMORY = 4.0
-_LAST_RANK = 3
+_SINGLE_RANKS = 3
+LAST = 1_000_000
+"""The rank of a node that could not start the job."""
+MANY_NODES = 7
+ATTENDING = 3
+"""Among many nodes, only so many read a lock at its slot."""
 _TO_CALL, _TO_SPAWN = 0.0001, 0.001
 
 
@@ -18,6 +23,11 @@ def rank(job: str, version: int, position: int, nodes: int) -> int:
     sets where it starts, so that jobs due together spread out.
     """
     return (position - crc32(job.encode()) - version) % nodes
+
+
+def rank_among_many(job: str, slot: float, position: int, nodes: int) -> int:
+    """It goes by the slot instead of the version, so a node knows it without a read."""
+    return rank(job, crc32(b"%d" % slot), position, nodes)
 
 
 class Pace:
@@ -40,8 +50,12 @@ class Pace:
 
 
 def wait(rank: int, due_together: int = 1, step: float = STEP) -> float:
-    """How long to leave to the nodes ahead. They need longer for a burst."""
-    return min(rank, _LAST_RANK) * (step + _STEP_PER_JOB * due_together)
+    """How long to leave to the nodes ahead. They need longer for a burst.
+
+    Far ranks come in groups that double, so that neither do they all try at once, nor is the last very late.
+    """
+    steps = _SINGLE_RANKS if rank == LAST else min(rank, rank.bit_length() + 1)
+    return steps * (step + _STEP_PER_JOB * due_together)
 
 
 def jitter(job: str, longest: float) -> float:

@@ -94,7 +94,7 @@ class Store:
 
     @asynccontextmanager
     async def in_order(self, after: Session = None) -> AsyncIterator[Session]:
-        """A session serves one request at a time. So each of several side by side has its own, `after` one."""
+        """A session serves one request at a time, so work side by side has one each, `after` a common one."""
         with self.watching():
             async with in_order(self._db) as session:
                 if after and after.cluster_time and after.operation_time:

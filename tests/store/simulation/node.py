@@ -19,7 +19,7 @@ from cronce.model.run import Ending, RunState, run_id, slot_work
 from cronce.model.slots import Standpoint, decide_slot, passes_from
 from cronce.model.spec import Definition
 from cronce.model.task import TaskState
-from cronce.model.task_transitions import ClaimTasks, HandBack, Promote, SendToLock
+from cronce.model.task_transitions import ClaimTasks, HandBack, Promote, PutBack, SendToLock
 from cronce.node.completion.completer import Completer
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
@@ -56,7 +56,7 @@ class Node:
         )
         self._reopener = Reopener(store.locks, store.verdicts, events)
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
-        self._completer = Completer(store, followers, health, lambda: clock.date() + KEPT)
+        self._completer = Completer(store, followers, health, clock, lambda: clock.date() + KEPT)
         self._owed = OwedHistory(store.locks, store.runs, health, clock, lambda: clock.date() + KEPT)
 
     # The lease and the definitions.
@@ -106,10 +106,12 @@ class Node:
 
     async def claim_slots_in_batches(self):
         for batch in _by_step(await self._deal_with_slots()):
-            with self._claiming([job for _, job in batch]) as holder:
-                fences = await store.locks.claim_slots([move for move, _ in batch], holder)
-                for claim, job in self._won(batch, fences, holder):
-                    self._start(claim, job)
+            await self._claim_batch(batch)
+
+    async def claim_slots_from_line(self):
+        """As an overloaded node does."""
+        for batch in _by_step(await self._deal_with_slots(in_one_write=True)):
+            await self._claim_batch(batch)
 
     async def claim_slots_early(self):
         """Its clock is fast."""
@@ -127,15 +129,19 @@ class Node:
     async def copy_owed(self):
         await self._owed.copy()
 
-    async def _deal_with_slots(self):
+    async def _deal_with_slots(self, in_one_write=False):
         """Passes over those that do not run, and returns the claims to make."""
         locks, now = self._ours(await store.locks.heads(None)), self._clock.now()
         claims, passes, cancels = [], [], []
         for lock, job in locks:
             to_do = decide_slot(lock, job.rules, self._standpoint(lock, job), now)
             if isinstance(to_do, Pass):
-                passed, to_do = passes_from(lock, job.rules, to_do, now)
-                passes.append(lock_transitions.pass_over(lock, job.rules.schedule, passed))
+                passed, to_do = passes_from(lock, job.rules, to_do, now, in_one_write=in_one_write)
+                move = lock_transitions.pass_over(lock, job.rules.schedule, passed)
+                if in_one_write and to_do and not job.spec.lock:
+                    claims.append((lock_transitions.pass_and_claim(move, job.spec, job.rules, to_do), job))
+                    continue
+                passes.append(move)
             if isinstance(to_do, Run):
                 claims.append((lock_transitions.take_slot(lock, job.spec, job.rules, to_do), job))
             elif isinstance(to_do, Replace):
@@ -167,6 +173,12 @@ class Node:
         else:
             await self._claim_lock(store.locks.claim_slot, move, job)
 
+    async def _claim_batch(self, batch):
+        with self._claiming([job for _, job in batch]) as holder:
+            fences = await store.locks.claim_slots([move for move, _ in batch], holder)
+            for claim, job in self._won(batch, fences, holder):
+                self._start(claim, job)
+
     async def _reserve(self, batch, waits):
         due = batch[0][0].step.arrives_at
         with self._claiming([job for _, job in batch]) as holder:
@@ -193,7 +205,8 @@ class Node:
 
         def claim(job):
             first = run_id(slot_work(job.name, step.slot), 1)
-            return Claim(job.name, job.spec, first, step.slot, step.attempt, fences[job.name], *held)
+            fence = fences[job.name]
+            return Claim(job.name, job.spec, first, step.slot, step.attempt, fence, *held, owes=step.records)
 
         return [(claim(job), job) for _, job in batch if job.name in fences]
 
@@ -221,6 +234,14 @@ class Node:
 
     async def promote(self):
         await store.groups.promote(Promote(self._clock.date()))
+
+    async def claim_ahead_and_put_back(self):
+        for lock, job in self._ours(await store.locks.heads(await store.tasks.jobs_with(TaskState.READY))):
+            if not (job.keys.max_parallel or job.spec.lock):
+                ids = [task.id for task in await store.tasks.candidates(lock.job, _PLACES, in_detail=False)]
+                with self._claiming([]) as holder:
+                    if won := await store.tasks.claim(ClaimTasks(ids, self._clock.date()), holder, job.spec):
+                        await store.tasks.put_back(PutBack(list(won.values())))
 
     async def take_messages(self):
         for lock, job in self._ours(await store.locks.heads(await store.tasks.jobs_with(TaskState.READY))):

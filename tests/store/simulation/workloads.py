@@ -37,7 +37,13 @@ WORKLOADS = {
     "slots": Workload(
         {"one": _MINUTELY | {"catchup": "all"}, "two": {"every": "1m", "overlap": "replace"}},
         [{"one": _EDITED, "two": {"every": "2m"}}, {"two": _EDITED}],
-        ["claim_slots", "claim_slots", "claim_slots_in_batches", "claim_slots_early"],
+        [
+            "claim_slots",
+            "claim_slots",
+            "claim_slots_in_batches",
+            "claim_slots_from_line",
+            "claim_slots_early",
+        ],
         ["pause", "resume", "edit", "cancel"],
     ),
     "bursts": Workload(
@@ -64,7 +70,7 @@ WORKLOADS = {
     "queues": Workload(
         {"free": {"retries": 1}, "seated": {"max_parallel": 1}},
         [{"free": _EDITED}],
-        ["take_messages", "take_messages", "promote"],
+        ["take_messages", "take_messages", "claim_ahead_and_put_back", "promote"],
         ["enqueue", "enqueue", "enqueue_in_group", "cancel"],
     ),
 }

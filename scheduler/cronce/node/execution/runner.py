@@ -107,8 +107,9 @@ class Runner:
                 self._stop(call, Stop(RunState.LOST, reason), at_once=True)
 
     def _is_called_off(self, call: Call) -> bool:
-        claim, alone = call.first, len(call.claims) == 1
-        if reason := misfit(claim.attempt, call.job.spec) if claim.on_lock else alone and claim.cancel:
+        claim = call.first
+        cancel = claim.cancel if len(call.claims) == 1 else None
+        if reason := cancel or (claim.on_lock and misfit(claim.attempt, call.job.spec)):
             self.cancel_unstarted(call, reason)
         return bool(reason)
 

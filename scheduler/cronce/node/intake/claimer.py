@@ -106,7 +106,8 @@ class SlotClaimer:
                 if not self._admission.takes_work():
                     return [job.name]
                 if isinstance(move, ClaimSlot):
-                    won = await self._claims.claim_lock(job, place, partial(self._locks.claim_slot, move))
+                    write = partial(self._locks.claim_slot, move)
+                    won = await self._claims.claim_lock(job, place, write) is not None
                 else:
                     place.give_back()
                     won = await self._claims.line_up(self._locks.line_up_for_slot(move))

@@ -37,12 +37,12 @@ class Claims:
 
     async def claim_lock(
         self, job: Job, places: Places, write: Callable[[Holder], Awaitable[Claim | None]]
-    ) -> bool:
+    ) -> Claim | None:
         """Starts the run if it wins."""
         holder = self.new_holder()
         if claim := await self.send(holder, [job], write(holder)):
             self._runner.start([Call(job, [claim])], places)
-        return claim is not None
+        return claim
 
     async def line_up(self, write: Awaitable[bool]) -> bool:
         """No lease holds a run that is in line, so there is nothing to keep track of."""

@@ -12,7 +12,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from cronce.config.job import Job
 from cronce.model.lock import DueLock
 from cronce.model.overload import CROWD, Standing, form_line
-from cronce.model.slots import LAST
 from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
@@ -23,6 +22,7 @@ from cronce.node.intake.turns import Turns
 from cronce.node.routines import WHEN_ASKED, Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
+from cronce.schedule.turns import LAST
 from cronce.store.locks import Locks
 from cronce.text import utc
 

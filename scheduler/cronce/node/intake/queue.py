@@ -82,7 +82,7 @@ class Queue:
             self._events.tell(Event.WORK_UNBLOCKED)
         elif any(each.retry for each in ended):
             self._events.tell(Event.TASKS_MADE_READY)
-        elif ended or self._held_back:
+        elif self._held_back or any(not each.claim.on_lock for each in ended):
             self.routine.again()
 
     def _room_left(self) -> None:

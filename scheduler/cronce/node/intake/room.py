@@ -51,6 +51,6 @@ class QueueRoom:
         config = self._config()
         if not self._counted or self._counted[0] is not config:
             jobs = [job for job in config.jobs.values() if self._admission.can_run(job)]
-            on_locks = sum(bool(job.keys.schedule or job.keys.every or job.keys.after) for job in jobs)
+            on_locks = sum(job.is_scheduled or bool(job.keys.after) for job in jobs)
             self._counted = config, Tenants(on_locks, len(jobs) - on_locks)
         return self._counted[1]

@@ -70,7 +70,7 @@ class Slots:
         """Jobs that this node would have started, had it had room. Oldest first."""
         self._writing: set[str] = set()
         """Jobs whose cursor this node is moving."""
-        self._sweep = Routine("catch-up", lambda: self._look(None), 15, rest=0.1)
+        self._sweep = Routine("catch-up", lambda: self._look(None), surveyor.sweep_interval, rest=0.1)
         self._second_look = Routine("undecided slots", self._look_again, 0.5, rest=0.02)
         self._feeding = Routine("starved slots", self._feed_starved, rest=0.002)
         self.routines = (self._sweep, self._second_look, self._feeding)
@@ -87,7 +87,7 @@ class Slots:
 
     async def fire(self, instant: float, jobs: Sequence[Job]) -> None:
         """Called a little before the instant, so that only the claim is left to do when it comes."""
-        if not self._admission.has_joined():
+        if not (self._admission.has_joined() and (jobs := self._surveyor.attended(jobs, instant))):
             return
         if self._overload.has_line():
             await self._clock.sleep_until(instant)  # It may have ended by then.
@@ -126,7 +126,8 @@ class Slots:
         for claim in (each.claim for each in done.conclusions if each.lock):
             if job := jobs.get(claim.job):
                 following = job.rules.schedule.next_after(claim.slot.timestamp())
-                if claim.attempt.task or (following and following + job.rules.delay <= now):
+                after_a_task = claim.attempt.task and job.is_scheduled
+                if after_a_task or (following and following + job.rules.delay <= now):
                     names.append(job.name)
         if names:
             self._spawn(self._look(names))

@@ -1,5 +1,6 @@
 """Asks `decide_slot` about many locks from this node's standpoint, and sorts the answers into an agenda."""
 
+import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -14,10 +15,13 @@ from cronce.model.order import Order
 from cronce.model.run import RunState
 from cronce.model.slots import AwaitTurn, Hold, Standpoint, decide_slot, passes_from
 from cronce.node.events import Event, Events
+from cronce.node.execution.runner import Runner
 from cronce.node.intake.claimer import Plan
 from cronce.node.intake.turns import Turns
 from cronce.node.session.admission import Admission
 from cronce.schedule.catchup import NEVER, Pass, Replace, Run
+
+_SWEEP, _SWEEP_AMONG_MANY = 15.0, (1.5, 3.0)
 
 
 class ToPass(NamedTuple):
@@ -63,11 +67,26 @@ class Surveyor:
         tenure: Callable[[], Tenure],
         admission: Admission,
         turns: Turns,
-        runs_under: Callable[[LockHead], bool],
+        runner: Runner,
         events: Events,
     ) -> None:
         self._config, self._members, self._admission, self._turns = config, members, admission, turns
-        self._tenure, self._runs_under, self._events = tenure, runs_under, events
+        self._tenure, self._runner, self._events = tenure, runner, events
+
+    def attended(self, jobs: Sequence[Job], instant: float) -> Sequence[Job]:
+        """Those whose locks to read. Among many nodes, the rest are left to the sweep."""
+        if not (order := self._turns.order()).is_among_many():
+            return jobs
+        return [
+            job
+            for job in jobs
+            if order.attends(job.name, job.definition, round(instant - job.rules.delay))
+            or self._runner.has_lock_of(job.name)
+        ]
+
+    def sweep_interval(self) -> float:
+        """At random among many nodes, so that one or another is always about to look."""
+        return random.uniform(*_SWEEP_AMONG_MANY) if self._turns.order().is_among_many() else _SWEEP
 
     def survey(
         self, locks: Sequence[LockHead], writing: Collection[str], now: float, waited_for: float = NEVER
@@ -103,9 +122,11 @@ class Surveyor:
     ) -> Standpoint:
         may_start, held = takes_work and self._admission.can_run(job), lock.lease is not None
         # A run that has outlived its lease is lost, though it goes on, and so holds up no slot.
-        runs_it = held and self._tenure().holds(lock.lease, time.monotonic()) and self._runs_under(lock)
+        runs_it = (
+            held and self._tenure().holds(lock.lease, time.monotonic()) and self._runner.runs_under(lock)
+        )
         replaces = held and self._replaces_for_owner(job, lock)
-        return Standpoint(may_start, order.rank(lock), runs_it, replaces, writing)
+        return Standpoint(may_start, order.rank_at_slot(lock), runs_it, replaces, writing)
 
     def _replaces_for_owner(self, job: Job, lock: LockHead) -> bool:
         if job.rules.overlap != "replace":

@@ -85,7 +85,7 @@ class Timer:
         self._set_for, self._offset = config, self._clock.ahead_of_wall()
         alike: dict[tuple[Schedule, float], list[Job]] = defaultdict(list)
         for job in config.jobs.values():
-            if job.rules.schedule.cron or job.rules.schedule.every:
+            if job.is_scheduled:
                 alike[job.rules.schedule, job.rules.delay].append(job)
         scheduler = AsyncIOScheduler(timezone=UTC, logger=_quiet, executors={"default": _Handover()})
         scheduler.start(paused=True)
