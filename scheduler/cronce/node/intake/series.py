@@ -27,7 +27,7 @@ from cronce.node.session.clock import Clock
 from cronce.store.connection import Session
 from cronce.store.database import Store
 
-_LONG_LINE = 8
+_LONG_LINE = 32
 _LONGEST = 1.0
 """Seconds. Then it is the next node's turn."""
 

@@ -20,6 +20,7 @@ from cronce.node.intake.claimer import Plan
 from cronce.node.intake.turns import Turns
 from cronce.node.session.admission import Admission
 from cronce.schedule.catchup import NEVER, Pass, Replace, Run
+from cronce.schedule.turns import MANY_NODES
 
 _SWEEP, _SWEEP_AMONG_MANY = 15.0, (1.5, 3.0)
 
@@ -86,7 +87,7 @@ class Surveyor:
 
     def sweep_interval(self) -> float:
         """At random among many nodes, so that one or another is always about to look."""
-        return random.uniform(*_SWEEP_AMONG_MANY) if self._turns.order().is_among_many() else _SWEEP
+        return random.uniform(*_SWEEP_AMONG_MANY) if len(self._members().live) >= MANY_NODES else _SWEEP
 
     def survey(
         self, locks: Sequence[LockHead], writing: Collection[str], now: float, waited_for: float = NEVER
