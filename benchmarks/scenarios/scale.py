@@ -2,6 +2,7 @@
 
 import signal
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -17,11 +18,18 @@ from benchmarks.starts import tally
 from benchmarks.trials import Bench, announce, sleep_until
 from cronce.local.ports import LOOPBACK, free_port
 from tests.support import wait_for
+from tests.support.cluster import CRONCE
 
 _PROBE = "benchmarks.probe:scheduled"
-_SECONDS_ALLOWED = {"start-up": 10, "a reload of one job": 3, "`status`": 1, "the dashboard": 1}
+_SECONDS_ALLOWED = {
+    "start-up": 10,
+    "a reload of one job": 3,
+    "the first page of `status`": 1,
+    "the dashboard": 1,
+}
 _SETTLE_SECONDS = 3
 _SPREAD_JOBS = 20
+_LINES_A_PAGE = 50
 
 
 def many_jobs(bench: Bench) -> Iterator[Finding]:
@@ -59,9 +67,17 @@ def with_jobs(count: int) -> dict[str, float]:
         figures["a reload of one job"] = time.perf_counter() - began
         time.sleep(_SETTLE_SECONDS)
 
-        figures["`status`"] = _seconds(lambda: cluster.cli("status"))
+        figures["the first page of `status`"] = _seconds(lambda: _first_lines(rig, "status"))
         figures["the dashboard"] = _seconds(lambda: _get(port, "/"))
         return figures | {"examined": _examined_by_a_look(rig)}
+
+
+def _first_lines(rig: Rig, command: str) -> None:
+    with subprocess.Popen([*CRONCE, command], env=rig.cluster.env, stdout=subprocess.PIPE) as process:
+        lines = [process.stdout.readline() for _ in range(_LINES_A_PAGE)]
+        process.kill()
+    if not lines[-1]:
+        raise RuntimeError(f"`cronce {command}` printed less than a page")
 
 
 def _examined_by_a_look(rig: Rig) -> int:

@@ -35,7 +35,21 @@ def status(
 
     if watch:
         return on_cluster(uri, config, lambda store: _watch(store, as_json))
-    _print_status(on_cluster(uri, config, jobs.status), as_json)
+    if as_json:
+        return _print_status(on_cluster(uri, config, jobs.status), as_json)
+    on_cluster(uri, config, _print_in_pages)
+
+
+async def _print_in_pages(store: "Store") -> None:
+    """Putting 50,000 schedules into words takes a while, and the jobs that need attention come first."""
+    from cronce.operations import jobs
+
+    table = output.LongTable(_STATUS)
+    async for page in jobs.status_in_pages(store, output.MOST_RICH_ROWS):
+        if sum(page.counts.values()) <= output.MOST_RICH_ROWS:
+            _print_status(page, as_json=False)
+        else:
+            table.print([_status_row(job, page.now) for job in page.jobs])
 
 
 def _print_status(page: "StatusPage", as_json: bool) -> None:

@@ -25,7 +25,7 @@ _STYLES = {
     "dim": ("skipped", "disabled", "idle"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
-_MOST_RICH_ROWS = 500
+MOST_RICH_ROWS = 500
 _GAP = 2
 _NARROWEST_WRAPPED = 18
 
@@ -76,12 +76,26 @@ def console(*, stderr: bool = False) -> "Console":
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], spare: Sequence[str] = ()) -> None:
     """Columns that are empty in every row are left out. In a pipe, nothing wraps."""
     rows = list(rows)
-    if sys.stdout.isatty() and len(rows) <= _MOST_RICH_ROWS:
+    if sys.stdout.isatty() and len(rows) <= MOST_RICH_ROWS:
         screen = console()
         return screen.print(table(headings, rows, spare, screen.width))
-    lines = [[text for text, _ in row] for row in _grid(headings, rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    top, *body = _grid(headings, rows)
+    LongTable([text for text, _ in top]).print(body)
+
+
+class LongTable:
+    """Plain, and printed a part at a time. A column widens where a later part needs it to."""
+
+    def __init__(self, headings: Sequence[str]) -> None:
+        self._unprinted, self._widths = [list(headings)], [0] * len(headings)
+
+    def print(self, rows: Iterable[Sequence[Cell]]) -> None:
+        lines, self._unprinted = [*self._unprinted, *([_plain(cell)[0] for cell in row] for row in rows)], []
+        for line in lines:
+            self._widths = list(map(max, self._widths, map(len, line)))
+        for line in lines:
+            print("  ".join(map(str.ljust, line, self._widths)).rstrip())
+        sys.stdout.flush()
 
 
 def table(

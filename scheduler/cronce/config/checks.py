@@ -33,7 +33,9 @@ _ALSO_FOR_LISTING = ("shell", "worker")
 
 def name_mistake(name: str) -> str | None:
     # Marks belong to the letters of many scripts, but are not `\w`.
-    letters = "".join("a" if unicodedata.category(char)[0] == "M" else char for char in name)
+    letters = (
+        name if name.isascii() else "".join("a" if unicodedata.category(c)[0] == "M" else c for c in name)
+    )
     if len(name) > MAX_NAME or not re.fullmatch(r"\w[\w.: -]*(?<! )", letters):
         return (
             f"a job's name is up to {MAX_NAME} letters, digits, spaces and _ - . : "

@@ -1,6 +1,6 @@
 """A checked job, and the whole configuration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,8 @@ class Config:
     cluster: ClusterSettings
     python: PythonSettings
     warnings: list[Problem]
+    by_wording: dict[int, Job] = field(default_factory=dict)
+    """The jobs that a reload can keep if it finds them written alike."""
 
 
 def schedule_of(keys: JobKeys) -> Schedule:

@@ -31,17 +31,21 @@ _ALTERNATIVES = (checks.ACTIONS, ("schedule", "every", "after"))
 S = TypeVar("S", bound=Section)
 
 
-def load_config(path: Path, environment: Mapping[str, str] = os.environ) -> Config:
+def load_config(
+    path: Path, environment: Mapping[str, str] = os.environ, earlier: Config | None = None
+) -> Config:
+    """Jobs that are as they were in the `earlier` one are not checked and built again."""
     files = yaml_files(path)
     if not files:
         what = "holds no .yaml or .yml file" if path.is_dir() else "does not exist"
         raise ConfigError(f"{path} {what}; run `cronce init`, or name another with --config")
-    return _Loader(environment).load(path, files)
+    return _Loader(environment, earlier.by_wording if earlier else {}).load(path, files)
 
 
 class _Loader:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = environment
+    def __init__(self, environment: Mapping[str, str], earlier: Mapping[int, Job]) -> None:
+        self._environment, self._earlier = environment, earlier
+        self._by_wording: dict[int, Job] = {}
         self._problems: list[Problem] = []
         self._warnings: list[Problem] = []
         self._top = Map()
@@ -59,12 +63,13 @@ class _Loader:
         cluster = self._section("cluster", ClusterSettings)
         python = self._section("python", PythonSettings)
         defaults = self._defaults()
-        jobs = {name: job for name in self._jobs if (job := self._job(name, defaults))}
+        common = _wording(defaults)
+        jobs = {name: job for name in self._jobs if (job := self._kept_or_built(name, defaults, common))}
         for name, message in checks.after_mistakes(self._parents):
             self._refuse(_overlay(defaults, self._jobs[name]).places["after"], message, name)
         if self._problems or not cluster or not python:
             raise InvalidConfig(self._problems)
-        return Config(path, jobs, cluster, python, list(dict.fromkeys(self._warnings)))
+        return Config(path, jobs, cluster, python, list(dict.fromkeys(self._warnings)), self._by_wording)
 
     def _refuse(self, place: Place, message: str, job: str | None = None) -> None:
         self._problems.append(Problem(place, message, job))
@@ -121,6 +126,18 @@ class _Loader:
         self._wrong_in_defaults = {(p.place, p.message) for p in self._problems[known:]}
         return defaults
 
+    def _kept_or_built(self, name: str, defaults: Map, of_defaults: int | None) -> Job | None:
+        if of_defaults is None or (own := _wording(self._jobs[name])) is None:
+            return self._job(name, defaults)
+        wording, warnings = hash((name, of_defaults, own)), len(self._warnings)
+        if job := self._earlier.get(wording):
+            self._parents[name] = job.keys.after
+        else:
+            job = self._job(name, defaults)
+        if job and len(self._warnings) == warnings:  # A warning names a line, which may move.
+            self._by_wording[wording] = job
+        return job
+
     def _job(self, name: str, defaults: Map) -> Job | None:
         place, known = self._jobs.places[name], len(self._problems)
         self._parents[name] = None
@@ -149,7 +166,7 @@ class _Loader:
     def _warn_if_spent(self, job: Job, raw: Map) -> None:
         """No mistake, or a node could not restart once a one-off job has had its day."""
         schedule = job.rules.schedule
-        if not (schedule.cron or schedule.every):
+        if not job.is_scheduled or (not schedule.skip_on and schedule.never_ends()):
             return
         unskipped = replace(schedule, skip_on=()).next_after(self._now)
         if unskipped is None:
@@ -198,6 +215,15 @@ class _Loader:
             return value
         found += [(place, message) for message in variables.mistakes(value, self._environment)]
         return variables.fill(value, self._environment, lambda _: None)
+
+
+def _wording(value: Any) -> int | None:
+    """A hash of all that was written, quotes included. None if it depends on the environment too."""
+    if isinstance(value, str):
+        return None if "${" in value else hash((type(value), value))
+    keys = tuple(value) if isinstance(value, Map) else None
+    parts = tuple(map(_wording, value.values() if isinstance(value, Map) else value))
+    return None if None in parts else hash((keys, parts))
 
 
 def _overlay(defaults: Map, own: Map) -> Map:

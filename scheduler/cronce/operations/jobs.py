@@ -1,5 +1,7 @@
 """The state of jobs."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -10,8 +12,10 @@ from cronce.model.spec import Spec
 from cronce.operations.lookup import job_named
 from cronce.operations.runs import Progress, progress
 from cronce.schedule.words import describe
+from cronce.store.connection import chunks
 from cronce.store.database import Store
 
+_FAN_OUTS_AT_ONCE = 32
 _describe = lru_cache(maxsize=4096)(describe)
 
 
@@ -36,12 +40,25 @@ class StatusPage:
 async def status(store: Store, search: str = "", offset: int = 0, limit: int | None = None) -> StatusPage:
     now = await store.now()
     page = await store.jobs.page(search, now, offset, limit)
-    return StatusPage([await _status_of(store, *listed) for listed in page.locks], page.counts, now)
+    return StatusPage(await _statuses(store, page.locks), page.counts, now)
+
+
+async def status_in_pages(store: Store, size: int) -> AsyncIterator[StatusPage]:
+    """Each job once, with the counts of the first page. There is a page even if there is no job."""
+    yield (first := await status(store, limit=size))
+    if sum(first.counts.values()) > size:
+        shown = {job.lock.job for job in first.jobs}
+        listed, _ = await store.jobs.in_order_of_condition("", first.now, 0, None)
+        for some in chunks([each for each in listed if each[0] not in shown], size):
+            yield StatusPage(
+                await _statuses(store, await store.jobs.read_listed(some)), first.counts, first.now
+            )
 
 
 async def job(store: Store, name: str) -> JobStatus:
     lock = await job_named(store, name)
-    return await _status_of(store, lock, condition_of(lock, await store.now()))
+    (found,) = await _statuses(store, [(lock, condition_of(lock, await store.now()))])
+    return found
 
 
 def schedule_in_words(spec: Spec) -> str:
@@ -57,6 +74,11 @@ async def progress_of_items(store: Store, lock: Lock) -> Progress | None:
     return None
 
 
-async def _status_of(store: Store, lock: Lock, condition: Condition) -> JobStatus:
-    items = await progress_of_items(store, lock)
-    return JobStatus(lock, condition, schedule_in_words(lock.spec), items)
+async def _statuses(store: Store, listed: list[tuple[Lock, Condition]]) -> list[JobStatus]:
+    """Only a fan-out takes requests of its own, and those go side by side."""
+    fan_outs = [lock for lock, _ in listed if lock.waits_for is WaitsFor.ITEMS]
+    items: dict[str, Progress | None] = {}
+    for some in chunks(fan_outs, _FAN_OUTS_AT_ONCE):
+        found = await asyncio.gather(*(progress_of_items(store, lock) for lock in some))
+        items |= zip((lock.job for lock in some), found, strict=True)
+    return [JobStatus(lock, how, schedule_in_words(lock.spec), items.get(lock.job)) for lock, how in listed]

@@ -1,6 +1,7 @@
 """From a job to a recipe: the JSON that tells the supervisor how to run it."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from cronce.config.job import Job
@@ -14,6 +15,7 @@ _REQUEST = "cronce.runners.http:request"
 class Recipes:
     def __init__(self, python: PythonSettings, folder: str = ".") -> None:
         """Relative paths start from the folder."""
+        self.basis = python, folder
         self._python = {
             "path": [os.path.abspath(os.path.join(folder, os.path.expanduser(p))) for p in python.path],
             "setup": python.setup,
@@ -21,6 +23,12 @@ class Recipes:
         self._built: dict[Job, Recipe] = {}
         self._alike: dict[str, Recipe] = {}
         """Jobs that run the same thing share one object, which a burst then sends once."""
+        self._pools: dict[str, str] = {}
+
+    def keep_only(self, jobs: Iterable[Job]) -> None:
+        self._built = {job: self._built[job] for job in jobs if job in self._built}
+        self._alike = {repr(each): each for each in {id(r): r for r in self._built.values()}.values()}
+        self._pools = {}
 
     def work(self, job: Job) -> Recipe:
         if job not in self._built:
@@ -51,9 +59,9 @@ class Recipes:
     def _call(self, job: Job, target: str, arguments: dict[str, Any] | None) -> Recipe:
         setting = _setting(job)
         python = self._python if target != _REQUEST else {"path": [], "setup": None}
-        recipe = (
-            setting | _limits(job) | {"call": target, "python": python, "pool": digest([setting, python])}
-        )
+        if (alike := repr([setting, python])) not in self._pools:
+            self._pools[alike] = digest([setting, python])
+        recipe = setting | _limits(job) | {"call": target, "python": python, "pool": self._pools[alike]}
         if target == _REQUEST:
             recipe["stateless"] = True  # A failure is never its worker's fault.
         elif job.keys.worker == "fresh":

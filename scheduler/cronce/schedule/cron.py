@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from cronce.schedule import doubts, foreign
 from cronce.schedule.days import DayRule, first_day, parse_days
-from cronce.schedule.fields import HOUR, MINUTE, SECOND, ScheduleError, WrongFieldCount
+from cronce.schedule.fields import HOUR, MINUTE, SECOND, Field, ScheduleError, WrongFieldCount
 from cronce.schedule.spelling import shorten_names
 from cronce.text import counted, did_you_mean
 
@@ -39,7 +39,8 @@ class Cron:
     warnings: tuple[str, ...]
 
 
-@lru_cache(maxsize=16384)
+# As many as there can be jobs, or a pass over all of them would never find one here.
+@lru_cache(maxsize=2**17)
 def parse_cron(expression: str, dialect: str | None = None) -> Cron:
     try:
         return _parse(expression, dialect)
@@ -120,7 +121,11 @@ def _alias(expression: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _times(second: str, minute: str, hour: str, wraps: bool) -> Sequence[int]:
-    seconds = sorted(SECOND.expand(second, wraps=wraps))
-    minutes = sorted(MINUTE.expand(minute, wraps=wraps))
-    hours = sorted(HOUR.expand(hour, wraps=wraps))
+    seconds, minutes = _ascending(SECOND, second, wraps), _ascending(MINUTE, minute, wraps)
+    hours = _ascending(HOUR, hour, wraps)
     return array("i", [h * 3600 + m * 60 + s for h in hours for m in minutes for s in seconds])
+
+
+@lru_cache(maxsize=1024)
+def _ascending(field: Field, text: str, wraps: bool) -> list[int]:
+    return sorted(field.expand(text, wraps=wraps))

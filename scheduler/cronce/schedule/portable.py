@@ -30,7 +30,7 @@ def portable(schedule: Schedule) -> Schedule:
             short = shorten_names(fields)
             expressions.append(expression if short == fields else " ".join(short))
     if not rewritten:
-        return replace(schedule, cron=tuple(expressions))
+        return schedule if tuple(expressions) == schedule.cron else replace(schedule, cron=tuple(expressions))
     # The years need seven fields. The number of fields tells the other two dialects by itself.
     dialect = "quartz" if schedule.dialect == "quartz" else None
     return replace(schedule, cron=tuple(expressions), dialect=dialect, written=schedule.cron)

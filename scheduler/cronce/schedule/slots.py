@@ -54,6 +54,10 @@ class Schedule:
         values = ((key, getattr(self, key)) for key in self.__dataclass_fields__ if key != "written")
         return {key: list(v) if isinstance(v, tuple) else v for key, v in values if v}
 
+    def never_ends(self) -> bool:
+        """But for `skip_on`. False may also mean that it takes a search to tell."""
+        return any(not parse_cron(text, self.dialect).days.years for text in self.cron)
+
     def next_after(self, instant: float) -> int | None:
         return _next_after(self, math.floor(instant))
 

@@ -193,7 +193,10 @@ async def _unique_indexes(scratch: Scratch) -> None:
 
 async def _partial_indexes(scratch: Scratch) -> None:
     with_key = IndexModel(["job", "key"], unique=True, partialFilterExpression={"key": {"$exists": True}})
-    await scratch.create_indexes([with_key, IndexModel("ended", partialFilterExpression={"state": "lost"})])
+    lost = IndexModel("ended", partialFilterExpression={"state": "lost"})
+    await scratch.create_indexes(
+        [with_key, lost, IndexModel("at", partialFilterExpression={"state": {"$lt": "s"}})]
+    )
     documents: list[Doc] = [{"job": "a", "key": 1}, {"job": "a", "key": 1}, {"job": "a"}, {"job": "a"}]
     _expect(await _refused(scratch, documents), [1])
 

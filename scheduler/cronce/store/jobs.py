@@ -118,6 +118,17 @@ class Jobs:
         return [read_health(doc) for doc in await find_named(self._locks, names, {}, HEALTH, None)]
 
     async def page(self, search: str, now: datetime, skip: int, limit: int | None) -> Page:
+        listed, counts = await self.in_order_of_condition(search, now, skip, limit)
+        return Page(await self.read_listed(listed), counts)
+
+    async def read_listed(self, listed: Sequence[tuple[str, Condition]]) -> list[tuple[Lock, Condition]]:
+        locks = {lock.job: lock for lock in await self.read([name for name, _ in listed])}
+        return [(locks[name], condition) for name, condition in listed if name in locks]
+
+    async def in_order_of_condition(
+        self, search: str, now: datetime, skip: int, limit: int | None
+    ) -> tuple[list[tuple[str, Condition]], dict[Condition, int]]:
+        """Names, and the counts of all that match."""
         pattern = {"$regex": re.escape(search.replace("\0", "")), "$options": "i"}
         window = [{"$skip": skip}, *([{"$limit": limit}] if limit else [])]
         cursor = await self._locks.aggregate(
@@ -135,13 +146,9 @@ class Jobs:
             allowDiskUse=True,
         )
         (found,) = await cursor.to_list()
-        listed = {job["_id"]: Condition(job["condition"]) for job in found["jobs"]}
-        locks = {lock.job: lock for lock in await self.read(list(listed))}
+        listed = [(job["_id"], Condition(job["condition"])) for job in found["jobs"]]
         counts = {row["_id"]: row["count"] for row in found["counts"]}
-        return Page(
-            [(locks[name], condition) for name, condition in listed.items() if name in locks],
-            {condition: counts.get(condition, 0) for condition in Condition},
-        )
+        return listed, {condition: counts.get(condition, 0) for condition in Condition}
 
     async def holding(self, shared_lock: str) -> str | None:
         doc = await self._locks.find_one({"holds": shared_lock}, ["_id"])

@@ -4,6 +4,7 @@ run_documents.py shows the document.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
@@ -12,7 +13,7 @@ from pymongo import UpdateOne
 from cronce.model.claim import Claim, Ended
 from cronce.model.lock import Owing
 from cronce.model.run import Ending, Outcome, Output, Run, RunState
-from cronce.store.connection import Database, Doc, Session, duplicates, in_order
+from cronce.store.connection import Database, Doc, Session, duplicates, in_order, one_of
 from cronce.store.run_documents import (
     outcome_fields,
     output_fields,
@@ -123,12 +124,21 @@ class Runs:
         match: Doc = {"is_item": {"$in": [False, True]} if items else False}
         if job is not None:
             match["job"] = job
-        if states:
-            match["state"] = {"$in": list(states)}
         if since:
             match["recorded_at"] = {"$gte": since}
-        docs = self._runs.find(match, _NO_OUTPUT, sort=[("recorded_at", -1)], limit=limit)
-        return [read_run(doc) for doc in await docs.to_list()]
+        found: list[Run] = []
+        for which in [{"state": one_of(some)} for some in _by_index(states)] or [{}]:
+            docs = self._runs.find(match | which, _NO_OUTPUT, sort=[("recorded_at", -1)], limit=limit)
+            found += map(read_run, await docs.to_list())
+        return sorted(found, key=lambda run: run.recorded_at, reverse=True)[:limit]
+
+
+def _by_index(states: Iterable[RunState]) -> list[list[RunState]]:
+    """A query can use a partial index only if all its states are in that one."""
+    groups: dict[RunState, list[RunState]] = defaultdict(list)
+    for state in set(states):
+        groups[RunState.FAILED if state < RunState.SUCCEEDED else state].append(state)
+    return list(groups.values())
 
 
 def has_no_outcome(claim: Claim) -> Doc:

@@ -20,6 +20,7 @@ def _having(field: str, *keys: str, unique: bool = False) -> IndexModel:
 
 
 _EXPIRY = IndexModel("expires_at", expireAfterSeconds=0, sparse=True)
+_NEWEST = ["recorded_at", "job", "is_item"]
 _INDEXES = {
     "job_locks": [
         IndexModel("lease", sparse=True),
@@ -37,6 +38,11 @@ _INDEXES = {
         IndexModel(["job", "is_item", "recorded_at"]),
         IndexModel(["is_item", "recorded_at"]),
         IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
+        # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
+        IndexModel(
+            ["state", *_NEWEST], name="by_state", partialFilterExpression={"state": {"$lt": "succeeded"}}
+        ),
+        IndexModel(_NEWEST, name="timed_out", partialFilterExpression={"state": "timed_out"}),
     ],
     "tasks": [
         _EXPIRY,

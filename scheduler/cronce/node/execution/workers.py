@@ -45,7 +45,11 @@ class Workers:
 
     def renew(self) -> None:
         config, folder = self._config(), str(self._folder())
-        self._imported, self._recipes = {}, Recipes(config.python, folder)
+        self._imported = {}
+        if self._recipes.basis == (config.python, folder):
+            self._recipes.keep_only(config.jobs.values())
+        else:
+            self._recipes = Recipes(config.python, folder)
         calls = [job for job in config.jobs.values() if can_run(job, self._tags) and not job.keys.command]
         self._warm(folder, map(self._recipes.work, calls))
 

@@ -1,12 +1,13 @@
 """APScheduler, with one job for each distinct schedule, set by MongoDB's clock."""
 
 import asyncio
+import heapq
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from apscheduler.executors.base import BaseExecutor
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
@@ -21,6 +22,8 @@ from cronce.text import utc
 
 _LEAD, _LEAD_PER_JOB = 0.3, 0.0002
 _CLOCK_STEP = 0.1
+_HORIZON = 60.0
+_AT_A_STRETCH = 500
 _quiet = logging.getLogger("cronce.timer")
 _quiet.setLevel(logging.WARNING)
 
@@ -36,6 +39,9 @@ class SlotTrigger(BaseTrigger):  # type: ignore[misc]
         lead = _LEAD + _LEAD_PER_JOB * len(jobs)
         self._shift = delay - lead - clock.ahead_of_wall()
 
+    def fire_time(self, slot: int) -> datetime:
+        return utc(slot + self._shift)
+
     def slot_of(self, fire_time: datetime) -> int:
         return round(fire_time.timestamp() - self._shift)
 
@@ -45,7 +51,7 @@ class SlotTrigger(BaseTrigger):  # type: ignore[misc]
         # Never a slot that has passed, or APScheduler would walk through an outage one by one.
         after = max(self._clock.now() - self.delay, self.slot_of(previous) if previous else -math.inf)
         slot = self.schedule.next_after(after)
-        return None if slot is None else utc(slot + self._shift)
+        return None if slot is None else self.fire_time(slot)
 
 
 class _Handover(BaseExecutor):  # type: ignore[misc]
@@ -58,7 +64,15 @@ class _Handover(BaseExecutor):  # type: ignore[misc]
         raise NotImplementedError
 
 
+class _Coming(NamedTuple):
+    arrives_at: float
+    number: int
+    jobs: list[Job]
+
+
 class Timer:
+    """APScheduler gets a schedule only once its first slot is near, since adding 50,000 takes it seconds."""
+
     def __init__(
         self,
         fire: Callable[[float, Sequence[Job]], Coroutine[Any, Any, None]],
@@ -73,6 +87,8 @@ class Timer:
         self._scheduler: Any = None
         self._set_for: Config | None = None
         self._offset = 0.0
+        self._coming: list[_Coming] = []
+        """A heap."""
         self._fired: dict[float, list[Job]] = defaultdict(list)
         self.routine = Routine("timer", self._keep_time, 0.25)
         events.on(Event.JOINED, Event.RELOADED, do=self.routine.again)
@@ -80,25 +96,42 @@ class Timer:
     async def _keep_time(self) -> None:
         """Sets the timer anew after a reload, or when either clock has stepped."""
         config = self._config()
-        if not self._joined() or (self._set_for is config and not self._stepped()):
-            return
+        if self._joined() and (self._set_for is not config or self._stepped()):
+            await self._set(config)
+        elif self._scheduler:
+            await self._add_near(self._scheduler, self._coming)
+
+    async def _set(self, config: Config) -> None:
         self._set_for, self._offset = config, self._clock.ahead_of_wall()
         alike: dict[tuple[Schedule, float], list[Job]] = defaultdict(list)
         for job in config.jobs.values():
             if job.is_scheduled:
                 alike[job.rules.schedule, job.rules.delay].append(job)
+        coming = []
+        for number, ((schedule, delay), jobs) in enumerate(alike.items(), 1):
+            if (slot := schedule.next_after(self._clock.now() - delay)) is not None:
+                coming.append(_Coming(slot + delay, number, jobs))
+            if number % _AT_A_STRETCH == 0:
+                await asyncio.sleep(0)  # The heartbeat shares this thread.
+        heapq.heapify(coming)
         scheduler = AsyncIOScheduler(timezone=UTC, logger=_quiet, executors={"default": _Handover()})
         scheduler.start(paused=True)
-        for number, ((schedule, delay), jobs) in enumerate(alike.items(), 1):
-            trigger = SlotTrigger(schedule, delay, jobs, self._clock, self._stepped)
-            if first := trigger.get_next_fire_time(None, utc(0)):
-                scheduler.add_job(self._due, trigger, args=(None, None), next_run_time=first, coalesce=False)
-            if number % 200 == 0:
-                await asyncio.sleep(0)  # The heartbeat shares this thread.
+        await self._add_near(scheduler, coming)
         self.close()
-        self._scheduler = scheduler
+        self._scheduler, self._coming = scheduler, coming
         scheduler.resume()
         self._events.tell(Event.TIMER_SET)
+
+    async def _add_near(self, scheduler: Any, coming: list[_Coming]) -> None:
+        added = 0
+        while coming and coming[0].arrives_at < self._clock.now() + _HORIZON:
+            arrives_at, _, jobs = heapq.heappop(coming)
+            rules = jobs[0].rules
+            trigger = SlotTrigger(rules.schedule, rules.delay, jobs, self._clock, self._stepped)
+            first = trigger.fire_time(round(arrives_at - rules.delay))
+            scheduler.add_job(self._due, trigger, args=(None, None), next_run_time=first, coalesce=False)
+            if (added := added + 1) % _AT_A_STRETCH == 0:
+                await asyncio.sleep(0)
 
     def close(self) -> None:
         if self._scheduler:

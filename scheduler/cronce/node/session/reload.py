@@ -77,7 +77,7 @@ class Reloader:
 
     async def _load(self, seen: Sighting) -> Config | None:
         """None if the files change meanwhile, as when one whose reading hangs is replaced."""
-        loading = in_thread(partial(load_config, seen.folder / self._origin.config))
+        loading = in_thread(partial(load_config, seen.folder / self._origin.config, earlier=self._config))
         try:
             while not (await asyncio.wait([loading], timeout=_POLL))[0]:
                 if seen != await in_thread(self._origin.sight):
