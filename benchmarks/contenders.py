@@ -13,6 +13,7 @@ from typing import Any
 
 import cronce
 from benchmarks import bare_queue
+from benchmarks.peers import Cronstable, PgQueuer
 from benchmarks.rig import NODES, UNLIMITED, Rig
 from cronce.local.child import Child
 from tests.support.cluster import CRONCE
@@ -74,6 +75,11 @@ class Cronce:
             age = {"$toInt": {"$multiply": [{"$rand": {}}, 1_000_000]}}
             rig.cluster.db.job_locks.update_many({}, [{"$set": {"version": {"$add": ["$version", age]}}}])
         self._start(rig)
+
+    def schedule_commands(self, rig: Rig, commands: dict[str, str], period: int) -> None:
+        self.declare(
+            rig, {name: {"schedule": every(period), "command": line} for name, line in commands.items()}
+        )
 
     def fill_queue(self, rig: Rig, tasks: int) -> Callable[[], object]:
         """Returns what lets the nodes at the tasks."""
@@ -169,7 +175,7 @@ class BareQueue:
 EVERY_NODE = Bare("every-node", "each node tries each lock")
 FLOOR = Bare("floor", "batched claims and nothing else")
 
-Contender = Cronce | Agenda | Bare | BareQueue
+Contender = Cronce | Agenda | Bare | BareQueue | PgQueuer | Cronstable
 
 
 @cache

@@ -13,6 +13,7 @@ from benchmarks.starts import Starts
 from cronce.local.child import Child
 from tests.support import servers, wait_for
 from tests.support.cluster import CRONCE, Cluster, NodeProcess
+from tests.support.postgres import postgres
 
 NODES = 3
 UNLIMITED = 50_000
@@ -51,6 +52,10 @@ class Rig:
         if peer.poll() is not None:
             raise RuntimeError(f"{argv[0]} ended:\n{log.read_text()}")
         return peer
+
+    def start_postgres(self) -> str:
+        """Returns its URL. The meters do not count it."""
+        return self._cleanup.enter_context(postgres(durable=True))
 
     def await_starts(self, count: int) -> Iterator[int]:
         """Yields the progress. It ends early if that stalls; the tally then shows what is missing."""

@@ -7,10 +7,12 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks.contenders import Agenda, BareQueue, Contender, Cronce
+from benchmarks.contenders import Contender, Cronce
 from benchmarks.plan import Plan
+from benchmarks.probe import STARTS_VARIABLE
 from benchmarks.rig import Rig, fresh_rig
 from benchmarks.starts import Start, percentile, tally
+from tests.support import wait_for
 
 Trial = dict[str, Any]
 
@@ -51,7 +53,29 @@ class Bench:
         pairs = zip((first, second), figures, strict=True)
         return {contender: self.record("paired bursts", contender, jobs, **its) for contender, its in pairs}
 
-    def queue(self, contender: Cronce | Agenda | BareQueue, tasks: int, waiting: int = 0) -> Trial:
+    def alternating_commands(self, *contenders: Contender) -> list[Trial]:
+        """Short commands that are due together. The contenders take turns, for the same reason."""
+        count, period = self.plan.commands, min(self.plan.period, 5)
+        line = 'exec date "+{} 0 %s.%N" >> "$' + STARTS_VARIABLE + '"'
+        commands = {f"job-{n}": line.format(n) for n in range(count)}
+        bursts: dict[Contender, list[list[float]]] = {contender: [] for contender in contenders}
+        for contender in (*contenders, *reversed(contenders)):
+            announce(contender, f"{count} commands every {period} s")
+            with fresh_rig() as rig:
+                contender.schedule_commands(rig, commands, period)
+                wait_for(rig.starts.count, 60)
+                slots = slots_after_warm_up(period, self.plan.bursts)
+                sleep_until(slots[-1] + period * 0.9)
+                starts = [each._replace(slot=int(each.time) // period * period) for each in rig.starts.read()]
+            bursts[contender] += [_lateness_ms(starts, slot, count) for slot in slots]
+        return [
+            self.record(
+                "commands", contender, count, **_figures(its), missing=sum(b.count(math.inf) for b in its)
+            )
+            for contender, its in bursts.items()
+        ]
+
+    def queue(self, contender: Contender, tasks: int, waiting: int = 0) -> Trial:
         """The time from releasing `waiting` tasks until `tasks` of them have started."""
         waiting = max(waiting, tasks)
         announce(contender, f"{waiting:,} tasks")
@@ -103,16 +127,17 @@ def _judge_bursts(rig: Rig, slots: list[int], jobs: int, period: int) -> Trial:
         if not counts["missing"] or time.time() > last_chance:
             break
         time.sleep(0.5)
-    bursts = [_lateness_ms(starts, slot, jobs) for slot in slots]
+    return {"period": period} | _figures([_lateness_ms(starts, slot, jobs) for slot in slots]) | counts
+
+
+def _figures(bursts: list[list[float]]) -> Trial:
     p99s = [percentile(burst, 0.99) for burst in bursts]
     return {
-        "period": period,
         "p50_ms": statistics.median(percentile(burst, 0.5) for burst in bursts),
         "p99_ms": statistics.median(p99s),
         "best_p99_ms": min(p99s),
         "p99_ms_by_burst": p99s,
         "max_ms": max(burst[-1] for burst in bursts),
-        **counts,
     }
 
 

@@ -11,6 +11,7 @@ from benchmarks.findings import Finding
 from benchmarks.rig import UNLIMITED, Rig, fresh_rig
 from benchmarks.starts import Start, tally
 from benchmarks.trials import Bench, Trial, announce, sleep_until
+from tests.support import wait_for
 
 _JOB = {"schedule": "* * * * * *", "call": "benchmarks.probe:scheduled"}
 _HELD, _GROWTH, _MOST_STEPS = 0.99, 1.25, 8
@@ -102,12 +103,16 @@ def _unaccounted(rig: Rig) -> int:
     """The jobs whose records do not cover each slot up to their cursor once."""
     for node in rig.cluster.nodes:
         node.stop()
-    covered = defaultdict(list)
-    for run in rig.cluster.db.runs.find({}, ["job", "slot", "count"]):
+    db, covered = rig.cluster.db, defaultdict(list)
+    if db.job_locks.find_one({"owed.0": {"$exists": True}}):
+        rig.cluster.write({})  # A node with no jobs still copies what the locks owe.
+        rig.start_cronce(1)
+        wait_for(lambda: not db.job_locks.find_one({"owed.0": {"$exists": True}}), 60)
+    for run in db.runs.find({}, ["job", "slot", "count"]):
         first = int(run["slot"].timestamp())
         covered[run["job"]] += range(first, first + run["count"])
     wrong = 0
-    for lock in rig.cluster.db.job_locks.find({"owed.0": {"$exists": False}}, ["created_at", "next_slot"]):
-        owed = range(int(lock["created_at"].timestamp()) + 1, int(lock["next_slot"].timestamp()))
-        wrong += sorted(covered[lock["_id"]]) != list(owed)
+    for lock in db.job_locks.find({}, ["created_at", "next_slot"]):
+        decided = range(int(lock["created_at"].timestamp()) + 1, int(lock["next_slot"].timestamp()))
+        wrong += sorted(covered[lock["_id"]]) != list(decided)
     return wrong

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from benchmarks.contenders import EVERY_NODE, FLOOR, Agenda, Cronce, every
 from benchmarks.findings import Finding
+from benchmarks.peers import Cronstable
 from benchmarks.rig import UNLIMITED, fresh_rig
 from benchmarks.trials import Bench, Trial, sleep_until, slots_after_warm_up
 
@@ -86,6 +87,15 @@ def commands(bench: Bench) -> Iterator[Finding]:
     bench.record("commands", Cronce(), count, ms_by_burst=took, missing=missing)
     measure = f"{count} commands, until the last ends"
     yield Finding(measure, statistics.median(took), "ms", 2, reference=bare, against="a spawn loop")
+
+
+def one_node(bench: Bench) -> Iterator[Finding]:
+    """commands that are due together on one node, beside cronstable"""
+    if bench.plan.peers:
+        ours, defaults, theirs = bench.alternating_commands(Cronce(1), Cronce(1, places=None), Cronstable())
+        for trial, how in ((ours, ""), (defaults, ", default settings")):
+            measure = f"p99 lateness, {bench.plan.commands} commands on one node{how}"
+            yield Finding(measure, trial["p99_ms"], "ms", 1, reference=theirs["p99_ms"], against="cronstable")
 
 
 def _spawn_loop_ms(count: int) -> float:

@@ -24,7 +24,7 @@ def fetch_postgres() -> Path:
 
 
 @contextmanager
-def postgres() -> Iterator[str]:
+def postgres(*, durable: bool = False) -> Iterator[str]:
     """The URL of an empty database."""
     programs, port = fetch_postgres(), free_port()
     with tempfile.TemporaryDirectory(prefix="cronce-postgres-") as folder:
@@ -39,10 +39,11 @@ def postgres() -> Iterator[str]:
             stdout=subprocess.DEVNULL,
             **options,
         )
+        flushing = [] if durable else ["-F"]
         log = Path(folder, "log")
         with log.open("wb") as output:
             server = Child(
-                [programs / "postgres", "-D", "data", "-h", LOOPBACK, "-p", port, "-k", "", "-F"],
+                [programs / "postgres", "-D", "data", "-h", LOOPBACK, "-p", port, "-k", "", *flushing],
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 **options,

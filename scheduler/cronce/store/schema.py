@@ -20,7 +20,7 @@ def _having(field: str, *keys: str, unique: bool = False) -> IndexModel:
 
 
 _EXPIRY = IndexModel("expires_at", expireAfterSeconds=0, sparse=True)
-_NEWEST = ["recorded_at", "job", "is_item"]
+_NEWEST = ["state", "recorded_at"]
 _INDEXES = {
     "job_locks": [
         IndexModel("lease", sparse=True),
@@ -40,9 +40,13 @@ _INDEXES = {
         IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
         # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
         IndexModel(
-            ["state", *_NEWEST], name="by_state", partialFilterExpression={"state": {"$lt": "succeeded"}}
+            [*_NEWEST, "job", "is_item"],
+            name="by_state",
+            partialFilterExpression={"state": {"$lt": "succeeded"}},
         ),
-        IndexModel(_NEWEST, name="timed_out", partialFilterExpression={"state": "timed_out"}),
+        IndexModel(
+            [*_NEWEST, "is_item", "job"], name="timed_out", partialFilterExpression={"state": "timed_out"}
+        ),
     ],
     "tasks": [
         _EXPIRY,
