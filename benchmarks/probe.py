@@ -25,6 +25,11 @@ async def queued(ctx: Any) -> None:
     note(time.time(), ctx.payload)
 
 
+def blocking(ctx: Any) -> None:
+    note(time.time(), ctx.run_id)
+    time.sleep(ctx.payload["seconds"])
+
+
 async def shard(ctx: Any) -> None:
     note(time.time(), ctx.shard)
 

@@ -30,5 +30,6 @@ SCENARIOS = {
     "start-up": footprint.start_up,
     "cli": footprint.cli,
     "memory": footprint.memory,
+    "workers": footprint.workers,
     "releases": releases.releases,
 }

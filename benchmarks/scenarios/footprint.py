@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+import cronce
 from benchmarks.contenders import Cronce
 from benchmarks.findings import Finding
 from benchmarks.rig import fresh_rig
@@ -15,6 +16,7 @@ from benchmarks.trials import Bench
 from tests.support import wait_for
 
 _SETTLE_SECONDS = 3
+_BLOCKS_FOR, _TO_LET_GO = 10, 20
 
 
 def idle(bench: Bench) -> Iterator[Finding]:
@@ -74,6 +76,25 @@ def memory(bench: Bench) -> Iterator[Finding]:
     # Pools and caches fill during the first fifth.
     early, late = megabytes(0.2, 0.4), megabytes(0.8, math.inf)
     yield Finding(f"memory after {runs:,} runs", late, "MB", 1.05, reference=early, against="early on")
+
+
+def workers(bench: Bench) -> Iterator[Finding]:
+    """the memory of `def` workers, at work and a while after"""
+    count = min(bench.plan.commands, 64)
+    with fresh_rig() as rig, cronce.Client(rig.cluster.uri) as client:
+        Cronce(nodes=1, places=count).declare(rig, {"task": {"call": "benchmarks.probe:blocking"}})
+        time.sleep(_SETTLE_SECONDS)
+        before = rig.memory_mb()
+        tasks = client.enqueue_many("task", [{"seconds": _BLOCKS_FOR}] * count)
+        list(rig.await_starts(count))
+        each = (rig.memory_mb() - before) / (count - 1)  # One was warm.
+        for task in tasks:
+            client.wait(task, 60)
+        time.sleep(_TO_LET_GO)
+        after = rig.memory_mb()
+    yield Finding("memory of a `def` worker", each, "MB", 50)
+    measure = f"memory {_TO_LET_GO} s after {count} `def` calls at once"
+    yield Finding(measure, after, "MB", 1.2, reference=before, against="before them")
 
 
 def _daily_jobs(count: int, minutes_later: int = 0) -> dict[str, dict[str, str]]:

@@ -94,7 +94,7 @@ class RunningNode:
         of_fan_outs, self._start_up = Pulse("fan-out steps"), Pulse("start-up")
         self._shutdown = Shutdown(shutdown_timeout, events, log)
         self._reloader = Reloader(loaded, events, log)
-        config, quiet = self._reloader.config, QuietTime(clock)
+        config, quiet = self._reloader.config, QuietTime(clock, lambda: self._supervisor.is_launching())
         self._capacity = capacity = Capacity(
             lambda: config().cluster.max_running_per_node, partial(events.tell, Event.PLACE_FREED)
         )
@@ -107,7 +107,7 @@ class RunningNode:
 
         # The supervisor.
         announcer = Announcer(store.runs, quiet.wait)
-        self._supervisor = SupervisorLink(
+        self._supervisor: SupervisorLink = SupervisorLink(
             announcer.wrote,
             lambda stamps: self._workers.imported(stamps),
             lambda: self._vitals.examine(),

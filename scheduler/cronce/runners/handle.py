@@ -1,6 +1,7 @@
 """In the node: one supervisor process and the runs that it was given, from its start to its burial."""
 
 import asyncio
+import math
 import os
 import socket
 import subprocess
@@ -52,6 +53,7 @@ class Handle:
         self._running: dict[str, _Given] = {}
         self._issued, self._strays = 0, Strays()
         self._cannot_launch: str | None = None
+        self.launched_at = -math.inf
         with ExitStack() as on_failure, ExitStack() as always:
             ours, theirs = socket.socketpair()
             on_failure.enter_context(ours)
@@ -166,6 +168,7 @@ class Handle:
             _settle(given, Outcome(**outcome))
 
     def _on_opened(self, session: int, number: int, since_boot: float) -> None:
+        self.launched_at = time.monotonic()
         self._strays.opened(session, number, since_boot)
 
     def _on_closed(self, session: int) -> None:

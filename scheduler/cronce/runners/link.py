@@ -3,6 +3,7 @@
 import asyncio
 import re
 import subprocess
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -25,6 +26,7 @@ _BEHIND = "its supervisor process is too far behind"
 _PATIENCE_IN_SLACKS = 5
 _DIED_AT_ONCE = 2.0
 _TIME_TO_CATCH_UP = 0.5
+_LAUNCH_GAP = 0.06
 
 
 class SupervisorLink:
@@ -64,6 +66,10 @@ class SupervisorLink:
         if not (supervisor := self._supervisor):
             return self._absence
         return supervisor.ailment if supervisor.has_spoken else self._absence or supervisor.ailment
+
+    def is_launching(self) -> bool:
+        """It has just started a process, and may have more to start."""
+        return self._supervisor is not None and time.monotonic() < self._supervisor.launched_at + _LAUNCH_GAP
 
     def start(self, lease: str, starts: list[tuple[Recipe, Facts]]) -> list[asyncio.Future[Outcome]]:
         if starts and self._supervisor:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from cronce.runners.idling import LONG, Idling
 from cronce.runners.renewals import Renewals
 from cronce.runners.run import Run
 from cronce.runners.shared import SharedWorker
@@ -15,7 +16,6 @@ from cronce.runners.sole import SoleWorker
 from cronce.runners.sources import Stamps
 from cronce.runners.workers import Launcher, Worker
 
-_IDLE_LIMIT = 120.0
 _SLOW_IMPORT = 2.0
 _MOST_SUSPECTS = 16
 # A shared worker that is replaced stays until its calls have ended, which can take hours.
@@ -40,6 +40,7 @@ class Pool:
         self._to_inspect: dict[str, list[str]] = defaultdict(list)
         self._inspector: SoleWorker | None = None
         self._idle: list[SoleWorker] = []
+        self._idling = Idling()
         self._shared: dict[str | None, SharedWorker] = {}
         self._suspects: set[str] = set()
         """Functions that were running when a shared worker stuck, died or was changed. Each has its own."""
@@ -115,13 +116,15 @@ class Pool:
             asyncio.get_running_loop().call_later(_SLOW_IMPORT, move_on)
 
     def trim(self) -> None:
-        """End the workers that have long been idle, but keep one of each kind in use."""
-        limit = time.monotonic() - _IDLE_LIMIT
+        """End the workers that have been idle for a while, but keep one of each kind in use."""
+        now = time.monotonic()
         if all(self._is_async.values()):
             spare: list[Worker] = list(self._idle)
         else:
-            spare = [worker for worker in self._idle[:-1] if worker.last_used < limit]
-        spare += [w for suspect, w in self._shared.items() if suspect and not w.runs and w.last_used < limit]
+            spare = [worker for worker in self._idle[:-1] if self._idling.lets_go(worker.last_used, now)]
+        spare += [
+            w for suspect, w in self._shared.items() if suspect and not w.runs and w.last_used < now - LONG
+        ]
         for worker in spare:
             worker.retire()
         self._idle = [worker for worker in self._idle if not worker.retired]
@@ -185,6 +188,7 @@ class Pool:
         while self._idle:
             if not (worker := self._idle.pop()).retired:
                 return worker
+        self._idling.lacked_one(time.monotonic())
         return SoleWorker(self._launcher, self, self._on_idle)
 
     def _on_idle(self, worker: SoleWorker) -> None:

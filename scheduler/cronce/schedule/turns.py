@@ -66,3 +66,8 @@ def jitter(job: str, longest: float) -> float:
 def quiet_time(due_together: int, commands: int = 0) -> float:
     """How long a burst has the machines to itself, before its history is written."""
     return min(0.05 + _TO_CALL * due_together + _TO_SPAWN * commands, 2.0)
+
+
+def spare_time(commands: int) -> float:
+    """How much longer, if its commands are still being started."""
+    return min(2 * _TO_SPAWN * commands, 1.0)

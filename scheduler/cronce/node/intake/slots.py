@@ -6,6 +6,7 @@ catching up, and a firing that comes late, twice or never does no harm.
 
 import asyncio
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,6 +37,7 @@ from cronce.text import utc
 _PLAN_KEEPS_FOR = 0.5
 _READING_KEEPS_FOR = 2.0
 _MOST_READS = 200
+_TO_GATHER = 0.05
 _REPLACED = "replaced by the next slot"
 
 
@@ -56,7 +58,7 @@ class Slots:
         *,
         jobs: Callable[[], Mapping[str, Job]],
         turn_step: Callable[[], float],
-        keep_quiet_until: Callable[[float], None],
+        keep_quiet_until: Callable[[float, float], None],
         unreleased: Callable[[], set[str]],
     ) -> None:
         self._locks, self._surveyor, self._claimer, self._owed = locks, surveyor, claimer, owed
@@ -68,6 +70,7 @@ class Slots:
         """Jobs that owe a slot about which nothing could be done yet."""
         self._starved: dict[str, None] = {}
         """Jobs that this node would have started, had it had room. Oldest first."""
+        self._fed_at = 0.0
         self._writing: set[str] = set()
         """Jobs whose cursor this node is moving."""
         self._sweep = Routine("catch-up", lambda: self._look(None), surveyor.sweep_interval, rest=0.1)
@@ -95,12 +98,14 @@ class Slots:
         ours, unclear = await self._prepare(instant, jobs)
         if len(ours) > BURST and self._clock.now() < instant:
             ours = self._reserve_most(ours, instant)
-        quiet = turns.quiet_time(len(jobs), sum(bool(job.keys.command) for job in jobs))
+        commands = sum(bool(job.keys.command) for job in jobs)
         await self._clock.sleep_until(instant, sharp=bool(ours))
         if len(jobs) > BURST:
             self._overload.note_late(self._unreleased().intersection(job.name for job in jobs))
             if not self._overload.has_line():
-                self._keep_quiet_until(instant + quiet)
+                self._keep_quiet_until(
+                    instant + turns.quiet_time(len(jobs), commands), turns.spare_time(commands)
+                )
         if unclear:
             self._spawn(self._look(unclear))
         if self._admission.takes_work() and self._clock.now() - instant < _PLAN_KEEPS_FOR:
@@ -245,6 +250,9 @@ class Slots:
 
     async def _feed_starved(self) -> None:
         """Slots have a time to keep, so they get free places first."""
+        if (left := self._fed_at + _TO_GATHER - time.monotonic()) > 0 and self._more_room_is_worth_a_wait():
+            return self._feeding.again(left)
+        self._fed_at = time.monotonic()
         names = list(islice(self._starved, self._capacity.room)) if self.is_starved() else []
         for name in names:
             del self._starved[name]
@@ -255,6 +263,10 @@ class Slots:
                 self._feeding.again()
             elif self._capacity.room:
                 self._events.tell(Event.ROOM_LEFT)
+
+    def _more_room_is_worth_a_wait(self) -> bool:
+        """With it they would share one claim, and meanwhile the node has enough to do."""
+        return min(len(self._starved), self._capacity.in_use) > BURST >= self._capacity.room
 
     async def _claim(self, plans: list[Plan]) -> None:
         room = self._capacity.room
