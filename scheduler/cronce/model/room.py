@@ -8,9 +8,9 @@ from cronce.model.retries import next_attempt
 from cronce.model.run import Kind, RunState
 from cronce.model.spec import Spec
 
-BRIEF = 0.1
-"""Seconds. Such a call takes less time than claiming it."""
-_SUPPLY_FOR = 0.5
+BRIEF = 0.25
+"""Seconds. Beside a longer call, a small claim costs little."""
+SUPPLY_FOR = 0.75
 
 
 class Tenants(NamedTuple):
@@ -32,23 +32,20 @@ def room_for_queue(limit: int, room: int, tenants: Tenants, lock_runs: int, its_
     return max(room - for_locks - for_others, int(first_call))
 
 
-def may_wait_claimed(spec: Spec, kind: Kind, losses: int = 0) -> bool:
-    """If its node died, it would be lost without having started. That must not be the end of it."""
-    return not losses and next_attempt(spec, Attempt(kind), RunState.LOST) is not None
+def may_wait_claimed(spec: Spec) -> bool:
+    """If its node died, a task would be lost without having started. That must not be the end of it."""
+    return next_attempt(spec, Attempt(Kind.MESSAGE), RunState.LOST) is not None
 
 
 class Briskness(NamedTuple):
-    """How fast a job's brief calls have been ending on one node."""
+    """How fast calls have been ending on one node."""
 
     calls: float = 0.0
     at: float = 0.0
 
-    def after(self, longest: float, count: int, now: float) -> "Briskness":
-        return Briskness(self._faded(now) + count if longest < BRIEF else 0.0, now)
+    def after(self, count: int, now: float) -> "Briskness":
+        return Briskness(self.expected(now) + count, now)
 
-    def worth_claiming_ahead(self, now: float) -> int:
-        """About as many as it will start in the next half second."""
-        return int(self._faded(now))
-
-    def _faded(self, now: float) -> float:
-        return self.calls * math.exp((self.at - now) / _SUPPLY_FOR)
+    def expected(self, now: float) -> float:
+        """About so many will end within `SUPPLY_FOR` seconds."""
+        return self.calls * math.exp((self.at - now) / SUPPLY_FOR)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from cronce.model.claim import NO_INPUTS, Inputs, Item
 from cronce.model.run import Kind, RunState, run_id
@@ -51,8 +52,7 @@ class Task:
         return self.state in (TaskState.DONE, TaskState.SET_ASIDE)
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(NamedTuple):
     """As much of a ready task as choosing it needs."""
 
     id: str

@@ -202,6 +202,7 @@ class RunningNode:
             config=config, swamped=backlog.is_swamped, every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
+        completer.listen(lambda done: relay.note_tasks_ended(sum(not c.lock for c in done.conclusions)))
         listening = (slots, line, waiting, fan_outs, requests, promoter, queue)
         completer.listen(*(part.completed for part in listening))
 

@@ -34,17 +34,22 @@ class Doorbell:
         with suppress(StoreError):  # Nodes poll too.
             await self._bells.update_one({"_id": int(news)}, {"$inc": {"rings": 1}}, upsert=True)
 
-    async def listen(self, rang: Callable[[News], None]) -> None:
-        """Calls once when it starts to listen. Returns only if the server has no change streams for us."""
+    async def rings(self) -> dict[News, int]:
+        return {News(bell["_id"]): bell["rings"] async for bell in self._bells.find()}
+
+    async def listen(self, rang: Callable[[News], None], until: Callable[[], bool] = lambda: False) -> bool:
+        """Calls once when it starts to listen. False if the server has no change streams for us."""
         try:
-            while True:
+            while not until():
                 async with await self._bells.watch(
                     [{"$project": {"documentKey": True}}], max_await_time_ms=4000
                 ) as rings:
                     rang(News.ANY)
-                    while rings.alive:
+                    while rings.alive and not until():
                         if ring := await rings.try_next():
                             rang(News(ring["documentKey"]["_id"]) if "documentKey" in ring else News.ANY)
         except OperationFailure as error:
             if error.code not in (_NEEDS_REPLICA_SET, UNAUTHORIZED):
                 raise
+            return False
+        return True

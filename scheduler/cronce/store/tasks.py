@@ -55,6 +55,7 @@ from cronce.store.unreadable import read_each
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat", "seized"), "")
 _BULKY = dict.fromkeys(("payload", "parent"), False)
+_NOT_OF_A_CLAIM = dict.fromkeys(("state", "turn", "key", "created_at", "schema_version", "open_in"), False)
 _ITEMS_IN_A_REPLY = 100
 _INDEXED = dict.fromkeys(("_id", "ready_at", "turn"), True)
 _WEIGHT = {"$strLenBytes": {"$ifNull": ["$payload", {"$ifNull": ["$item", ""]}]}}
@@ -95,7 +96,7 @@ class Tasks:
                 stamped = await self._tasks.update_many(among | ready, stamp(), hint="_id_", session=session)
                 if not stamped.matched_count:
                     return {}
-            ours = self._tasks.find(among | {"token": holder.token}, session=session)
+            ours = self._tasks.find(among | {"token": holder.token}, _NOT_OF_A_CLAIM, session=session)
             won = await ours.batch_size(len(move.ids) + 1).to_list()
         await self._add_inherited(won)
         return {doc["_id"]: read_claim(doc, spec) for doc in won}

@@ -5,14 +5,14 @@ will need in the next moment, and puts back what it has not started soon.
 """
 
 import time
-from collections import defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Ended
-from cronce.model.room import Briskness, may_wait_claimed
-from cronce.model.run import Ending, Kind
+from cronce.model.room import BRIEF, SUPPLY_FOR, Briskness, may_wait_claimed
+from cronce.model.run import Ending
 from cronce.model.task_transitions import PutBack
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
@@ -22,7 +22,7 @@ from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.store.tasks import Tasks
 
-_KEEPS_FOR = 1.0
+_KEEPS_FOR = 2 * SUPPLY_FOR
 _LEAST_AHEAD = 16
 
 
@@ -61,29 +61,28 @@ class Stock:
         return any(claim.lease == lease for claim in self._to_put_back)
 
     def lacks(self, job: Job) -> int:
-        """How many to claim ahead now. None until half have gone, since large claims are cheaper."""
+        """How many to claim ahead now. None until most have gone, since large claims are cheaper."""
         if (briskness := self._briskness.get(job.name)) is None:
             return 0
-        if job.keys.max_parallel or job.keys.batch > 1 or not may_wait_claimed(job.spec, Kind.MESSAGE):
+        if job.keys.max_parallel or job.keys.batch > 1 or not may_wait_claimed(job.spec):
             return 0
-        worth = min(briskness.worth_claiming_ahead(time.monotonic()), self._config().cluster.claim_batch)
+        worth = min(int(briskness.expected(time.monotonic())), self._config().cluster.claim_batch)
         held = len(self._shelves.get(job.name, ()))
-        return worth - held if worth >= _LEAST_AHEAD and held <= worth // 2 else 0
+        return worth - held if worth >= _LEAST_AHEAD and held <= worth // 3 else 0
 
     def note_ended(self, attempts: Iterable[Ended]) -> None:
-        took: dict[str, list[float]] = defaultdict(list)
+        brief: Counter[str] = Counter()
         for claim, ending in ((each.claim, each.outcome) for each in attempts):
             if not claim.on_lock and isinstance(ending, Ending) and ending.started_at:
-                took[claim.job].append((ending.finished_at - ending.started_at).total_seconds())
-        for job, seconds in took.items():
-            before = self._briskness.get(job, Briskness())
-            self._briskness[job] = before.after(max(seconds), len(seconds), time.monotonic())
+                brief[claim.job] += (ending.finished_at - ending.started_at).total_seconds() < BRIEF
+        for job, count in brief.items():
+            self._briskness[job] = self._briskness.get(job, Briskness()).after(count, time.monotonic())
 
     def add(self, calls: Sequence[Call]) -> None:
         now = time.monotonic()
         for call in calls:
             claim = call.first
-            if may_wait_claimed(claim.spec, claim.attempt.kind, claim.attempt.losses):
+            if not claim.attempt.losses:  # One that has lost a node is not to risk another by waiting.
                 self._shelves.setdefault(claim.job, deque()).append(_Stocked(call, now))
             else:
                 self._briskness.pop(claim.job, None)
