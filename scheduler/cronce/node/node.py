@@ -30,6 +30,7 @@ from cronce.node.execution.announcer import Announcer
 from cronce.node.execution.expansion import Expander
 from cronce.node.execution.runner import Runner
 from cronce.node.execution.workers import Workers
+from cronce.node.intake.chooser import Chooser
 from cronce.node.intake.claimer import SlotClaimer
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.groups import Promoter
@@ -197,8 +198,9 @@ class RunningNode:
         to_claim_tasks = admission.for_part("queues")
         room = QueueRoom(capacity, runner, admission, config, gives_way_to=(slots, line, waiting, requests))
         stock = Stock(store.tasks, runner, room, to_claim_tasks, config, events)
+        chooser = Chooser(store.tasks, turns, clock, events)
         self._queue = queue = Queue(
-            store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, turns, clock, events,
+            store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, chooser, clock, events,
             config=config, swamped=backlog.is_swamped, every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))

@@ -98,6 +98,7 @@ async def _filters(scratch: Scratch) -> None:
         ({"$or": [{"run.kind": "slot"}, {"run": {"$exists": False}}]}, [1, 2]),
         ({"run": {"$in": [None]}, "absent": {"$not": {"$gt": 0}}}, [1, 3]),
         ({"n": {"$type": ["number", "null"], "$gt": 10}}, [2, 3]),
+        ({"n": {"$mod": [20, 10]}}, [1, 3]),
         ({"job": {"$regex": "^B", "$options": "i"}}, [2]),
     ]
     for match, right in answers:

@@ -226,10 +226,15 @@ class Tasks:
         docs = self._tasks.find(match, sort=order, limit=limit, hint=TASKS_BY_STATE, session=session)
         return [read_task(doc) for doc in await docs.to_list()]
 
-    async def candidates(self, job: str, limit: int, *, in_detail: bool) -> list[Candidate]:
-        """The oldest ready tasks. Without the detail, the index alone answers."""
+    async def candidates(
+        self, job: str, limit: int, *, in_detail: bool, share: tuple[int, int] | None = None
+    ) -> list[Candidate]:
+        """The oldest ready tasks, or those whose turn is a position's among so many nodes.
+
+        Without the detail, the index alone answers.
+        """
         docs = self._tasks.find(
-            {"state": TaskState.READY, "job": job},
+            {"state": TaskState.READY, "job": job} | ({"turn": {"$mod": share[::-1]}} if share else {}),
             _DETAILED if in_detail else _INDEXED,
             sort=_OLDEST_FIRST,
             limit=limit,

@@ -9,19 +9,18 @@ from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Holder
 from cronce.model.edits import may_claim_items
 from cronce.model.lock import LockHead
-from cronce.model.queue import choose, free_seats, in_batches
-from cronce.model.run import Kind
-from cronce.model.task import Candidate, TaskState
-from cronce.model.task_transitions import ClaimTasks, SendToLock
+from cronce.model.queue import free_seats, in_batches
+from cronce.model.task import TaskState
+from cronce.model.task_transitions import ClaimTasks
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
+from cronce.node.intake.chooser import CROWD, Chooser
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.room import QueueRoom
 from cronce.node.intake.sizes import ClaimSizes
 from cronce.node.intake.stock import Stock
-from cronce.node.intake.turns import Turns
 from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
@@ -29,8 +28,6 @@ from cronce.node.session.clock import Clock
 from cronce.store.locks import Locks
 from cronce.store.tasks import Tasks
 
-_WIDEST_WINDOW = 4
-_CROWD = 16
 _TO_GATHER = 0.15
 _LIST_KEEPS_FOR = 0.5
 
@@ -45,7 +42,7 @@ class Queue:
         room: QueueRoom,
         stock: Stock,
         admission: Admission,
-        turns: Turns,
+        chooser: Chooser,
         clock: Clock,
         events: Events,
         *,
@@ -54,13 +51,11 @@ class Queue:
         every: Callable[[], float],
     ) -> None:
         self._tasks, self._locks, self._claims, self._runner = tasks, locks, claims, runner
-        self._room, self._stock, self._admission, self._turns = room, stock, admission, turns
+        self._room, self._stock, self._admission, self._chooser = room, stock, admission, chooser
         self._clock, self._events, self._config, self._swamped = clock, events, config, swamped
         self._round = 0
         self._listed: dict[str, datetime] = {}
         self._listed_at = self._listed_until = 0.0
-        self._sighted: dict[str, dict[str, float]] = {}
-        """By job, for `choose`."""
         self._sizes = ClaimSizes()
         self._busy: list[Job] = []
         """The jobs that had tasks due at the last look."""
@@ -86,7 +81,7 @@ class Queue:
             self.routine.again()
 
     def _room_left(self) -> None:
-        self._stock.feed(max(len(self._busy), 1))
+        self._stock.feed()
         if self._owes_a_look or any(self._room_for(job) or self._ahead(job) for job in self._busy):
             self.routine.again()
 
@@ -104,7 +99,8 @@ class Queue:
             return
         jobs = await self._runnable({*await self._jobs_with_work(), *self._stock.jobs()})
         self._busy, self._owes_a_look = [job for job, _ in jobs], False
-        self._sighted = {job.name: self._sighted.get(job.name, {}) for job in self._busy}
+        self._chooser.keep_only({job.name for job in self._busy})
+        self._room.share_among(len(jobs))
         self._round += 1
         self._is_taking, self._is_trickling = True, False
         try:
@@ -145,8 +141,13 @@ class Queue:
         if not share + ahead:
             return
         wanted = min((share + ahead) * size, max(self._config().cluster.claim_batch, size))
-        wanted = self._sizes.worth_reading(job.name, wanted)
-        chosen = await self._choose(job, wanted, items_barred=_bars_items(job, lock))
+        wanted, weigh = self._sizes.worth_reading(job.name, wanted), self._sizes.must_weigh(job.name)
+        choice = await self._chooser.choose(
+            job, wanted, items_barred=_bars_items(job, lock), weigh=weigh, ahead=ahead > 0
+        )
+        if choice.look_again_in is not None:
+            self.routine.again(choice.look_again_in)
+        chosen = self._sizes.fitting(choice.to_claim[:wanted])
         share = min(share, self._room_for(job))
         batches = in_batches(chosen, size)[: share + ahead]
         if not batches or not self._admission.takes_work():
@@ -157,38 +158,13 @@ class Queue:
             calls = await self._claims.send(holder, (), claim)
             self._runner.start(calls[:share], places)
             self._stock.add(calls[share:])
-        self._stock.feed(len(self._busy))
+        self._stock.feed()
         self.routine.again(0 if calls else 0.01)
-        if len(calls) > _CROWD:
+        if len(calls) > CROWD:
             self._listed_until = self._listed_at + _LIST_KEEPS_FOR
-        self._is_trickling |= _CROWD < len(calls) < min(share, wanted)
-
-    async def _choose(self, job: Job, wanted: int, *, items_barred: bool) -> list[Candidate]:
-        keys = job.keys
-        # Sharing out the messages of batches would only make those smaller.
-        position, nodes = (0, 1) if keys.batch > 1 else self._turns.order().place(job.definition)
-        window = wanted * (1 if keys.max_parallel else min(nodes, _WIDEST_WINDOW))
-        needs_lock = bool(keys.lock or keys.for_each)
-        in_detail = needs_lock or keys.batch > 1 or items_barred or self._sizes.must_weigh(job.name)
-        candidates = await self._tasks.candidates(job.name, window, in_detail=in_detail)
-        if items_barred:
-            candidates = [task for task in candidates if task.kind is not Kind.ITEM]
-        crowded = len(candidates) > _CROWD and not keys.max_parallel
-        choice = choose(
-            candidates,
-            (position, nodes),
-            self._turns.patience(),
-            self._clock.now(),
-            needs_lock=needs_lock,
-            sighted=self._sighted[job.name] if crowded else None,
+        self._is_trickling |= (
+            0 < len(calls) < wanted // 2 if ahead else CROWD < len(calls) < min(share, wanted)
         )
-        self._sighted[job.name] = choice.sighted
-        if choice.look_again_in is not None:
-            self.routine.again(choice.look_again_in)
-        if choice.for_the_lock:
-            await self._tasks.send_to_lock(SendToLock(choice.for_the_lock))
-            self._events.tell(Event.WORK_UNBLOCKED)
-        return self._sizes.fitting(choice.to_claim[:wanted])
 
     async def _claim(
         self, job: Job, batches: list[list[str]], seats: list[int], holder: Holder, items: bool

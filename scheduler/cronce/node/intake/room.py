@@ -26,7 +26,11 @@ class QueueRoom:
     ) -> None:
         self._capacity, self._runner, self._admission = capacity, runner, admission
         self._config, self._gives_way_to = config, gives_way_to
+        self._queues = 0
         self._counted: tuple[Config, Tenants] | None = None
+
+    def share_among(self, queues: int) -> None:
+        self._queues = queues
 
     def is_open(self) -> bool:
         return self._capacity.room > 0 and not any(part.is_starved() for part in self._gives_way_to)
@@ -39,9 +43,9 @@ class QueueRoom:
             limit, self._capacity.room, self._tenants(), runner.lock_runs, runner.calls_of(job)
         )
 
-    def short_of_its_share(self, job: str, queues: int) -> int:
-        """Of an even split of all the places."""
-        share = -(-self._config().cluster.max_running_per_node // queues)
+    def short_of_its_share(self, job: str) -> int:
+        """Of an even split of all the places among the busy queues."""
+        share = -(-self._config().cluster.max_running_per_node // max(self._queues, 1))
         return max(0, share - self._runner.calls_of(job))
 
     def take(self, count: int) -> Places:

@@ -24,6 +24,7 @@ from cronce.store.tasks import Tasks
 
 _KEEPS_FOR = 2 * SUPPLY_FOR
 _LEAST_AHEAD = 16
+_TO_GATHER = 0.02
 
 
 class _Stocked(NamedTuple):
@@ -48,7 +49,8 @@ class Stock:
         self._shelves: dict[str, deque[_Stocked]] = {}
         self._briskness: dict[str, Briskness] = {}
         self._to_put_back: list[Claim] = []
-        self.routine = Routine("tasks claimed ahead", self._put_back)
+        self._fed_at = 0.0
+        self.routine = Routine("tasks claimed ahead", self._keep_moving)
         events.on(Event.REPORT_CHANGED, Event.RELOADED, do=self.routine.again)
 
     def jobs(self) -> Collection[str]:
@@ -88,13 +90,18 @@ class Stock:
                 self._briskness.pop(claim.job, None)
                 self._to_put_back.append(claim)
         if calls:
-            self.routine.again(0 if self._to_put_back else _KEEPS_FOR)
+            self.routine.again(0 if self._to_put_back else _KEEPS_FOR / 4)
 
-    def feed(self, queues: int) -> None:
-        """Starts what there is room for. No job gets more than its share among so many busy queues."""
+    def feed(self) -> None:
+        """Starts what there is room for. No job gets more than its share."""
         self._clear_out_stale()
+        now = time.monotonic()
         for job, shelf in list(self._shelves.items()):
-            count = min(len(shelf), self._room.open_to(job), self._room.short_of_its_share(job, queues))
+            count = min(len(shelf), self._room.open_to(job), self._room.short_of_its_share(job))
+            if count < min(len(shelf), self._runner.calls_of(job)) and now < self._fed_at + _TO_GATHER:
+                # More places are about to come free, and each start wakes two other processes.
+                self.routine.again(_TO_GATHER)
+                continue
             lease = shelf[0].call.first.lease
             calls: list[Call] = []
             while len(calls) < count and shelf[0].call.first.lease == lease:
@@ -103,6 +110,7 @@ class Stock:
                 del self._shelves[job]
             with self._room.take(len(calls)) as places:
                 self._runner.start(calls, places)
+            self._fed_at = now if calls else self._fed_at
 
     def clear_out(self, job: str) -> None:
         self._briskness.pop(job, None)
@@ -118,8 +126,8 @@ class Stock:
             if not (unedited and fresh and self._admission.takes_work_under(call.first.lease)):
                 self.clear_out(job)
 
-    async def _put_back(self) -> None:
-        self._clear_out_stale()
+    async def _keep_moving(self) -> None:
+        self.feed()
         if self._shelves:
             self.routine.again(_KEEPS_FOR / 4)
         if claims := list(self._to_put_back):

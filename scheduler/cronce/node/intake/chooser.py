@@ -1,0 +1,85 @@
+"""Finding the ready tasks of a job that this node should claim."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from cronce.config.job import Job
+from cronce.model.queue import Choice, choose
+from cronce.model.room import SUPPLY_FOR
+from cronce.model.run import Kind
+from cronce.model.task import Candidate
+from cronce.model.task_transitions import SendToLock
+from cronce.node.events import Event, Events
+from cronce.node.intake.turns import Turns
+from cronce.node.session.clock import Clock
+from cronce.store.tasks import Tasks
+
+CROWD = 16
+_WIDEST_WINDOW = 4
+_OWN_SHARE_FOR = 1.0
+
+
+@dataclass(slots=True)
+class _View:
+    sighted: dict[str, float] = field(default_factory=dict)
+    """For `choose`."""
+    own_share_until: float = 0.0
+    """In a backlog, the other nodes' tasks are read only now and then, to see whether they are left lying."""
+
+
+class Chooser:
+    def __init__(self, tasks: Tasks, turns: Turns, clock: Clock, events: Events) -> None:
+        self._tasks, self._turns, self._clock, self._events = tasks, turns, clock, events
+        self._views: dict[str, _View] = {}
+
+    def keep_only(self, jobs: Collection[str]) -> None:
+        self._views = {job: view for job, view in self._views.items() if job in jobs}
+
+    async def choose(self, job: Job, wanted: int, *, items_barred: bool, weigh: bool, ahead: bool) -> Choice:
+        """`ahead` says that some are for the stock."""
+        view = self._views.setdefault(job.name, _View())
+        # Sharing out the messages of batches would only make those smaller.
+        place = position, nodes = (0, 1) if job.keys.batch > 1 else self._turns.order().place(job.definition)
+        read = partial(self._read, job, items_barred=items_barred, weigh=weigh)
+        if not (ahead and time.monotonic() < view.own_share_until):
+            window = wanted * (1 if job.keys.max_parallel else min(nodes, _WIDEST_WINDOW))
+            candidates = await read(window, None)
+            choice = await self._among(job, candidates, place, view.sighted, ahead)
+            view.sighted = choice.sighted
+            all_ours = all((task.turn - position) % nodes == 0 for task in choice.to_claim)
+            if not (ahead and all_ours and len(candidates) == window and choice.sighted):
+                return choice
+            view.own_share_until = time.monotonic() + _OWN_SHARE_FOR
+        choice = await self._among(job, await read(wanted, place), place, {}, ahead)
+        if len(choice.to_claim) == wanted:
+            return choice
+        view.own_share_until = 0.0
+        return replace(choice, look_again_in=self._turns.patience())
+
+    async def _read(
+        self, job: Job, most: int, share: tuple[int, int] | None, *, items_barred: bool, weigh: bool
+    ) -> list[Candidate]:
+        in_detail = _needs_lock(job) or job.keys.batch > 1 or items_barred or weigh
+        candidates = await self._tasks.candidates(job.name, most, in_detail=in_detail, share=share)
+        return [task for task in candidates if task.kind is not Kind.ITEM] if items_barred else candidates
+
+    async def _among(
+        self, job: Job, tasks: list[Candidate], place: tuple[int, int], sighted: dict[str, float], ahead: bool
+    ) -> Choice:
+        # Nodes that claim ahead come back for more only when they run low.
+        patience = self._turns.patience() + (SUPPLY_FOR if ahead and len(tasks) > CROWD else 0)
+        crowded = len(tasks) > CROWD and not job.keys.max_parallel
+        now, needs_lock = self._clock.now(), _needs_lock(job)
+        choice = choose(
+            tasks, place, patience, now, needs_lock=needs_lock, sighted=sighted if crowded else None
+        )
+        if choice.for_the_lock:
+            await self._tasks.send_to_lock(SendToLock(choice.for_the_lock))
+            self._events.tell(Event.WORK_UNBLOCKED)
+        return choice
+
+
+def _needs_lock(job: Job) -> bool:
+    return bool(job.keys.lock or job.keys.for_each)
