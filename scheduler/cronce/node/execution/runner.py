@@ -43,6 +43,7 @@ class Runner:
         self._calls: dict[str, Call] = {}
         """By the run id of each claim, like `_cancels`."""
         self._cancels: dict[str, str] = {}
+        self._timer: Callable[[str, float], None] = lambda job, seconds: None
         self._stops: dict[str, Stop] = {}
         self._lock_holders: set[tuple[str, str]] = set()
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -62,6 +63,10 @@ class Runner:
     @property
     def is_busy(self) -> bool:
         return bool(self._calls)
+
+    def time_task_calls(self, timer: Callable[[str, float], None]) -> None:
+        """It is told the job and the seconds of each call for messages or items that has run."""
+        self._timer = timer
 
     def runs(self, run_id: str) -> bool:
         return run_id in self._calls
@@ -120,7 +125,12 @@ class Runner:
     async def _attend(self, call: Call, place: Place, process: Awaitable[link.Outcome] | None) -> None:
         outcome: Outcome | None = None
         try:
-            outcome = self._ending(await process) if process else await self._expand(call)
+            if process is None:
+                outcome = await self._expand(call)
+            else:
+                outcome = self._ending(ran := await process)
+                if not (call.first.on_lock or ran.unstarted):
+                    self._timer(call.job.name, ran.ended - ran.started)
         finally:
             # Whatever happens, the claim goes on to its release, and the place comes free.
             place.give_back()

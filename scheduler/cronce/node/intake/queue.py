@@ -68,8 +68,6 @@ class Queue:
         return self._is_taking or self._stock.holds_any()
 
     def completed(self, done: Completed) -> None:
-        if done.own:
-            self._stock.note_ended(done.offered)
         ended = [each for each in done.conclusions if each.task]
         if ended and not (done.own and self._admission.takes_work()):
             # Whatever these held up is for the other nodes.

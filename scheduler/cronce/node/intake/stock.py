@@ -5,14 +5,13 @@ will need in the next moment, and puts back what it has not started soon.
 """
 
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from cronce.config.job import Config, Job
-from cronce.model.claim import Claim, Ended
+from cronce.model.claim import Claim
 from cronce.model.room import BRIEF, SUPPLY_FOR, Briskness, may_wait_claimed
-from cronce.model.run import Ending
 from cronce.model.task_transitions import PutBack
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
@@ -25,6 +24,7 @@ from cronce.store.tasks import Tasks
 _KEEPS_FOR = 2 * SUPPLY_FOR
 _LEAST_AHEAD = 16
 _TO_GATHER = 0.02
+_AT_REST = Briskness()
 
 
 class _Stocked(NamedTuple):
@@ -51,6 +51,7 @@ class Stock:
         self._to_put_back: list[Claim] = []
         self._fed_at = 0.0
         self.routine = Routine("tasks claimed ahead", self._keep_moving)
+        runner.time_task_calls(self._note_ended)
         events.on(Event.REPORT_CHANGED, Event.RELOADED, do=self.routine.again)
 
     def jobs(self) -> Collection[str]:
@@ -72,13 +73,9 @@ class Stock:
         held = len(self._shelves.get(job.name, ()))
         return worth - held if worth >= _LEAST_AHEAD and held <= worth // 3 else 0
 
-    def note_ended(self, attempts: Iterable[Ended]) -> None:
-        brief: Counter[str] = Counter()
-        for claim, ending in ((each.claim, each.outcome) for each in attempts):
-            if not claim.on_lock and isinstance(ending, Ending) and ending.started_at:
-                brief[claim.job] += (ending.finished_at - ending.started_at).total_seconds() < BRIEF
-        for job, count in brief.items():
-            self._briskness[job] = self._briskness.get(job, Briskness()).after(count, time.monotonic())
+    def _note_ended(self, job: str, seconds: float) -> None:
+        if seconds < BRIEF:
+            self._briskness[job] = self._briskness.get(job, _AT_REST).after(1, time.monotonic())
 
     def add(self, calls: Sequence[Call]) -> None:
         now = time.monotonic()
