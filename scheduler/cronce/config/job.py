@@ -41,6 +41,11 @@ class Job:
     """A hash of the name and the keys as written, on which nodes with different secrets agree."""
 
     @property
+    def is_unprompted(self) -> bool:
+        """It starts without being asked to."""
+        return self.is_scheduled or bool(self.keys.after)
+
+    @property
     def is_scheduled(self) -> bool:
         return bool(self.rules.schedule.cron or self.rules.schedule.every)
 

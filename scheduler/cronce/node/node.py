@@ -197,7 +197,7 @@ class RunningNode:
         promoter = Promoter(store.groups, clock, events, joined=joined, quiet=quiet.wait, every=poll)
         to_claim_tasks = admission.for_part("queues")
         room = QueueRoom(capacity, runner, admission, config, gives_way_to=(slots, line, waiting, requests))
-        stock = Stock(store.tasks, runner, room, to_claim_tasks, config, events)
+        stock = Stock(store.tasks, runner, room, to_claim_tasks, tenure, config, events)
         chooser = Chooser(store.tasks, turns, clock, events)
         self._queue = queue = Queue(
             store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, chooser, clock, events,
@@ -216,7 +216,9 @@ class RunningNode:
             store, self._roster, reopener, completer, owed, turns, clock, events, log,
             config=config, tenure=tenure, quiet=quiet.wait, every=relay.poll_interval,
         )
-        audit = Audit(store.locks, store.tasks, reopener, claims, runner, capacity, tenure, clock, events)
+        audit = Audit(
+            store.locks, store.tasks, reopener, claims, runner, stock, capacity, tenure, clock, events
+        )
         stray_locks = StrayLocks(
             store.locks, reopener, claims, runner, backlog.of_locks, completer, clock, events,
             tenure=tenure, quiet=quiet.wait, every=min(config().cluster.lease, 15),

@@ -70,11 +70,17 @@ async def _cancel_lock(store: Store, lock: Lock, reason: str) -> int:
 
 
 async def _cancel_tasks(store: Store, which: Selection, reason: str, *, waiting: bool) -> int:
+    count = await _cancel_waiting(store, which) if waiting else 0
+    count += await store.tasks.request_cancel(task_transitions.RequestCancel(which, reason))
+    # A node may have put some back between the two.
+    return count + (await _cancel_waiting(store, which) if waiting else 0)
+
+
+async def _cancel_waiting(store: Store, which: Selection) -> int:
     count, now = 0, await store.now()
-    move = task_transitions.CancelWaiting(which, now, now + _KEPT)
-    while waiting and (some := await store.tasks.cancel_some(move)):
+    while some := await store.tasks.cancel_some(task_transitions.CancelWaiting(which, now, now + _KEPT)):
         count += some
-    return count + await store.tasks.request_cancel(task_transitions.RequestCancel(which, reason))
+    return count
 
 
 async def forget(store: Store, job: str) -> None:

@@ -31,7 +31,11 @@ class Backlog:
     """A step takes a portion of the light outcomes and one of the heavy, so that neither kind waits."""
 
     def __init__(
-        self, completer: Completer, quiet: Callable[[], Awaitable[None]], tenure: Callable[[], Tenure]
+        self,
+        name: str,
+        completer: Completer,
+        quiet: Callable[[], Awaitable[None]],
+        tenure: Callable[[], Tenure],
     ) -> None:
         self._completer, self._quiet, self._tenure = completer, quiet, tenure
         self._light: dict[Claim, _Weighed] = {}
@@ -42,7 +46,7 @@ class Backlog:
         self._refused_tried_at = 0.0
         self._is_gathering = False
         self._portion = Portioner(_PORTION)
-        self.routine = Routine("completion", self._complete_some)
+        self.routine = Routine(name, self._complete_some)
 
     def size(self) -> int:
         return len(self._light) + len(self._heavy) + len(self._refused)

@@ -15,7 +15,9 @@ class Backlogs:
     def __init__(
         self, completer: Completer, quiet: Callable[[], Awaitable[None]], tenure: Callable[[], Tenure]
     ) -> None:
-        self.of_locks, self._of_tasks = self.both = [Backlog(completer, quiet, tenure) for _ in range(2)]
+        self.of_locks = Backlog("completion", completer, quiet, tenure)
+        self._of_tasks = Backlog("completion of tasks", completer, quiet, tenure)
+        self.both = self.of_locks, self._of_tasks
 
     def add(self, ended: Ended) -> None:
         (self.of_locks if ended.claim.on_lock else self._of_tasks).add(ended)

@@ -48,10 +48,7 @@ class Runner:
         self._lock_holders: set[tuple[str, str]] = set()
         self._counts: Counter[tuple[str, bool]] = Counter()
         """Of calls, by their job and by whether they hold its lock."""
-
-    @property
-    def lock_runs(self) -> int:
-        return len(self._lock_holders)
+        self.unprompted_runs = self.task_calls = 0
 
     def calls_of(self, job: str) -> int:
         """For its messages and items."""
@@ -88,7 +85,7 @@ class Runner:
             self._calls.update((claim.run_id, call) for claim in call.claims)
             if call.first.on_lock:
                 self._lock_holders.add((call.first.job, call.first.token))
-            self._counts[call.first.job, call.first.on_lock] += 1
+            self._count(call, 1)
             if call.first.attempt.fans_out:
                 self._spawn(self._attend(call, places.hand_on(), None))
         self._announcer.started(claim for call in calls for claim in call.claims)
@@ -110,6 +107,13 @@ class Runner:
         for call in self._calls.values():
             if call.job.keys.on_disconnect != "continue":
                 self._stop(call, Stop(RunState.LOST, reason), at_once=True)
+
+    def _count(self, call: Call, change: int) -> None:
+        self._counts[call.first.job, call.first.on_lock] += change
+        if not call.first.on_lock:
+            self.task_calls += change
+        elif call.job.is_unprompted:
+            self.unprompted_runs += change
 
     def _is_called_off(self, call: Call) -> bool:
         claim = call.first
@@ -151,7 +155,7 @@ class Runner:
             )
             self._hand_on(ended)
         self._lock_holders.discard((first.job, first.token))
-        self._counts[first.job, first.on_lock] -= 1
+        self._count(call, -1)
         self._stops.pop(first.run_id, None)
 
     async def _expand(self, call: Call) -> Outcome:

@@ -41,15 +41,14 @@ class Chooser:
         """`ahead` says that some are for the stock."""
         view = self._views.setdefault(job.name, _View())
         # Sharing out the messages of batches would only make those smaller.
-        place = position, nodes = (0, 1) if job.keys.batch > 1 else self._turns.order().place(job.definition)
+        place = _, nodes = (0, 1) if job.keys.batch > 1 else self._turns.order().place(job.definition)
         read = partial(self._read, job, items_barred=items_barred, weigh=weigh)
         if not (ahead and time.monotonic() < view.own_share_until):
             window = wanted * (1 if job.keys.max_parallel else min(nodes, _WIDEST_WINDOW))
             candidates = await read(window, None)
             choice = await self._among(job, candidates, place, view.sighted, ahead)
             view.sighted = choice.sighted
-            all_ours = all((task.turn - position) % nodes == 0 for task in choice.to_claim)
-            if not (ahead and all_ours and len(candidates) == window and choice.sighted):
+            if not (ahead and len(candidates) == window and _others_keep_up(choice, place)):
                 return choice
             view.own_share_until = time.monotonic() + _OWN_SHARE_FOR
         choice = await self._among(job, await read(wanted, place), place, {}, ahead)
@@ -79,6 +78,12 @@ class Chooser:
             await self._tasks.send_to_lock(SendToLock(choice.for_the_lock))
             self._events.tell(Event.WORK_UNBLOCKED)
         return choice
+
+
+def _others_keep_up(choice: Choice, place: tuple[int, int]) -> bool:
+    """Other nodes have tasks too, and have left none lying."""
+    position, nodes = place
+    return bool(choice.sighted) and all((task.turn - position) % nodes == 0 for task in choice.to_claim)
 
 
 def _needs_lock(job: Job) -> bool:

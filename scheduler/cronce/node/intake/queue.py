@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Holder
 from cronce.model.edits import may_claim_items
 from cronce.model.lock import LockHead
 from cronce.model.queue import free_seats, in_batches
-from cronce.model.task import TaskState
+from cronce.model.task import Candidate, TaskState
 from cronce.model.task_transitions import ClaimTasks
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
@@ -30,6 +31,18 @@ from cronce.store.tasks import Tasks
 
 _TO_GATHER = 0.15
 _LIST_KEEPS_FOR = 0.5
+
+
+class _Demand(NamedTuple):
+    """In calls."""
+
+    now: int
+    ahead: int
+    seats: Sequence[int] = ()
+
+    @property
+    def calls(self) -> int:
+        return self.now + self.ahead
 
 
 class Queue:
@@ -59,6 +72,8 @@ class Queue:
         self._sizes = ClaimSizes()
         self._busy: list[Job] = []
         """The jobs that had tasks due at the last look."""
+        self._short: dict[str, int] = {}
+        """Of those that had fewer tasks than places, how many places they could use."""
         self._owes_a_look = self._held_back = self._is_taking = self._is_trickling = False
         self.routine = Routine("queues", self._drain, every)
         events.on(Event.HEARD_OF_READY_TASKS, Event.MEMBERS_CHANGED, do=self.routine.again)
@@ -85,20 +100,26 @@ class Queue:
 
     def _room_for(self, job: Job) -> int:
         """What is in stock has waited longer than what is yet to be claimed."""
-        return 0 if job.name in self._stock.jobs() else self._room.open_to(job.name)
+        return 0 if job.name in self._stock.jobs() else self._room.open_to(job)
 
     def _ahead(self, job: Job) -> int:
         return 0 if self._sizes.must_weigh(job.name) else self._stock.lacks(job)
+
+    def _could_use(self, job: Job) -> int:
+        return self._short.get(job.name) or job.keys.max_parallel or self._room.limit
 
     async def _drain(self) -> None:
         self._owes_a_look, self._held_back = True, self._swamped()
         has_use = self._room.is_open() or self._stock.jobs() or any(map(self._ahead, self._busy))
         if self._held_back or not has_use or not self._admission.takes_work():
+            if stocked := set(self._stock.jobs()):
+                await self._runnable(stocked)  # A pause must stop the stock all the same.
             return
         jobs = await self._runnable({*await self._jobs_with_work(), *self._stock.jobs()})
         self._busy, self._owes_a_look = [job for job, _ in jobs], False
         self._chooser.keep_only({job.name for job in self._busy})
-        self._room.share_among(len(jobs))
+        self._short = {job.name: self._short[job.name] for job in self._busy if job.name in self._short}
+        self._room.share_among({job.name: self._could_use(job) for job in self._busy})
         self._round += 1
         self._is_taking, self._is_trickling = True, False
         try:
@@ -131,41 +152,60 @@ class Queue:
 
     async def _take(self, pair: tuple[Job, LockHead]) -> None:
         job, lock = pair
-        size, seats = job.keys.batch, []
-        share, ahead = -(-self._room_for(job) // len(self._busy)), self._ahead(job)
-        if share and job.keys.max_parallel:
-            seats = free_seats(job.keys.max_parallel, await self._tasks.seats_taken(job.name), share)
-            share = len(seats)
-        if not share + ahead:
+        demand = await self._demand(job)
+        if not demand.calls:
             return
-        wanted = min((share + ahead) * size, max(self._config().cluster.claim_batch, size))
-        wanted, weigh = self._sizes.worth_reading(job.name, wanted), self._sizes.must_weigh(job.name)
-        choice = await self._chooser.choose(
-            job, wanted, items_barred=_bars_items(job, lock), weigh=weigh, ahead=ahead > 0
-        )
+        wanted = min(demand.calls * job.keys.batch, max(self._config().cluster.claim_batch, job.keys.batch))
+        wanted = self._sizes.worth_reading(job.name, wanted)
+        chosen = await self._choose(job, lock, wanted, ahead=demand.ahead > 0)
+        demand = demand._replace(now=min(demand.now, self._room_for(job)))
+        if claimed := await self._claim_and_start(job, lock, chosen, demand):
+            self._pace(claimed, wanted, demand)
+
+    async def _demand(self, job: Job) -> _Demand:
+        now, ahead = -(-self._room_for(job) // len(self._busy)), self._ahead(job)
+        if not (now and job.keys.max_parallel):
+            return _Demand(now, ahead)
+        seats = free_seats(job.keys.max_parallel, await self._tasks.seats_taken(job.name), now)
+        return _Demand(len(seats), ahead, seats)
+
+    async def _choose(self, job: Job, lock: LockHead, wanted: int, *, ahead: bool) -> list[Candidate]:
+        barred, weigh = _bars_items(job, lock), self._sizes.must_weigh(job.name)
+        choice = await self._chooser.choose(job, wanted, items_barred=barred, weigh=weigh, ahead=ahead)
         if choice.look_again_in is not None:
             self.routine.again(choice.look_again_in)
-        chosen = self._sizes.fitting(choice.to_claim[:wanted])
-        share = min(share, self._room_for(job))
-        batches = in_batches(chosen, size)[: share + ahead]
+        if len(choice.to_claim) < wanted:
+            self._short[job.name] = self._runner.calls_of(job.name) + len(choice.to_claim) + 1
+        else:
+            self._short.pop(job.name, None)
+        return self._sizes.fitting(choice.to_claim[:wanted])
+
+    async def _claim_and_start(
+        self, job: Job, lock: LockHead, chosen: list[Candidate], demand: _Demand
+    ) -> int:
+        """Returns how many calls it won."""
+        batches = in_batches(chosen, job.keys.batch)[: demand.calls]
         if not batches or not self._admission.takes_work():
-            return
-        with self._room.take(min(share, len(batches))) as places:
+            return 0
+        with self._room.take(min(demand.now, len(batches))) as places:
             holder, items = self._claims.new_holder(), may_claim_items(lock, job.spec)
-            claim = self._sizes.measure(job.name, chosen, self._claim(job, batches, seats, holder, items))
-            calls = await self._claims.send(holder, (), claim)
-            self._runner.start(calls[:share], places)
-            self._stock.add(calls[share:])
+            claim = self._claim(job, batches, demand.seats, holder, items)
+            calls = await self._claims.send(holder, (), self._sizes.measure(job.name, chosen, claim))
+            self._runner.start(calls[: demand.now], places)
+            self._stock.add(calls[demand.now :])
         self._stock.feed()
         self.routine.again(0 if calls else 0.01)
-        if len(calls) > CROWD:
+        return len(calls)
+
+    def _pace(self, claimed: int, wanted: int, demand: _Demand) -> None:
+        if claimed > CROWD:
             self._listed_until = self._listed_at + _LIST_KEEPS_FOR
         self._is_trickling |= (
-            0 < len(calls) < wanted // 2 if ahead else CROWD < len(calls) < min(share, wanted)
+            claimed < wanted // 2 if demand.ahead else CROWD < claimed < min(demand.now, wanted)
         )
 
     async def _claim(
-        self, job: Job, batches: list[list[str]], seats: list[int], holder: Holder, items: bool
+        self, job: Job, batches: list[list[str]], seats: Sequence[int], holder: Holder, items: bool
     ) -> list[Call]:
         now, rest = self._clock.date(), [one for batch in batches for one in batch]
         won: dict[str, Claim] = {}

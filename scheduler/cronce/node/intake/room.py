@@ -1,10 +1,10 @@
 """The places that are open to a queue just now."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from cronce.config.job import Config
-from cronce.model.room import Tenants, room_for_queue
+from cronce.config.job import Config, Job
+from cronce.model.room import Tenants, Use, even_share, room_for_queue
 from cronce.node.capacity import Capacity, Places
 from cronce.node.execution.runner import Runner
 from cronce.node.session.admission import Admission
@@ -26,35 +26,40 @@ class QueueRoom:
     ) -> None:
         self._capacity, self._runner, self._admission = capacity, runner, admission
         self._config, self._gives_way_to = config, gives_way_to
-        self._queues = 0
+        self._demands: Mapping[str, int] = {}
         self._counted: tuple[Config, Tenants] | None = None
 
-    def share_among(self, queues: int) -> None:
-        self._queues = queues
+    @property
+    def limit(self) -> int:
+        return self._config().cluster.max_running_per_node
+
+    def share_among(self, demands: Mapping[str, int]) -> None:
+        """By job, how many places each busy queue could use."""
+        self._demands = demands
 
     def is_open(self) -> bool:
         return self._capacity.room > 0 and not any(part.is_starved() for part in self._gives_way_to)
 
-    def open_to(self, job: str) -> int:
+    def open_to(self, job: Job) -> int:
         if not self.is_open():
             return 0
-        limit, runner = self._config().cluster.max_running_per_node, self._runner
-        return room_for_queue(
-            limit, self._capacity.room, self._tenants(), runner.lock_runs, runner.calls_of(job)
-        )
+        runner = self._runner
+        use = Use(self._capacity.room, runner.unprompted_runs, runner.task_calls, runner.calls_of(job.name))
+        return room_for_queue(self.limit, self._tenants_beside(job), use)
 
-    def short_of_its_share(self, job: str) -> int:
-        """Of an even split of all the places among the busy queues."""
-        share = -(-self._config().cluster.max_running_per_node // max(self._queues, 1))
-        return max(0, share - self._runner.calls_of(job))
+    def short_of_its_share(self, job: Job) -> int:
+        for_queues = room_for_queue(self.limit, self._tenants_beside(job), Use(self.limit))
+        share = even_share(for_queues, {**self._demands, job.name: for_queues}.values())
+        return max(0, share - self._runner.calls_of(job.name))
 
     def take(self, count: int) -> Places:
         return self._capacity.take(count)
 
-    def _tenants(self) -> Tenants:
+    def _tenants_beside(self, queue: Job) -> Tenants:
         config = self._config()
         if not self._counted or self._counted[0] is not config:
             jobs = [job for job in config.jobs.values() if self._admission.can_run(job)]
-            on_locks = sum(job.is_scheduled or bool(job.keys.after) for job in jobs)
-            self._counted = config, Tenants(on_locks, len(jobs) - on_locks)
-        return self._counted[1]
+            unprompted = sum(job.is_unprompted for job in jobs)
+            self._counted = config, Tenants(unprompted, len(jobs) - unprompted)
+        unprompted, others = self._counted[1]
+        return Tenants(unprompted, others if queue.is_unprompted else max(0, others - 1))

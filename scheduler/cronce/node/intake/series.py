@@ -76,19 +76,21 @@ class Series:
                     ran.add(claim.attempt.task)
                     # As the release will leave it. If another node claims it meanwhile, our claim notices.
                     lock = replace(lock, version=claim.fence, token=claim.token)
-                    claim = await self._start_next(job, lock, ran, until, session)
+                    claim = await self._start_after(claim, job, lock, ran, until, session)
         finally:
             del self._released[job.name]
             if ran or released.is_set():
                 self._events.tell(Event.WORK_UNBLOCKED)
 
-    async def _start_next(
-        self, job: Job, lock: LockHead, ran: set[str | None], until: float, session: Session
+    async def _start_after(
+        self, previous: Claim, job: Job, lock: LockHead, ran: set[str | None], until: float, session: Session
     ) -> Claim | None:
         store, released = self._store, self._released[job.name]
         oldest = await store.tasks.oldest(TaskState.PENDING, job.name, 2, session)
         if (task := next((each for each in oldest if each.id not in ran), None)) is None:
             return None
+        if (task.work or task.id) == previous.attempt.work:
+            return None  # Its number follows from a record that may not be stored yet.
         last_attempt = await store.runs.last_attempt(task.work or task.id, session)
         with suppress(TimeoutError):
             await asyncio.wait_for(released.wait(), until - time.monotonic())

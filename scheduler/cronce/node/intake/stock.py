@@ -6,13 +6,14 @@ will need in the next moment, and puts back what it has not started soon.
 
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cronce.config.job import Config, Job
 from cronce.model.claim import Claim
+from cronce.model.lease import Tenure
 from cronce.model.room import BRIEF, SUPPLY_FOR, Briskness, may_wait_claimed
-from cronce.model.task_transitions import PutBack
+from cronce.model.task_transitions import HandBack, PutBack
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
@@ -41,11 +42,12 @@ class Stock:
         runner: Runner,
         room: QueueRoom,
         admission: Admission,
+        tenure: Callable[[], Tenure],
         config: Callable[[], Config],
         events: Events,
     ) -> None:
         self._tasks, self._runner, self._room, self._admission = tasks, runner, room, admission
-        self._config, self._events = config, events
+        self._tenure, self._config, self._events = tenure, config, events
         self._shelves: dict[str, deque[_Stocked]] = {}
         self._briskness: dict[str, Briskness] = {}
         self._to_put_back: list[Claim] = []
@@ -94,7 +96,8 @@ class Stock:
         self._clear_out_stale()
         now = time.monotonic()
         for job, shelf in list(self._shelves.items()):
-            count = min(len(shelf), self._room.open_to(job), self._room.short_of_its_share(job))
+            queue = shelf[0].call.job
+            count = min(len(shelf), self._room.open_to(queue), self._room.short_of_its_share(queue))
             if count < min(len(shelf), self._runner.calls_of(job)) and now < self._fed_at + _TO_GATHER:
                 # More places are about to come free, and each start wakes two other processes.
                 self.routine.again(_TO_GATHER)
@@ -108,6 +111,16 @@ class Stock:
             with self._room.take(len(calls)) as places:
                 self._runner.start(calls, places)
             self._fed_at = now if calls else self._fed_at
+
+    def cancel(self, reasons: Mapping[str, str]) -> None:
+        """By run id."""
+        if not reasons:
+            return
+        for shelf in self._shelves.values():
+            for each in [each for each in shelf if each.call.first.run_id in reasons]:
+                shelf.remove(each)
+                self._runner.cancel_unstarted(each.call, reasons[each.call.first.run_id])
+        self._shelves = {job: shelf for job, shelf in self._shelves.items() if shelf}
 
     def clear_out(self, job: str) -> None:
         self._briskness.pop(job, None)
@@ -128,6 +141,9 @@ class Stock:
         if self._shelves:
             self.routine.again(_KEEPS_FOR / 4)
         if claims := list(self._to_put_back):
-            await self._tasks.put_back(PutBack(claims))
+            if all(self._tenure().holds(claim.lease, time.monotonic()) for claim in claims):
+                await self._tasks.put_back(PutBack(claims))
+            else:  # Recovery by release 1 leaves no mark, and may be recording these attempts.
+                await self._tasks.hand_back(HandBack(claims))
             del self._to_put_back[: len(claims)]
             self._events.tell(Event.TASKS_MADE_READY)

@@ -12,6 +12,7 @@ from cronce.node.execution.call import Call
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.reservations import Reopener
+from cronce.node.intake.stock import Stock
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
 from cronce.store.locks import Locks
@@ -26,13 +27,14 @@ class Audit:
         reopener: Reopener,
         claims: Claims,
         runner: Runner,
+        stock: Stock,
         capacity: Capacity,
         tenure: Callable[[], Tenure],
         clock: Clock,
         events: Events,
     ) -> None:
         self._locks, self._tasks, self._reopener = locks, tasks, reopener
-        self._claims, self._runner, self._capacity = claims, runner, capacity
+        self._claims, self._runner, self._stock, self._capacity = claims, runner, stock, capacity
         self._tenure, self._clock, self._events = tenure, clock, events
         self.routine = Routine("audit", self._check, 0.5, rest=0.05)
         events.on(
@@ -44,7 +46,7 @@ class Audit:
 
     async def _check(self) -> None:
         lease, in_doubt = self._tenure().lease, self._claims.in_doubt()
-        if lease and (in_doubt or self._runner.is_busy):
+        if lease and (in_doubt or self._runner.is_busy or self._stock.jobs()):
             await self._check_locks(lease, in_doubt)
             await self._check_tasks(lease, in_doubt)
 
@@ -67,9 +69,10 @@ class Audit:
 
     async def _check_tasks(self, lease: str, in_doubt: list[str]) -> None:
         claims = await self._tasks.needing_attention(lease, in_doubt)
-        for claim in claims:
-            if claim.cancel:
-                self._runner.cancel(claim.run_id, claim.cancel)
+        reasons = {claim.run_id: claim.cancel for claim in claims if claim.cancel}
+        self._stock.cancel(reasons)
+        for run_id, reason in reasons.items():
+            self._runner.cancel(run_id, reason)
         if unstarted := [claim for claim in claims if claim.token in in_doubt]:
             await self._tasks.hand_back(HandBack(unstarted))
             self._events.tell(Event.TASKS_MADE_READY)
