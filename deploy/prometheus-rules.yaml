@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: "The part {{ $labels.part }} of {{ $labels.instance }} is stuck or failing; `cronce nodes` says why."
 
+      - alert: CronceOverloaded
+        expr: max without (instance) (cronce_node_overloaded) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: More slots are due than can start, so some are missed; add nodes or places.
+
       - alert: CronceJobFailing
         expr: max without (instance) (cronce_job_unwell{condition="failing"})
         labels: {severity: warning}

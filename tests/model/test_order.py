@@ -48,3 +48,21 @@ def test_a_node_that_is_behind_lets_another_go_first_unless_it_is_alone():
         return {Order(nodes, "a", at(0), behind=True).rank(lock(version=n)) for n in range(4)}
 
     assert (ranks(members(lease("a"), lease("b"))), ranks(members(lease("a")))) == ({2}, {0})
+
+
+def test_among_many_nodes_three_attend_a_slot_and_they_are_the_first_in_turn():
+    names = [f"node-{number}" for number in range(30)]
+    orders, firsts = [Order(members(*map(lease, names)), name, at(0)) for name in names], set()
+    for slot in range(60, 6000, 60):
+        ranks = [order.rank_at_slot(lock(next_slot=slot)) for order in orders]
+        assert sorted(ranks) == list(range(30))
+        assert [order.attends("job", "new", slot) for order in orders] == [rank < 3 for rank in ranks]
+        firsts.add(ranks.index(0))
+    assert len(firsts) > 20
+
+
+def test_among_few_nodes_all_attend_and_turns_go_by_the_version():
+    for name in "abcdef":
+        order = Order(members(*map(lease, "abcdef")), name, at(0))
+        assert order.attends("job", "new", 60)
+        assert order.rank_at_slot(lock(next_slot=60, version=3)) == order.rank(lock(version=3))

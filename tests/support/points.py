@@ -75,6 +75,7 @@ class Point(Enum):
     CLAIM_FOR_TASK = At(Locks, "claim_for_task")
     CLAIM_TASKS = At(Tasks, "claim")
     HAND_BACK_TASKS = At(Tasks, "hand_back")
+    PUT_BACK = At(Tasks, "put_back")
     ADD_LATER_ITEMS = At(Tasks, "add", lambda moves: bool(moves[0].item and moves[0].item.position))
     RELEASE_ITEMS = At(Items, "release_some")
     FAN_OUT_OUTCOME = At(Runs, "finish", _any_ending(lambda ending: ending.total is not None))

@@ -1,0 +1,79 @@
+"""What MongoDB has to read, which must not grow with what it holds."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from cronce import Client
+from cronce.model.run import RunState
+from cronce.operations import tasks
+from cronce.store.database import Store
+from tests.cluster.task_jobs import obedient
+from tests.support.waiting import wait_for
+
+
+def profiled(cluster, ask):
+    """The answer, and the requests that it took."""
+
+    async def run():
+        store = Store(cluster.uri, timeout=60)
+        await store.prepare()
+        cluster.db.system.profile.drop()
+        cluster.db.command("profile", 2)
+        try:
+            return await ask(store)
+        finally:
+            cluster.db.command("profile", 0)
+            await store.close()
+
+    return asyncio.run(run()), list(cluster.db.system.profile.find({"command.profile": None}))
+
+
+def examined(requests):
+    return sum(max(each.get("docsExamined", 0), each.get("keysExamined", 0)) for each in requests)
+
+
+def test_looking_for_due_slots_reads_only_the_due(cluster):
+    rare = {f"rare-{number}": {"command": "true", "schedule": "0 0 29 2 *"} for number in range(200)}
+    cluster.write(rare | {"often": {"command": "true", "every": "1m"}})
+    cluster.start("a").stop()
+    soon = datetime.now(UTC) + timedelta(minutes=2)
+    for ask in (lambda store: store.locks.due(soon), lambda store: store.locks.heads(None, due_by=soon)):
+        found, requests = profiled(cluster, ask)
+        assert [lock.job for lock in found] == ["often"]
+        assert 0 < examined(requests) < 5
+
+
+@pytest.mark.parametrize("job", [None, "job"])
+def test_history_by_state_does_not_read_past_the_successes(cluster, job):
+    cluster.write({"job": {"command": "true", "every": "1s"}})
+    node = cluster.start("a")
+    (model, *_) = wait_for(lambda: cluster.runs(state="succeeded"))
+    node.stop()
+    cluster.db.runs.delete_many({})
+    rare = [state for state in RunState if state is not RunState.SUCCEEDED]
+    cluster.db.runs.insert_many(
+        model
+        | {"_id": f"run-{n}", "state": state, "recorded_at": model["recorded_at"] + timedelta(seconds=n)}
+        for n, state in enumerate(rare + [RunState.SUCCEEDED] * 2000)
+    )
+    for states in (*([state] for state in rare), rare):
+        found, requests = profiled(cluster, lambda store, s=states: store.runs.recent(job, 20, states=s))
+        assert [run.state for run in found] == states[::-1]
+        assert 0 < examined(requests) < 500
+
+
+def test_the_depths_of_many_queues_take_as_many_requests_as_those_of_one(cluster):
+    names = [f"queue-{number}" for number in range(30)]
+    cluster.write(dict.fromkeys(names, obedient(cluster)))
+    cluster.start("a").stop()
+    counts = []
+    with Client(cluster.uri) as client:
+        for some in (names[:1], names):
+            for name in some:
+                client.enqueue(name)
+            found, requests = profiled(cluster, tasks.queues)
+            assert len(found) == len(some)
+            counts.append(len(requests))
+    assert counts[0] == counts[1]
