@@ -89,3 +89,26 @@ def test_the_records_of_a_long_outage_do_not_grow_with_its_length(cluster):
     node.stop()
     assert_promises_kept(cluster, *NAMES)
     assert len(cluster.runs(state="missed")) < 10 * len(NAMES)
+
+
+@pytest.mark.slow
+def test_jobs_that_do_not_catch_up_have_their_turns_also_with_a_shared_lock(cluster, client):
+    job = cluster.ledger.async_call(seconds=0.5) | {"every": "1s"}
+    strict = job | {"catchup": "none", "lock": "shared"}
+    cluster.write(dict.fromkeys(NAMES, job) | {"strict": strict}, max_running_per_node=24, lease="10s")
+    cluster.start("a")
+    wait_for(lambda: standings(client) == {"overloaded"})
+    cluster.ledger.wait_for_more("strict", 3)
+
+
+@pytest.mark.slow
+def test_backlogs_that_are_being_caught_up_starve_no_other_job(cluster):
+    job = cluster.ledger.async_call(seconds=0.5) | {"every": "10s", "catchup": "all"}
+    tick = cluster.ledger.async_call() | {"every": "1s"}
+    cluster.write(dict.fromkeys(NAMES, job) | {"tick": tick}, max_running_per_node=24)
+    cluster.start("a").stop()
+    for name in NAMES:
+        backdate(cluster, name, 3000)
+    cluster.start("a")
+    wait_for(lambda: min(turns_had(cluster)) >= 1, interval=0.2)
+    cluster.ledger.wait_for_more("tick", 3)

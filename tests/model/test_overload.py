@@ -14,7 +14,9 @@ def jobs(count, prefix="job"):
 
 def standing(job, slot, *, since=None, status=Status.IDLE, paused=False, rank=0, **more):
     can_run, runs_it = more.pop("can_run", True), more.pop("runs_it", False)
-    lock = DueLock(job, "new", 1, status, paused, slot, slot if since is None else since)
+    lock = DueLock(
+        job, "new", 1, status, paused, slot, slot if since is None else since, more.pop("free_at", 0)
+    )
     return Standing(lock, SlotRules(Schedule(every=1), **more), rank, can_run, runs_it)
 
 
@@ -56,6 +58,16 @@ def test_the_longest_waiting_go_first_even_if_their_misses_are_in_history():
     assert found.long_waits == 2
 
 
+def test_a_job_with_a_backlog_goes_to_the_end_once_it_has_run():
+    found = line(standing("backlog", 10, free_at=99.5), standing("other", 98))
+    assert (names(found.to_start), found.long_waits) == (["other", "backlog"], 1)
+
+
+def test_a_line_that_mongodb_held_up_is_not_yet_an_overload():
+    assert not Strain().felt(10).felt(40).is_overload
+    assert Strain().felt(10).felt(13).felt(40).is_overload
+
+
 def test_another_nodes_job_is_left_to_it_for_a_turn_and_then_goes_by_its_age():
     found = line(
         standing("ours", 97),
@@ -78,6 +90,7 @@ def test_a_node_helps_another_from_the_far_end_of_its_share():
         (99, {"delay": 2}, set()),
         (80, {}, {"to_start", "to_record"}),
         (99, {"paused": True}, {"to_record"}),
+        (90, {"free_at": 110}, {"to_record"}),
         (99, {"can_run": False}, {"to_record"}),
         (99, {"status": Status.RUNNING}, set()),
         (99, {"status": Status.RUNNING, "runs_it": True, "rank": 2}, {"busy"}),

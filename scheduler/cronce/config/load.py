@@ -130,11 +130,12 @@ class _Loader:
         if of_defaults is None or (own := _wording(self._jobs[name])) is None:
             return self._job(name, defaults)
         wording, warnings = hash((name, of_defaults, own)), len(self._warnings)
-        if job := self._earlier.get(wording):
-            self._parents[name] = job.keys.after
-        else:
-            job = self._job(name, defaults)
-        if job and len(self._warnings) == warnings:  # A warning names a line, which may move.
+        if kept := self._earlier.get(wording):
+            self._parents[name], self._by_wording[wording] = kept.keys.after, kept
+            return kept
+        job = self._job(name, defaults)
+        # A warning names a line, which may move.
+        if job and len(self._warnings) == warnings and not _may_run_out(job):
             self._by_wording[wording] = job
         return job
 
@@ -166,7 +167,7 @@ class _Loader:
     def _warn_if_spent(self, job: Job, raw: Map) -> None:
         """No mistake, or a node could not restart once a one-off job has had its day."""
         schedule = job.rules.schedule
-        if not job.is_scheduled or (not schedule.skip_on and schedule.never_ends()):
+        if not _may_run_out(job):
             return
         unskipped = replace(schedule, skip_on=()).next_after(self._now)
         if unskipped is None:
@@ -215,6 +216,10 @@ class _Loader:
             return value
         found += [(place, message) for message in variables.mistakes(value, self._environment)]
         return variables.fill(value, self._environment, lambda _: None)
+
+
+def _may_run_out(job: Job) -> bool:
+    return job.is_scheduled and bool(job.rules.schedule.skip_on or not job.rules.schedule.never_ends())
 
 
 def _wording(value: Any) -> int | None:

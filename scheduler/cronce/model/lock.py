@@ -77,6 +77,8 @@ class DueLock(NamedTuple):
     next_slot: float
     waiting_since: float
     """The first slot for which it found no node, even if that has been recorded as missed."""
+    free_at: float
+    """When its last run ended, or its drift guard does."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -13,6 +13,7 @@ CROWD = 64
 _MEMORY = 2.0
 _CALM_FOR = 5.0
 _LASTING = 2.0
+_OUTAGE = 10.0
 _LONG_WAIT = 1.0
 # Longer than a node takes over a portion, or the others would all help it with its last one.
 _LEAST_STEP = 1.5
@@ -36,7 +37,8 @@ class Strain:
         return self.felt(now) if len(late) > CROWD else replace(self, late=late)
 
     def felt(self, now: float) -> "Strain":
-        return Strain(now if self.since is None else self.since, now)
+        after_an_outage = now > self.felt_at + _OUTAGE and not self.is_overload
+        return Strain(now if self.since is None or after_an_outage else self.since, now)
 
     def eased(self, now: float) -> "Strain":
         return Strain() if now > self.felt_at + _CALM_FOR else self
@@ -73,24 +75,35 @@ def form_line(standings: Iterable[Standing], step: float, now: float) -> Line:
     to_start: list[_Placed] = []
     to_record: list[_Placed] = []
     busy, long_waits = [], 0
-    for lock, rules, rank, can_run, runs_it in standings:
+    for number, standing in enumerate(standings):
+        lock, rules, rank, can_run, _ = standing
         arrived, leeway = lock.next_slot + rules.delay, turns.wait(rank, step=max(step, _LEAST_STEP))
         if arrived > now:
             continue
         if lock.status is not Status.IDLE:
-            ours_to_judge = lock.status is Status.WAITING or rules.overlap == "replace"
-            if runs_it or (ours_to_judge and arrived + leeway <= now):
+            if _judges_overlap(standing, its_turn=arrived + leeway <= now):
                 busy.append(lock)
             continue
-        if starts := can_run and not lock.paused:
-            waiting_since = lock.waiting_since + rules.delay
+        if could_start := can_run and not lock.paused and lock.free_at <= now:
+            # A job with a backlog owes old slots, and yet has just had its turn.
+            waiting_since = max(lock.waiting_since + rules.delay, lock.free_at)
             long_waits += now - waiting_since > _LONG_WAIT
             if waiting_since + leeway <= now:
-                # From the far end of another node's share, so that the two meet as late as can be.
-                to_start.append((waiting_since + leeway, -len(to_start) if rank else len(to_start), lock))
-        if arrived + leeway + (_RECORD_AFTER if starts else 0) <= now:
-            to_record.append((arrived + leeway, len(to_record), lock))
+                to_start.append((waiting_since + leeway, _among_equals(number, rank), lock))
+        if arrived + leeway + (_RECORD_AFTER if could_start else 0) <= now:
+            to_record.append((arrived + leeway, number, lock))
     return Line(busy, _in_order(to_start), _in_order(to_record), long_waits)
+
+
+def _judges_overlap(standing: Standing, *, its_turn: bool) -> bool:
+    """Only the owner knows whether a run is still going."""
+    any_node_may = standing.lock.status is Status.WAITING or standing.rules.overlap == "replace"
+    return standing.runs_it or (any_node_may and its_turn)
+
+
+def _among_equals(number: int, rank: int) -> int:
+    """A node helps from the far end of another's share, so that the two meet as late as can be."""
+    return -number if rank else number
 
 
 def _in_order(placed: list[_Placed]) -> list[DueLock]:

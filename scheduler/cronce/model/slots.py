@@ -71,18 +71,18 @@ def decide_slot(
 
 
 def passes_from(
-    lock: LockHead, rules: SlotRules, first: Pass, now: float, *, in_one_write: bool = False
+    lock: LockHead, rules: SlotRules, first: Pass, now: float, *, in_line: bool = False
 ) -> tuple[list[Pass], Run | None]:
     """All that can be passed over in one write, and the run to start right after it, if any.
 
     Deciding anew after the write would find another slot missed, for ever, if writes take longer than the
-    interval. With `catchup: none` that is what was asked for, unless the run starts `in_one_write` too.
+    interval. With `catchup: none` that is what was asked for, but a job `in_line` gets no second look.
     """
     passes = [first]
     while (next_slot := rules.schedule.next_after(passes[-1].span.last)) is not None:
         to_do = catchup.decide(rules, _state(lock, next_slot), now)
         if not isinstance(to_do, Pass):
-            holds = in_one_write or rules.catchup != "none"
+            holds = in_line or rules.catchup != "none"
             return passes, to_do if isinstance(to_do, Run) and holds else None
         passes.append(to_do)
     return passes, None

@@ -117,7 +117,8 @@ async def find_named(
     found: list[Doc] = []
     for which in [{}] if names is None else [{"_id": {"$in": part}} for part in chunks(names)]:
         found += await collection.find(which | match, projection, batch_size=5000, session=session).to_list()
-    return found
+    # A scan of an index meets a document again if it has moved meanwhile.
+    return list({doc["_id"]: doc for doc in found}.values())
 
 
 async def duplicates(bulk_write: Awaitable[object]) -> list[int]:

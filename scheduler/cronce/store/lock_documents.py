@@ -41,12 +41,14 @@ HEALTH = dict.fromkeys(("created_at", "last_success_at", "failing_since", "pause
 _MISSED_SINCE = {"case": {"$eq": ["$last_state", RunState.MISSED]}, "then": "$passed.slot"}
 DUE: Doc = dict.fromkeys(("definition", "version", "status", "paused", "next_slot"), True)
 DUE["since"] = {"$switch": {"branches": [_MISSED_SINCE], "default": None}}
+DUE["free_at"] = {"$max": ["$ended_at", "$guard_until"]}
 
 
 def read_due(doc: Doc) -> DueLock:
     slot, status = doc["next_slot"].timestamp(), Status(doc["status"])
     since = missed.timestamp() if (missed := doc.get("since")) else slot
-    return DueLock(doc["_id"], doc["definition"], doc["version"], status, doc["paused"], slot, since)
+    free_at = free.timestamp() if (free := doc.get("free_at")) else 0.0
+    return DueLock(doc["_id"], doc["definition"], doc["version"], status, doc["paused"], slot, since, free_at)
 
 
 def read_head(doc: Doc) -> LockHead:

@@ -126,17 +126,17 @@ class Runs:
             match["job"] = job
         if since:
             match["recorded_at"] = {"$gte": since}
-        found: list[Run] = []
+        found: dict[str, Run] = {}  # One that ends meanwhile is read twice.
         for which in [{"state": one_of(some)} for some in _by_index(states)] or [{}]:
             docs = self._runs.find(match | which, _NO_OUTPUT, sort=[("recorded_at", -1)], limit=limit)
-            found += map(read_run, await docs.to_list())
-        return sorted(found, key=lambda run: run.recorded_at, reverse=True)[:limit]
+            found |= {doc["_id"]: read_run(doc) for doc in await docs.to_list()}
+        return sorted(found.values(), key=lambda run: run.recorded_at, reverse=True)[:limit]
 
 
 def _by_index(states: Iterable[RunState]) -> list[list[RunState]]:
     """A query can use a partial index only if all its states are in that one."""
     groups: dict[RunState, list[RunState]] = defaultdict(list)
-    for state in set(states):
+    for state in sorted(set(states)):  # So `running` comes before what it can become.
         groups[RunState.FAILED if state < RunState.SUCCEEDED else state].append(state)
     return list(groups.values())
 

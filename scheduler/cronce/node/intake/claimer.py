@@ -68,7 +68,8 @@ class SlotClaimer:
         """The batches, and the plans to claim one by one."""
         singles: list[Plan] = []
         alike: dict[SlotStep, list[tuple[Job, ClaimSlot]]] = defaultdict(list)
-        for job, move in plans:
+        # A batch reads nothing back, so a job that was in it twice would start twice.
+        for job, move in {plan.job.name: plan for plan in plans}.values():
             if len(plans) > BURST and isinstance(move, ClaimSlot):
                 alike[move.step].append((job, move))
             else:

@@ -30,8 +30,9 @@ _PORTION = 250
 _MOST_UNRELEASED = 2 * _PORTION
 _POLL = 0.1
 _ROUND = 1.0
-# Listing takes no more than this share of the time, with and without jobs left in line.
+# Listing should take this share of the time, with and without jobs left in line.
 _BUSY_SHARE, _IDLE_SHARE = 0.05, 0.2
+_MOST_STRETCH = 5
 
 
 class SlotLine:
@@ -101,7 +102,8 @@ class SlotLine:
 
     def _is_outdated(self) -> bool:
         least, share = (_ROUND, _BUSY_SHARE) if self._to_start else (_POLL, _IDLE_SHARE)
-        return time.monotonic() > self._listed_at + max(least, min(self._listing_took / share, 5 * least))
+        affordable = min(self._listing_took / share, _MOST_STRETCH * least)
+        return time.monotonic() > self._listed_at + max(least, affordable)
 
     async def _list(self) -> None:
         began, now = time.monotonic(), self._clock.now()
@@ -128,8 +130,8 @@ class SlotLine:
         jobs, order, takes_work = self._jobs(), self._turns.order(), self._admission.takes_work()
         standings = []
         for lock in due:
-            if (job := jobs.get(lock.job)) and job.definition == lock.definition:
-                can_run = takes_work and self._admission.can_run(job)
+            if job := jobs.get(lock.job):
+                can_run = takes_work and job.definition == lock.definition and self._admission.can_run(job)
                 rank = order.rank(lock) if can_run else LAST
                 standings.append(Standing(lock, job.rules, rank, can_run, self._runner.has_lock_of(lock.job)))
         return standings

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 
 from cronce.config.job import Job
@@ -178,7 +179,7 @@ class Slots:
         await self._look_later(instant, lost, instant)
 
     async def _look(self, names: Sequence[str] | None, waited_for: float = NEVER) -> None:
-        """Deal with the slots that these jobs owe, or all jobs."""
+        """Deal with the slots that these jobs owe, or all jobs. While there is a line, that does it instead."""
         if not self._admission.has_joined() or names == [] or self._overload.has_line():
             return
         try:
@@ -186,7 +187,7 @@ class Slots:
             if self._overload.has_line():
                 return
             agenda = self._surveyor.survey(locks, self._writing, now, waited_for)
-            self._overload.note_late(agenda.late())
+            self._overload.note_late(agenda.late(self._admission.can_run))
             if not self._overload.has_line():
                 self._undecided.update(agenda.undecided)
                 self._await_turns(agenda, len(locks), now)
@@ -287,7 +288,8 @@ class Slots:
 
     async def _pass_over(self, to_pass: list[ToPass], now: float, *, start: bool) -> None:
         names = [each.job.name for each in to_pass]
-        planned = [(job, lock, *passes_from(lock, job.rules, first, now)) for job, lock, first in to_pass]
+        plan = partial(passes_from, now=now, in_line=self._overload.has_line())
+        planned = [(job, lock, *plan(lock, job.rules, first)) for job, lock, first in to_pass]
         with self._moving(names):
             moves = [pass_over(lock, job.rules.schedule, passes) for job, lock, passes, _ in planned]
             if not await self._locks.pass_over(moves):  # Another node was quicker, and does the rest.

@@ -46,7 +46,7 @@ class Agenda:
         apart = []
         for each in self.to_pass:
             job, lock, first = each
-            passes, run = passes_from(lock, job.rules, first, now, in_one_write=True)
+            passes, run = passes_from(lock, job.rules, first, now, in_line=True)
             if run and not (job.spec.notify or job.spec.lock):
                 move = pass_over(lock, job.rules.schedule, passes)
                 self.to_claim.append(Plan(job, pass_and_claim(move, job.spec, job.rules, run)))
@@ -54,9 +54,11 @@ class Agenda:
                 apart.append(each)
         self.to_pass = apart
 
-    def late(self) -> list[str]:
-        """The jobs for which a slot has come before the last one had started."""
-        missed = [each.job.name for each in self.to_pass if each.first.state == RunState.MISSED]
+    def late(self, can_run: Callable[[Job], bool]) -> list[str]:
+        """This node's jobs for which a slot has come before the last one had started."""
+        missed = [
+            job.name for job, _, first in self.to_pass if first.state == RunState.MISSED and can_run(job)
+        ]
         return missed + [plan.job.name for plan in self.to_claim if plan.move.step.behind]
 
 
