@@ -35,6 +35,7 @@ def test_the_examples_fire_take_turns_and_none_fails(cluster, client):
     (summary,) = wait_for(
         lambda: cluster.runs("customer-summary", parent_run_id=statements["run_id"], state="succeeded")
     )
+    client.wait(summary["task"], 60)  # A client reads only what a majority has.
     assert client.logs(summary["run_id"]) == "500 of 500 statements are up to date.\n"
 
     steps = wait_for(lambda: len(runs := cluster.runs("track-order", state="succeeded")) >= 3 and runs, 60)

@@ -42,8 +42,9 @@ def test_among_many_nodes_slots_start_once_while_most_of_the_nodes_freeze(cluste
     wait_for(lambda: {start.node for start in cluster.ledger.starts()} == set("abcdefgh"))
     for node in nodes[2:]:
         node.freeze()
+    before = {name: len(cluster.ledger.starts(name)) for name in names}
     for name in names:
-        cluster.ledger.wait_for_more(name, 3)
+        cluster.ledger.wait_for_starts(name, before[name] + 3)
     for node in nodes[2:]:
         node.thaw()
     for node in nodes:

@@ -56,7 +56,8 @@ class Schedule:
 
     def never_ends(self) -> bool:
         """But for `skip_on`. False may also mean that it takes a search to tell."""
-        return any(not parse_cron(text, self.dialect).days.years for text in self.cron)
+        in_any_year = (not parse_cron(text, self.dialect).days.years for text in self.cron)
+        return bool(self.every) or any(in_any_year)
 
     def next_after(self, instant: float) -> int | None:
         return _next_after(self, math.floor(instant))

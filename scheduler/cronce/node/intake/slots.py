@@ -179,7 +179,7 @@ class Slots:
         await self._look_later(instant, lost, instant)
 
     async def _look(self, names: Sequence[str] | None, waited_for: float = NEVER) -> None:
-        """Deal with the slots that these jobs owe, or all jobs. While there is a line, that does it instead."""
+        """Deal with the slots that these jobs owe, or all jobs. A line does that instead."""
         if not self._admission.has_joined() or names == [] or self._overload.has_line():
             return
         try:
