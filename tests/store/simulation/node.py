@@ -110,7 +110,7 @@ class Node:
 
     async def claim_slots_from_line(self):
         """As an overloaded node does."""
-        for batch in _by_step(await self._deal_with_slots(in_one_write=True)):
+        for batch in _by_step(await self._deal_with_slots(in_line=True)):
             await self._claim_batch(batch)
 
     async def claim_slots_early(self):
@@ -129,16 +129,16 @@ class Node:
     async def copy_owed(self):
         await self._owed.copy()
 
-    async def _deal_with_slots(self, in_one_write=False):
+    async def _deal_with_slots(self, in_line=False):
         """Passes over those that do not run, and returns the claims to make."""
         locks, now = self._ours(await store.locks.heads(None)), self._clock.now()
         claims, passes, cancels = [], [], []
         for lock, job in locks:
             to_do = decide_slot(lock, job.rules, self._standpoint(lock, job), now)
             if isinstance(to_do, Pass):
-                passed, to_do = passes_from(lock, job.rules, to_do, now, in_one_write=in_one_write)
+                passed, to_do = passes_from(lock, job.rules, to_do, now, in_line=in_line)
                 move = lock_transitions.pass_over(lock, job.rules.schedule, passed)
-                if in_one_write and to_do and not job.spec.lock:
+                if in_line and to_do and not job.spec.lock:
                     claims.append((lock_transitions.pass_and_claim(move, job.spec, job.rules, to_do), job))
                     continue
                 passes.append(move)
