@@ -102,6 +102,7 @@ class Timer:
             await self._add_near(self._scheduler, self._coming)
 
     async def _set(self, config: Config) -> None:
+        far = self._far_slots()
         self._set_for, self._offset = config, self._clock.ahead_of_wall()
         alike: dict[tuple[Schedule, float], list[Job]] = defaultdict(list)
         for job in config.jobs.values():
@@ -109,7 +110,9 @@ class Timer:
                 alike[job.rules.schedule, job.rules.delay].append(job)
         coming = []
         for number, ((schedule, delay), jobs) in enumerate(alike.items(), 1):
-            if (slot := schedule.next_after(self._clock.now() - delay)) is not None:
+            if arrives_at := far.get((schedule, delay)):
+                coming.append(_Coming(arrives_at, number, jobs))
+            elif (slot := schedule.next_after(self._clock.now() - delay)) is not None:
                 coming.append(_Coming(slot + delay, number, jobs))
             if number % _AT_A_STRETCH == 0:
                 await asyncio.sleep(0)  # The heartbeat shares this thread.
@@ -121,6 +124,17 @@ class Timer:
         self._scheduler, self._coming = scheduler, coming
         scheduler.resume()
         self._events.tell(Event.TIMER_SET)
+
+    def _far_slots(self) -> dict[tuple[Schedule, float], float]:
+        """What a reload need not work out again, unless a clock has stepped."""
+        if not self._coming or self._stepped():
+            return {}
+        near = self._clock.now() + _HORIZON
+        return {
+            (jobs[0].rules.schedule, jobs[0].rules.delay): arrives_at
+            for arrives_at, _, jobs in self._coming
+            if arrives_at > near
+        }
 
     async def _add_near(self, scheduler: Any, coming: list[_Coming]) -> None:
         added = 0
