@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 from pymongo.errors import PyMongoError
@@ -117,13 +118,20 @@ def forbid_processes(host: Host, dice: random.Random) -> Pauses:
     limits = {}
     for _ in range(round(dice.uniform(1, 4) * LEASE)):
         for supervisor in set(host.helpers("supervisor")) - set(limits):  # A new one is no cure.
-            with suppress(psutil.NoSuchProcess):
-                limits[supervisor] = _, hard = supervisor.rlimit(resource.RLIMIT_NOFILE)
-                supervisor.rlimit(resource.RLIMIT_NOFILE, (3, hard))
+            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+                if _is_serving(supervisor):
+                    limits[supervisor] = _, hard = supervisor.rlimit(resource.RLIMIT_NOFILE)
+                    supervisor.rlimit(resource.RLIMIT_NOFILE, (3, hard))
         yield 1
     for supervisor, limit in limits.items():
         with suppress(psutil.NoSuchProcess):
             supervisor.rlimit(resource.RLIMIT_NOFILE, limit)
+
+
+def _is_serving(supervisor: psutil.Process) -> bool:
+    """It catches SIGCHLD. Before that it would raise the limit again, or die in Python's own start-up."""
+    caught = Path(f"/proc/{supervisor.pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+    return bool(int(caught, 16) >> (signal.SIGCHLD - 1) & 1)
 
 
 def leave_log_unread(host: Host, dice: random.Random) -> Pauses:
