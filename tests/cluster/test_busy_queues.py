@@ -64,7 +64,9 @@ def test_what_was_claimed_ahead_and_found_no_place_goes_back_without_a_trace(clu
 
 
 def test_what_a_dead_node_had_claimed_ahead_runs_once_elsewhere(cluster, client):
-    node, _ = stuck_with_stock(cluster, client)
+    # Each second attempt starts a worker, so hundreds of them would outlast the wait on a busy machine.
+    node, _ = stuck_with_stock(cluster, client, claim_batch=32)
+    assert running(cluster) > PLACES
     node.kill()
     cluster.start("b")
     open_the_gate(cluster)
