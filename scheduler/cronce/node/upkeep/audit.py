@@ -68,9 +68,15 @@ class Audit:
                 self._runner.start([Call(job, [claim])], place)
 
     async def _check_tasks(self, lease: str, in_doubt: list[str]) -> None:
-        claims = await self._tasks.needing_attention(lease, in_doubt)
-        reasons = {claim.run_id: claim.cancel for claim in claims if claim.cancel}
-        self._stock.cancel(reasons)
+        reasons: dict[str, str] = {}
+        while True:
+            claims = await self._tasks.needing_attention(lease, in_doubt)
+            new = {each.run_id: each.cancel for each in claims if each.cancel and each.run_id not in reasons}
+            self._stock.cancel(new)
+            reasons |= new
+            # A read can overtake a job's cancel. A call stopped now would give its place to the stock.
+            if not (new and self._stock.jobs()):
+                break
         for run_id, reason in reasons.items():
             self._runner.cancel(run_id, reason)
         if unstarted := [claim for claim in claims if claim.token in in_doubt]:
