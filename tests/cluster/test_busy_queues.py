@@ -64,13 +64,14 @@ def test_what_was_claimed_ahead_and_found_no_place_goes_back_without_a_trace(clu
 
 
 def test_what_a_dead_node_had_claimed_ahead_runs_once_elsewhere(cluster, client):
-    # Each second attempt starts a worker, so hundreds of them would outlast the wait on a busy machine.
-    node, _ = stuck_with_stock(cluster, client, claim_batch=32)
+    node, _ = stuck_with_stock(cluster, client)
     assert running(cluster) > PLACES
     node.kill()
     cluster.start("b")
     open_the_gate(cluster)
-    assert len(cluster.ledger.starts(payload="behind")) == 300
+    behind = cluster.ledger.starts(payload="behind")
+    assert len(behind) == 300
+    assert len({start.pid for start in behind}) <= PLACES, "they failed nowhere, and so need no new workers"
     assert cluster.db.tasks.distinct("outcome") == ["succeeded"]
 
 
@@ -127,3 +128,4 @@ def test_each_run_of_a_slot_that_is_backfilled_many_times_has_its_own_number(clu
     client.resume("daily")
     wait_for(lambda: not unfinished(cluster), interval=0.1)
     assert [start.attempt for start in cluster.ledger.starts()] == list(range(1, 41))
+    assert len({start.pid for start in cluster.ledger.starts()}) == 1, "none is a retry, so one worker serves"

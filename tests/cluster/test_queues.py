@@ -178,6 +178,19 @@ def test_messages_out_of_attempts_are_set_aside_listed_and_retried(cluster, clie
     assert client.tasks() == []
 
 
+def test_a_message_that_failed_elsewhere_is_retried_in_a_new_worker(cluster, client):
+    cluster.write({"work": obedient(cluster)})
+    first = cluster.start("a")
+    failed = client.enqueue("work", {"fail": 1})
+    assert client.wait(failed, 60)["state"] == "failed"
+    first.stop()
+    cluster.start("b")
+    client.wait(client.enqueue("work"), 60)
+    assert client.wait(client.retry(failed), 60)["state"] == "succeeded"
+    _, warm, retry = cluster.ledger.starts()
+    assert retry.pid != warm.pid
+
+
 def test_a_busy_queue_leaves_room_for_other_work(cluster, client):
     cluster.write({name: obedient(cluster) for name in ("busy", "quiet", "by-hand")}, max_running_per_node=2)
     cluster.start("a")

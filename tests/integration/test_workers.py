@@ -100,13 +100,14 @@ class TestCleanWorkers:
     def test_a_retry_gets_a_new_worker_though_the_failure_was_elsewhere(self, supervised, kind):
         with supervised(f"query{kind}") as here:
             # More retries than the ration for failures holds.
-            assert {here.run(f"query{kind}", attempt=n).state for n in (1, *[2] * 7)} == {"succeeded"}
+            outcomes = [here.run(f"query{kind}", follows_failure=retry) for retry in (False, *[True] * 7)]
+        assert {outcome.state for outcome in outcomes} == {"succeeded"}
 
     @BOTH_KINDS
     def test_a_failing_queue_starts_few_processes(self, supervised, kind):
         with supervised(f"pid{kind}") as here:
-            attempts = [(bad, n) for _ in range(50) for bad, n in ((0, 1), (1, 1), (1, 2))]
-            outcomes = [here.run(f"pid{kind}", payload=str(bad), attempt=n) for bad, n in attempts]
+            attempts = [("0", False), ("1", False), ("1", True)] * 50
+            outcomes = [here.run(f"pid{kind}", payload=bad, follows_failure=retry) for bad, retry in attempts]
         seconds = outcomes[-1].ended - outcomes[0].started
         assert 1 < len({printed(outcome).split()[0] for outcome in outcomes}) <= 8 + seconds / 10
 

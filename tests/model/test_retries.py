@@ -4,7 +4,7 @@ import pytest
 
 from cronce.model.claim import Attempt
 from cronce.model.followers import follows
-from cronce.model.retries import guard_until, next_attempt
+from cronce.model.retries import follows_failure, guard_until, next_attempt
 from cronce.model.run import Kind, Retry, RunState
 from cronce.model.spec import Spec
 
@@ -63,6 +63,24 @@ def test_a_task_is_not_blamed_for_the_failure_of_its_batch():
 )
 def test_only_a_guard_that_was_asked_for_reaches_past_the_next_slot(guard, next_arrival, expected):
     assert guard_until(guard, 100, next_arrival) == expected
+
+
+@pytest.mark.parametrize(
+    ("attempt", "expected"),
+    [
+        pytest.param(Attempt(Kind.MESSAGE), False, id="first"),
+        pytest.param(Attempt(Kind.SLOT, 2, failures=1), True, id="failed"),
+        pytest.param(Attempt(Kind.ITEM, 3, failures=1, losses=1), True, id="failed and lost"),
+        pytest.param(Attempt(Kind.RETRY, 2), True, id="retried by hand"),
+        pytest.param(Attempt(Kind.MESSAGE, 2), True, id="queued again, or of a batch that failed"),
+        pytest.param(Attempt(Kind.MESSAGE, 3, losses=2), False, id="message lost twice"),
+        pytest.param(Attempt(Kind.SLOT, 2, losses=1), False, id="slot lost"),
+        pytest.param(Attempt(Kind.BACKFILL, 7), False, id="backfilled again"),
+        pytest.param(Attempt(Kind.BACKFILL, 8, failures=1), True, id="backfill failed"),
+    ],
+)
+def test_a_later_attempt_need_not_follow_a_failure(attempt, expected):
+    assert follows_failure(attempt) is expected
 
 
 def test_which_endings_a_follower_follows():

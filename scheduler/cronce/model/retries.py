@@ -27,6 +27,14 @@ def next_attempt(spec: Spec, attempt: Attempt, state: RunState, *, batched: bool
     return Retry(min(spec.retry_delay * growth, max(spec.retry_delay, _LONGEST_BACKOFF)), Count.FAILURES)
 
 
+def follows_failure(attempt: Attempt) -> bool:
+    """Its number does not say so: a lost node raises that too, as does the backfill of a slot that ran."""
+    if attempt.failures or attempt.kind is Kind.RETRY:
+        return True
+    # Nothing counts the failure of a message's batch, or those before it was queued again.
+    return attempt.kind is Kind.MESSAGE and attempt.number > attempt.losses + 1
+
+
 def guard_until(drift_guard: float | None, ended: float, next_arrival: float | None) -> float | None:
     """`drift_guard` is None for `auto`, which never costs a slot."""
     if drift_guard is not None:

@@ -10,6 +10,8 @@ from typing import Any
 from cronce.context import Context, Parent
 
 Facts = dict[str, Any]
+FOLLOWS_FAILURE = "follows_failure"
+"""One more key, which the supervisor takes out: it is for the choice of a worker, and not for the job."""
 
 # Linux refuses a variable of 128 KiB.
 _LARGE = 64 * 1024

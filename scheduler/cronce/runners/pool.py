@@ -225,4 +225,4 @@ class Pool:
 
 
 def _is_retry(run: Run) -> bool:
-    return run.facts.get("attempt", 1) > 1 and "stateless" not in run.recipe
+    return run.follows_failure and "stateless" not in run.recipe

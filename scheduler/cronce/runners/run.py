@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from cronce.runners.facts import Facts
+from cronce.runners.facts import FOLLOWS_FAILURE, Facts
 from cronce.runners.outcome import never_started
 from cronce.runners.setting import Recipe
 from cronce.text import duration
@@ -24,12 +24,13 @@ def storable(text: str) -> str:
 
 class Run:
     __slots__ = (
-        "_report", "_timer", "facts", "head", "id", "interrupt", "length",
+        "_report", "_timer", "facts", "follows_failure", "head", "id", "interrupt", "length",
         "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
     )  # fmt: skip
 
     def __init__(self, recipe: Recipe, facts: Facts, report: Callable[["Run", dict[str, Any]], None]) -> None:
         self.id: str = facts["run_id"]
+        self.follows_failure: bool = facts.pop(FOLLOWS_FAILURE, False)
         self.recipe, self.facts, self._report = recipe, facts, report
         self.started = time.monotonic()
         self.head = self.tail = ""

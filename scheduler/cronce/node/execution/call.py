@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from cronce.config.job import Job
 from cronce.model.claim import Claim
+from cronce.model.retries import follows_failure
 from cronce.model.run import Kind
-from cronce.runners.facts import Facts
+from cronce.runners.facts import FOLLOWS_FAILURE, Facts
 from cronce.text import iso
 
 
@@ -32,6 +33,8 @@ class Call(NamedTuple):
             "attempt": attempt.number,
             "fence": claim.fence,
         }
+        if follows_failure(attempt):
+            facts[FOLLOWS_FAILURE] = True
         if not attempt.task:
             return facts
         given: Facts = {
