@@ -49,6 +49,7 @@ class Stock:
         self._tasks, self._runner, self._room, self._admission = tasks, runner, room, admission
         self._tenure, self._config, self._events = tenure, config, events
         self._shelves: dict[str, deque[_Stocked]] = {}
+        self._withheld: set[str] = set()
         self._briskness: dict[str, Briskness] = {}
         self._to_put_back: list[Claim] = []
         self._fed_at = 0.0
@@ -67,7 +68,7 @@ class Stock:
 
     def lacks(self, job: Job) -> int:
         """How many to claim ahead now. None until most have gone, since large claims are cheaper."""
-        if (briskness := self._briskness.get(job.name)) is None:
+        if (briskness := self._briskness.get(job.name)) is None or job.name in self._withheld:
             return 0
         if job.keys.max_parallel or job.keys.batch > 1 or not may_wait_claimed(job.spec):
             return 0
@@ -96,6 +97,8 @@ class Stock:
         self._clear_out_stale()
         now = time.monotonic()
         for job, shelf in list(self._shelves.items()):
+            if job in self._withheld:
+                continue
             queue = shelf[0].call.job
             count = min(len(shelf), self._room.open_to(queue), self._room.short_of_its_share(queue))
             if count < min(len(shelf), self._runner.calls_of(job)) and now < self._fed_at + _TO_GATHER:
@@ -121,9 +124,15 @@ class Stock:
                 shelf.remove(each)
                 self._runner.cancel_unstarted(each.call, reasons[each.call.first.run_id])
         self._shelves = {job: shelf for job, shelf in self._shelves.items() if shelf}
+        self._withheld &= self._shelves.keys()
+
+    def withhold(self, jobs: set[str]) -> None:
+        """What they have in stock no longer starts. It is cancelled, or else put back in its time."""
+        self._withheld |= jobs & self._shelves.keys()
 
     def clear_out(self, job: str) -> None:
         self._briskness.pop(job, None)
+        self._withheld.discard(job)
         if shelf := self._shelves.pop(job, None):
             self._to_put_back += [each.call.first for each in shelf]
             self.routine.again()

@@ -36,6 +36,7 @@ class Audit:
         self._locks, self._tasks, self._reopener = locks, tasks, reopener
         self._claims, self._runner, self._stock, self._capacity = claims, runner, stock, capacity
         self._tenure, self._clock, self._events = tenure, clock, events
+        self._cancels_seen: set[str] = set()
         self.routine = Routine("audit", self._check, 0.5, rest=0.05)
         events.on(
             Event.CLAIM_UNANSWERED,
@@ -68,15 +69,12 @@ class Audit:
                 self._runner.start([Call(job, [claim])], place)
 
     async def _check_tasks(self, lease: str, in_doubt: list[str]) -> None:
-        reasons: dict[str, str] = {}
-        while True:
-            claims = await self._tasks.needing_attention(lease, in_doubt)
-            new = {each.run_id: each.cancel for each in claims if each.cancel and each.run_id not in reasons}
-            self._stock.cancel(new)
-            reasons |= new
-            # A read can overtake a job's cancel. A call stopped now would give its place to the stock.
-            if not (new and self._stock.jobs()):
-                break
+        claims = await self._tasks.needing_attention(lease, in_doubt)
+        reasons = {claim.run_id: claim.cancel for claim in claims if claim.cancel}
+        self._stock.cancel(reasons)
+        # Tasks are marked one by one, so more of these jobs' may be about to be.
+        self._stock.withhold({c.job for c in claims if c.cancel and c.run_id not in self._cancels_seen})
+        self._cancels_seen = set(reasons)
         for run_id, reason in reasons.items():
             self._runner.cancel(run_id, reason)
         if unstarted := [claim for claim in claims if claim.token in in_doubt]:
