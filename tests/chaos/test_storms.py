@@ -6,6 +6,7 @@ from tests.chaos import checker, faults, progress
 from tests.chaos.storm import change_kinds, edit_jobs, storm_over
 from tests.support import points, servers
 from tests.support.cluster import Cluster
+from tests.support.waiting import wait_for
 from tests.upgrade.releases import RELEASES
 
 
@@ -30,7 +31,8 @@ def test_a_short_storm_breaks_no_promise():
     ("safeguard", "fault", "check"),
     [
         ("cursor", faults.delay_claims, checker.double_starts),
-        ("deadline", faults.freeze_node, checker.overlaps),
+        # On a busy machine, the storm's long runs end before another node has taken them over.
+        pytest.param("deadline", faults.freeze_node, checker.overlaps, marks=pytest.mark.slow),
     ],
 )
 def test_without_a_safeguard_the_checker_finds_violations(cluster, safeguard, fault, check):
@@ -38,6 +40,17 @@ def test_without_a_safeguard_the_checker_finds_violations(cluster, safeguard, fa
     with storm_over(cluster, seed=1, nodes=3, burst=20, command=mutant) as storm:
         storm.rage(180, [fault], gap=1, until=lambda: any(check(storm.evidence())))
         assert any(check(storm.evidence()))
+
+
+def test_without_the_deadline_the_checker_finds_that_a_frozen_nodes_run_overlaps(cluster):
+    mutant = [sys.executable, "-m", "tests.chaos.mutant", "deadline"]
+    with storm_over(cluster, seed=1, nodes=2, burst=0, command=mutant) as storm:
+        storm.edit({"endless": {"every": 1, **cluster.ledger.async_call(seconds=600, beat=0.1)}})
+        (start,) = cluster.ledger.wait_for_starts("endless")
+        cluster.node(start.node).freeze()
+        wait_for(
+            lambda: any("endless" in each for each in checker.overlaps(storm.evidence())), 90, interval=1
+        )
 
 
 def with_a_hung_supervisor(cluster, command):

@@ -9,7 +9,8 @@ from tests.cluster.task_jobs import obedient, unfinished
 from tests.support.points import Point
 from tests.support.waiting import wait_for
 
-PLACES = 4
+# With few places, calls on a busy machine end too slowly for anything to be claimed ahead.
+PLACES = 16
 HELD = {"until": "gate"}
 
 
@@ -71,7 +72,7 @@ def test_what_a_dead_node_had_claimed_ahead_runs_once_elsewhere(cluster, client)
     open_the_gate(cluster)
     behind = cluster.ledger.starts(payload="behind")
     assert len(behind) == 300
-    assert len({start.pid for start in behind}) <= PLACES, "they failed nowhere, and so need no new workers"
+    assert len({start.pid for start in behind}) == 1, "they failed nowhere, and so need no new workers"
     assert cluster.db.tasks.distinct("outcome") == ["succeeded"]
 
 

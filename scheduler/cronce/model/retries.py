@@ -31,7 +31,7 @@ def follows_failure(attempt: Attempt) -> bool:
     """Its number does not say so: a lost node raises that too, as does the backfill of a slot that ran."""
     if attempt.failures or attempt.kind is Kind.RETRY:
         return True
-    # Nothing counts the failure of a message's batch, or those before it was queued again.
+    # Nothing counts the failure of its batch, or those before it was queued again. A hand-back looks alike.
     return attempt.kind is Kind.MESSAGE and attempt.number > attempt.losses + 1
 
 
