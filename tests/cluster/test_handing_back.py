@@ -36,8 +36,12 @@ def test_a_node_with_no_room_for_temporary_files_spoils_no_message(cluster, clie
     assert not cluster.db.tasks.find_one({"$or": [{"failures": {"$gt": 0}}, {"losses": {"$gt": 0}}]})
 
     wait_for(lambda: sick.lease()["ready"], 60)
-    client.enqueue_many("job", range(30))
-    cluster.ledger.wait_for_starts("job", node="sick")
+    # Until the others have heard that it is well, they share out the messages between themselves.
+    wait_for(
+        lambda: client.enqueue_many("job", range(30)) and cluster.ledger.starts("job", node="sick"),
+        60,
+        interval=1,
+    )
 
 
 def test_a_lone_node_runs_what_it_handed_back_once_it_is_well(cluster, client):
