@@ -6,6 +6,8 @@ from cronce.store.connection import StoreError
 from cronce.store.database import Store
 from cronce.store.replica_set import form_replica_set
 from tests.support import servers
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_for
 
 
 def test_a_connection_made_while_mongodb_was_starting_spoils_one_session_at_most():
@@ -45,3 +47,44 @@ def test_calls_that_are_cancelled_again_and_again_during_an_outage_leave_the_cli
     # Not `asyncio.run`, which would wait for ever for what a wedged client leaves behind.
     with closing(asyncio.new_event_loop()) as loop:
         assert loop.run_until_complete(give_up_and_return(cluster.proxy())) == []
+
+
+def test_many_writes_to_a_standalone_server_all_get_over_one_broken_connection():
+    async def write_on(store, proxy):
+        in_a_row = [0] * 40
+
+        async def write(writer):
+            while True:
+                try:
+                    await store.leases.end("none")
+                    in_a_row[writer] += 1
+                except StoreError:
+                    in_a_row[writer] = 0
+
+        await store.check_version()
+        proxy.narrow(1e9, delay=0.02)  # So that most of them are waiting for a connection.
+        broken = proxy.drop_replies(lambda command: "delete" in command, 1, reset=True)
+        writers = [asyncio.create_task(write(writer)) for writer in range(len(in_a_row))]
+        try:
+            await asyncio.to_thread(wait_for, lambda: broken.hits and min(in_a_row) >= 10)
+        finally:
+            while [each for each in writers if each.cancel()]:
+                await asyncio.wait(writers, timeout=0.2)
+            await store.close()
+
+    with servers.standalone() as server, Proxy(server.members[0].port) as proxy:
+        asyncio.run(write_on(Store(server.uri(port=proxy.port), timeout=60), proxy))
+
+
+def test_writes_to_a_replica_set_are_still_retried(cluster):
+    async def lose_a_reply(proxy):
+        store = Store(cluster.server.uri(cluster.db.name, port=proxy.port), timeout=60)
+        try:
+            await store.check_version()
+            broken = proxy.drop_replies(lambda command: "delete" in command, 1, reset=True)
+            await store.leases.end("none")
+            return broken.hits
+        finally:
+            await store.close()
+
+    assert asyncio.run(lose_a_reply(cluster.proxy()))

@@ -20,6 +20,7 @@ from pymongo.read_concern import ReadConcern
 from cronce.errors import UsageError
 from cronce.store.belief import belief_of, is_worth_a_new_client, primary_of, seeds_of
 from cronce.store.connection import Database, StoreError, close_database
+from cronce.store.standalone import stop_retries_if_standalone
 
 T = TypeVar("T")
 
@@ -66,6 +67,7 @@ class Renewal:
                 if (refused or not (error or self.primary())) and (inquiry := self.doubt()):
                     await asyncio.wait([inquiry], timeout=self._timeout)
             if self.db is db:
+                stop_retries_if_standalone(db)
                 return reading.result()
         finally:
             reading.cancel()
@@ -102,6 +104,7 @@ class Renewal:
         works = await _failure(_lead(new), _FOR_THE_NEW) is None
         # If an outage has just ended, or MongoDB is only slow, the old one works too.
         if works and await _failure(_serve(self.db), max(_SECOND_TRIAL, time.monotonic() - began)):
+            stop_retries_if_standalone(new)
             old, self.db = self.db, new
             self._spare = [old if each is new else each for each in self._spare]
             self._renewed(new)
