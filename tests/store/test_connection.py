@@ -88,3 +88,30 @@ def test_writes_to_a_replica_set_are_still_retried(cluster):
             await store.close()
 
     assert asyncio.run(lose_a_reply(cluster.proxy()))
+
+
+def test_write_retries_follow_a_server_that_is_converted_unless_the_uri_forbids_them():
+    async def retrying(stores):
+        for store in stores:
+            for _ in range(3):  # Heartbeats. One may meet an old connection, and one finds the server.
+                with suppress(StoreError):
+                    await store.now()
+        return [store._db.client.options.retry_writes for store in stores]
+
+    async def convert(server, member):
+        stores = [Store(server.uri() + more, timeout=60) for more in ("", "&retryWrites=false")]
+        try:
+            assert await retrying(stores) == [False, False]
+            member.options += ["--replSet", REPLICA_SET]
+            await asyncio.to_thread(member.restart)
+            await asyncio.to_thread(form_replica_set, REPLICA_SET, [member.address])
+            assert await retrying(stores) == [True, False]
+            del member.options[-2:]
+            await asyncio.to_thread(member.restart)
+            assert await retrying(stores) == [False, False]
+        finally:
+            for store in stores:
+                await store.close()
+
+    with servers.standalone() as server:
+        asyncio.run(convert(server, server.members[0]))

@@ -86,6 +86,7 @@ class Store:
         return await probe(self._db)
 
     async def now(self) -> datetime:
+        self._renewal.fit_to_server()  # A node asks at each heartbeat.
         with self.watching():
             return await server.now(self._db)
 

@@ -20,7 +20,7 @@ from pymongo.read_concern import ReadConcern
 from cronce.errors import UsageError
 from cronce.store.belief import belief_of, is_worth_a_new_client, primary_of, seeds_of
 from cronce.store.connection import Database, StoreError, close_database
-from cronce.store.standalone import stop_retries_if_standalone
+from cronce.store.standalone import fit_write_retries
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ class Renewal:
         self, uri: str, connect: Callable[[], Database], renewed: Callable[[Database], None], timeout: float
     ) -> None:
         self.db = connect()
+        self._uri_retries_writes = self.db.client.options.retry_writes
         self._uri, self._connect, self._renewed, self._timeout = uri, connect, renewed, timeout
         self._failing_since = self._failed_at = self._tried_at = -math.inf
         self._inquiry: asyncio.Task[None] | None = None
@@ -47,6 +48,9 @@ class Renewal:
 
     def primary(self) -> frozenset[object]:
         return primary_of(self.db.client.topology_description)
+
+    def fit_to_server(self) -> None:
+        fit_write_retries(self.db, wanted=self._uri_retries_writes)
 
     def doubt(self) -> asyncio.Task[None] | None:
         """Something has failed. There is one inquiry at a time, in the background."""
@@ -67,7 +71,7 @@ class Renewal:
                 if (refused or not (error or self.primary())) and (inquiry := self.doubt()):
                     await asyncio.wait([inquiry], timeout=self._timeout)
             if self.db is db:
-                stop_retries_if_standalone(db)
+                self.fit_to_server()
                 return reading.result()
         finally:
             reading.cancel()
@@ -104,8 +108,8 @@ class Renewal:
         works = await _failure(_lead(new), _FOR_THE_NEW) is None
         # If an outage has just ended, or MongoDB is only slow, the old one works too.
         if works and await _failure(_serve(self.db), max(_SECOND_TRIAL, time.monotonic() - began)):
-            stop_retries_if_standalone(new)
             old, self.db = self.db, new
+            self.fit_to_server()
             self._spare = [old if each is new else each for each in self._spare]
             self._renewed(new)
             self._start(self._discard(old, after=self._timeout))  # What is under way may end by itself.

@@ -9,8 +9,8 @@ from pymongo.server_type import SERVER_TYPE
 from cronce.store.connection import Database
 
 
-def stop_retries_if_standalone(db: Database) -> None:
-    """Only a client that has reached its server can tell, and the option has no setter."""
-    servers = db.client.topology_description.server_descriptions().values()
-    if any(server.server_type == SERVER_TYPE.Standalone for server in servers):
-        vars(db.client.options)["_ClientOptions__retry_writes"] = False
+def fit_write_retries(db: Database, *, wanted: bool) -> None:
+    """To the server that the client last reached, which may be converted either way. There is no setter."""
+    if servers := db.client.topology_description.known_servers:
+        standalone = any(server.server_type == SERVER_TYPE.Standalone for server in servers)
+        vars(db.client.options)["_ClientOptions__retry_writes"] = wanted and not standalone
