@@ -16,9 +16,10 @@ from benchmarks.findings import Finding
 from benchmarks.rig import NODES, Rig, fresh_rig
 from benchmarks.starts import tally
 from benchmarks.trials import Bench, announce, sleep_until
-from cronce.local.ports import LOOPBACK, free_port
+from cronce.local.ports import LOOPBACK
 from tests.support import wait_for
 from tests.support.cluster import CRONCE
+from tests.support.processes import port_of
 
 _PROBE = "benchmarks.probe:scheduled"
 _SECONDS_ALLOWED = {
@@ -46,7 +47,7 @@ def many_jobs(bench: Bench) -> Iterator[Finding]:
 
 def with_jobs(count: int) -> dict[str, float]:
     announce(Cronce(nodes=1), f"{count:,} schedules")
-    hour, port = datetime.now(UTC).hour + 2, free_port()
+    hour = datetime.now(UTC).hour + 2
     jobs = {
         f"job-{n}": {"schedule": f"{n % 60} {n // 60 % 60} {(hour + n // 3600) % 24} * * *", "call": _PROBE}
         for n in range(count)
@@ -55,8 +56,9 @@ def with_jobs(count: int) -> dict[str, float]:
         cluster = rig.cluster
         cluster.write(jobs)
         began = time.perf_counter()
-        [node] = rig.start_cronce(1, "--log-format", "json", "--http", f"{LOOPBACK}:{port}")
+        [node] = rig.start_cronce(1, "--log-format", "json", "--http", f"{LOOPBACK}:0")
         figures = {"start-up": time.perf_counter() - began}
+        port = port_of(node.pid)
         time.sleep(_SETTLE_SECONDS)
 
         before = cluster.lock("job-0")["definition"]
@@ -138,10 +140,10 @@ def metrics(bench: Bench) -> Iterator[Finding]:
 
 
 def _requests_per_scrape(queues: int) -> int:
-    port = free_port()
     with fresh_rig() as rig, cronce.Client(rig.cluster.uri) as client:
         rig.cluster.write({f"queue-{n}": {"call": _PROBE} for n in range(queues)})
-        rig.start_cronce(1, "--http", f"{LOOPBACK}:{port}")
+        [node] = rig.start_cronce(1, "--http", f"{LOOPBACK}:0")
+        port = port_of(node.pid)
         for n in range(queues):
             client.enqueue(f"queue-{n}", delay=3600)
         counts = []
@@ -154,11 +156,12 @@ def _requests_per_scrape(queues: int) -> int:
 
 def history(bench: Bench) -> Iterator[Finding]:
     """the latest runs in a rare state, from a long history"""
-    count, now, port = bench.plan.backlog, datetime.now(UTC), free_port()
+    count, now = bench.plan.backlog, datetime.now(UTC)
     rare = ("failed", "timed_out", "lost", "cancelled", "missed", "skipped", "running")
     with fresh_rig() as rig, cronce.Client(rig.cluster.uri) as client:
         rig.cluster.write({"job": {"call": _PROBE}})
-        rig.start_cronce(1, "--http", f"{LOOPBACK}:{port}")
+        [node] = rig.start_cronce(1, "--http", f"{LOOPBACK}:0")
+        port = port_of(node.pid)
         client.wait(client.trigger("job"), 60)
         record = rig.cluster.db.runs.find_one()
         rig.cluster.db.runs.insert_many(

@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import yaml
 
-from cronce.local.ports import free_port
 from tests.support.cluster import ROOT
+from tests.support.processes import port_of
 from tests.support.waiting import wait_for
 
 UNIT = (ROOT / "deploy/cronce.service").read_text().replace("/opt/cronce", sys.prefix)
@@ -82,7 +82,7 @@ def test_the_pod_s_command_configuration_and_probes_work(cluster):
     objects = {each["kind"]: each for each in yaml.safe_load_all(MANIFEST.read_text())}
     (container,) = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
     (port,), (volume,), files = container["ports"], container["volumeMounts"], objects["ConfigMap"]["data"]
-    address, folder = f"127.0.0.1:{free_port()}", cluster.folder / "volume"
+    address, folder = "127.0.0.1:0", cluster.folder / "volume"
     verb, *flags = (
         argument.replace(f"0.0.0.0:{port['containerPort']}", address).replace(
             volume["mountPath"], str(folder)
@@ -95,8 +95,8 @@ def test_the_pod_s_command_configuration_and_probes_work(cluster):
         request = container[f"{kind}Probe"]["httpGet"]
         assert request["port"] == port["name"]
         # The kubelet sends no token, and the pod's address as the host.
-        url, headers = f"http://{address}{request['path']}", {"Host": "pod.invalid:8420"}
-        return httpx.get(url, headers=headers, trust_env=False, timeout=30).status_code
+        url = f"http://127.0.0.1:{port_of(node.pid)}{request['path']}"
+        return httpx.get(url, headers={"Host": "pod.invalid:8420"}, trust_env=False, timeout=30).status_code
 
     mount(folder, files, "..first")
     proxy = cluster.proxy()

@@ -29,7 +29,7 @@ from cronce.local.state import dev_uri
 from tests.support import wait_for
 from tests.support.cluster import CRONCE, ROOT, plain_environment
 from tests.support.ledger import Ledger
-from tests.support.processes import Family
+from tests.support.processes import Family, listening_ports
 
 
 class Project:
@@ -102,6 +102,22 @@ def test_three_nodes_take_turns_and_go_on_when_one_is_killed(project):
     assert "node-b" in httpx.get(survivor, trust_env=False, timeout=30).text
     project.wait_for_a_run()
     assert project.ledger.doubles() == []
+
+
+def test_a_dashboards_port_is_taken_by_the_time_it_is_printed_and_only_its_node_holds_it(project):
+    project.write()
+    project.dev()
+    dashboard = project.find(r"Dashboard +(\S+)")
+    port = urlsplit(dashboard).port
+    with pytest.raises(OSError, match="already in use"):
+        socket.create_server(("127.0.0.1", port)).close()
+    assert httpx.get(dashboard + "/healthz", trust_env=False, timeout=90).is_success
+
+    project.wait_for_a_run()
+    node = int(project.find(r"node-a \(pid (\d+)\)"))
+    wait_for(
+        lambda: [one.pid for one in project.family.living() if port in listening_ports(one.pid)] == [node]
+    )
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])

@@ -13,8 +13,8 @@ import pytest
 
 import cronce
 from cronce.local.child import Child
-from cronce.local.ports import free_port
 from tests.support.cluster import ROOT
+from tests.support.processes import port_of
 from tests.support.waiting import wait_for
 
 FORKING_APPLICATION = """
@@ -45,17 +45,17 @@ def copy_example(name, cluster):
 
 def test_fastapi_under_four_workers_runs_each_slot_once(cluster):
     copy_example("fastapi_app", cluster)
-    log, port = cluster.folder / "slots.log", free_port()
+    log = cluster.folder / "slots.log"
     log.touch()
     # A loaded machine can miss uvicorn's health check, which would replace a worker.
-    flags = ["--workers", 4, "--port", port, "--timeout-worker-healthcheck", 120]
+    flags = ["--workers", 4, "--port", 0, "--timeout-worker-healthcheck", 120]
     server = Child([sys.executable, "-m", "uvicorn", "app:app", *flags], cwd=cluster.folder, env=cluster.env)
 
     def lines():
         return [line.split() for line in log.read_text().splitlines()]
 
     def sign_up():
-        url = f"http://127.0.0.1:{port}/signups?address=someone@example.com"
+        url = f"http://127.0.0.1:{port_of(server.pid)}/signups?address=someone@example.com"
         return httpx.post(url, trust_env=False, timeout=60).raise_for_status().json()["task"]
 
     try:

@@ -14,9 +14,9 @@ import pytest
 
 import cronce
 from cronce.local.child import Child
-from cronce.local.ports import free_port
 from tests.support import wait_for
 from tests.support.cluster import CRONCE
+from tests.support.processes import port_of
 
 JOBS = {"tick": {"every": 1, "command": "true"}, "mail": {"call": "builtins:int"}}
 
@@ -47,16 +47,16 @@ def send_mail(cluster, count):
     wait_for(lambda: not cluster.db.tasks.find_one({"state": {"$ne": "done"}}), 60)
 
 
-def dropped(port):
-    text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=30).text
+def dropped(node):
+    text = httpx.get(f"http://127.0.0.1:{port_of(node.pid)}/metrics", trust_env=False, timeout=30).text
     return float(re.search(r"^cronce_log_lines_dropped_total (\S+)", text, re.MULTILINE)[1])
 
 
 def test_with_an_unread_log_jobs_go_on_lines_are_counted_and_sigterm_works(cluster):
-    (pipe, theirs), port = small_pipe(), free_port()
-    with pipe, node_logging_to(cluster, theirs, "--http", f"127.0.0.1:{port}") as node:
+    pipe, theirs = small_pipe()
+    with pipe, node_logging_to(cluster, theirs, "--http", "127.0.0.1:0") as node:
         send_mail(cluster, 200)
-        wait_for(lambda: dropped(port), 60)
+        wait_for(lambda: dropped(node), 60)
         ticks = len(cluster.runs("tick", state="succeeded"))
         wait_for(lambda: len(cluster.runs("tick", state="succeeded")) > ticks)
         node.signal(signal.SIGTERM)
@@ -66,12 +66,12 @@ def test_with_an_unread_log_jobs_go_on_lines_are_counted_and_sigterm_works(clust
 
 @pytest.mark.slow
 def test_once_the_log_is_read_again_a_line_says_how_many_were_dropped(cluster):
-    (pipe, theirs), port = small_pipe(), free_port()
-    with pipe, node_logging_to(cluster, theirs, "--http", f"127.0.0.1:{port}"):
+    pipe, theirs = small_pipe()
+    with pipe, node_logging_to(cluster, theirs, "--http", "127.0.0.1:0") as node:
         send_mail(cluster, 200)
-        wait_for(lambda: dropped(port), 60)
+        wait_for(lambda: dropped(node), 60)
         notice = next(line for line in map(json.loads, pipe) if line["action"] == "log_dropped")
-        assert notice["count"] == dropped(port)
+        assert notice["count"] == dropped(node)
 
 
 @pytest.mark.slow
@@ -109,10 +109,9 @@ def full_disk():
 @pytest.mark.slow
 @pytest.mark.parametrize("broken", [closed_pipe, full_disk])
 def test_a_log_that_cannot_be_written_costs_only_its_lines(cluster, broken):
-    port = free_port()
-    with node_logging_to(cluster, broken(), "--http", f"127.0.0.1:{port}") as node:
+    with node_logging_to(cluster, broken(), "--http", "127.0.0.1:0") as node:
         send_mail(cluster, 5)
-        wait_for(lambda: dropped(port) >= 10)
+        wait_for(lambda: dropped(node) >= 10)
         node.signal(signal.SIGTERM)
         assert node.wait(30) == 0
 

@@ -26,7 +26,7 @@ def fetch_postgres() -> Path:
 @contextmanager
 def postgres(*, durable: bool = False) -> Iterator[str]:
     """The URL of an empty database."""
-    programs, port = fetch_postgres(), free_port()
+    programs = fetch_postgres()
     with tempfile.TemporaryDirectory(prefix="cronce-postgres-") as folder:
         options = {"cwd": folder, "env": {"PATH": os.defpath, "LC_ALL": "C"}}
         if os.geteuid() == 0:
@@ -40,7 +40,7 @@ def postgres(*, durable: bool = False) -> Iterator[str]:
             **options,
         )
         flushing = [] if durable else ["-F"]
-        log = Path(folder, "log")
+        log, port = Path(folder, "log"), free_port()
         with log.open("wb") as output:
             server = Child(
                 [programs / "postgres", "-D", "data", "-h", LOOPBACK, "-p", port, "-k", "", *flushing],

@@ -18,6 +18,19 @@ def is_alive(process: psutil.Process | int) -> bool:
     return False
 
 
+def listening_ports(pid: int) -> list[int]:
+    with suppress(psutil.Error):
+        sockets = psutil.Process(pid).net_connections("tcp")
+        return [each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN]
+    return []
+
+
+def port_of(pid: int) -> int:
+    """Of a server that was told to listen on port 0, once it does."""
+    (port,) = wait_for(lambda: listening_ports(pid), 90, what=f"process {pid} to listen")
+    return port
+
+
 def freeze_tree(pid: int) -> list[psutil.Process]:
     """Stop a process and all its descendants, also those born meanwhile."""
     frozen: list[psutil.Process] = []

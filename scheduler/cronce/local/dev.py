@@ -13,7 +13,7 @@ from typing import TextIO
 from cronce.errors import CronceError, DatabaseError, UsageError
 from cronce.local.child import Child
 from cronce.local.mongod import Mongod, find_mongod, start_replica_set
-from cronce.local.ports import LOOPBACK, free_port
+from cronce.local.ports import LISTENER_VARIABLE, LOOPBACK, listen_on_loopback
 from cronce.local.state import FOLDER, claim_folder, publish
 from cronce.runners.system import describe_exit, python_module
 
@@ -98,27 +98,29 @@ class _Dev:
 
     def _start_nodes(self, config: Path, count: int, server: Mongod, state: TextIO) -> None:
         uri = f"mongodb://{server.address}/cronce?directConnection=true"
-        # Two clusters that start together would both find the usual ports free. Only one has MongoDB's.
+        publish(state, uri=uri)
+        # The usual ports go with MongoDB's, or the address of a killed node could lead to a second cluster.
         usual = server.port == _MONGO_PORT
         for number, letter in enumerate(string.ascii_lowercase[:count]):
-            self._dashboards[f"node-{letter}"] = (
-                f"{LOOPBACK}:{free_port(_HTTP_PORT + number if usual else None)}"
-            )
-        http = self._dashboards["node-a"]
-        publish(state, uri=uri, dashboard=f"http://{http}")
-        for name, address in self._dashboards.items():
-            flags = ["--name", name, "--config", config, "--shutdown-timeout", f"{_SHUTDOWN_SECONDS}s"]
-            flags += ["--http", address]
-            self._nodes[name] = Child(
-                python_module("cronce", "start", *flags), env=os.environ | {"CRONCE_MONGO_URI": uri}
-            )
+            self._start_node(f"node-{letter}", config, uri, _HTTP_PORT + number if usual else 0)
         processes = ", ".join(f"{name} (pid {node.pid})" for name, node in self._nodes.items())
         _say(
-            f"Dashboard  http://{http}\n"
+            f"Dashboard  http://{self._dashboards['node-a']}\n"
             f"MongoDB    {uri}\n"
             f"Nodes      {processes}\n"
             "In another terminal in this folder, try `cronce status`, or kill a node. Ctrl-C stops it all.\n"
         )
+
+    def _start_node(self, name: str, config: Path, uri: str, preferred_port: int) -> None:
+        # It gets the socket, as a port that is free now may be taken before its imports are done.
+        with listen_on_loopback(preferred_port) as listener:
+            self._dashboards[name] = f"{LOOPBACK}:{listener.getsockname()[1]}"
+            flags = ["--name", name, "--config", config, "--shutdown-timeout", f"{_SHUTDOWN_SECONDS}s"]
+            self._nodes[name] = Child(
+                python_module("cronce", "start", *flags, "--http", self._dashboards[name]),
+                env=os.environ | {"CRONCE_MONGO_URI": uri, LISTENER_VARIABLE: str(listener.fileno())},
+                pass_fds=[listener.fileno()],
+            )
 
     def _reap(self) -> list[tuple[str, int]]:
         ended = [(name, status) for name, node in self._nodes.items() if (status := node.poll()) is not None]

@@ -6,6 +6,7 @@ import re
 import socket
 
 from cronce.errors import CronceError, UsageError
+from cronce.local.ports import inherited_listener
 
 _ADDRESS = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<host>[\w.-]*)):(?P<port>[0-9]{1,5})", re.ASCII)
 _FIXES = {
@@ -38,8 +39,9 @@ def parse(address: str, *, guarded: bool) -> tuple[str, int]:
 
 def listen(address: str, *, guarded: bool) -> socket.socket:
     host, port = parse(address, guarded=guarded)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return inherited_listener() or socket.create_server((host, port), family=family)
     except OSError as error:
         fix = _FIXES.get(error.errno or 0, f"cannot listen there ({error.strerror}); check the host")
         raise CronceError(f"--http {address!a}: {fix}") from None
