@@ -41,10 +41,13 @@ def listen(address: str, *, guarded: bool) -> socket.socket:
     host, port = parse(address, guarded=guarded)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return inherited_listener() or socket.create_server((host, port), family=family)
+        listener = inherited_listener() or socket.create_server((host, port), family=family)
     except OSError as error:
         fix = _FIXES.get(error.errno or 0, f"cannot listen there ({error.strerror}); check the host")
         raise CronceError(f"--http {address!a}: {fix}") from None
+    # asyncio does not set it for a socket made this way, and each answer would wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
