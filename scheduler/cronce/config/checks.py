@@ -27,6 +27,7 @@ _NEEDS = {
     "same_node": "after",
     "stdin": "command",
     "shell": "command",
+    "exit_codes": "command",
 }
 _ALSO_FOR_LISTING = ("shell", "worker")
 

@@ -24,7 +24,6 @@ _PUBLISHED = (
     "overlap",
     "on_lost",
     "lock",
-    "after",
     "when",
     "same_node",
     "expect_success_every",
@@ -57,8 +56,15 @@ class Job:
         spec["schedule"] = schedule.to_fields()
         if schedule.written:
             spec["written_as"] = list(schedule.written)
-        if keys.for_each:
+        if keys.after:
+            # One parent is published as release 1 reads it.
+            spec["after"] = list(keys.after) if len(keys.after) > 1 else keys.after[0]
+        if keys.for_each or keys.each_node:
             spec["fans_out"] = True
+        if keys.each_node:
+            spec["each_node"] = True
+        if keys.overlap == "allow" and keys.max_parallel:
+            spec["max_parallel"] = keys.max_parallel
         if keys.notify:
             spec["notify"] = list(keys.notify.events)
         definition = digest([name, written, spec])

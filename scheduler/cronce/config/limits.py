@@ -9,6 +9,7 @@ MAX_VALUES = 5_000_000
 MAX_CHARACTERS = 128 * 2**20
 MAX_DEPTH = 50
 MAX_LIST = 1_000_000
+MAX_PARENTS = 1000
 
 TOO_MANY_JOBS = f"over {MAX_JOBS:,} jobs; for so many, use `for_each`"
 TOO_LARGE = f"the configuration has over {MAX_VALUES:,} values or 128 MiB"

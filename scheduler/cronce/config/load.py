@@ -131,7 +131,7 @@ class _Loader:
             return self._job(name, defaults)
         wording, warnings = hash((name, of_defaults, own)), len(self._warnings)
         if kept := self._earlier.get(wording):
-            self._parents[name], self._by_wording[wording] = kept.keys.after, kept
+            self._parents[name], self._by_wording[wording] = next(iter(kept.keys.after), None), kept
             return kept
         job = self._job(name, defaults)
         # A warning names a line, which may move.

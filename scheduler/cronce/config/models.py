@@ -8,6 +8,7 @@ from cronce.config import values as v
 from cronce.payloads import MAX_ITEMS
 
 Event = Annotated[Literal["failure", "recovery", "success", "late"], v.AnyCase]
+Meaning = Annotated[Literal["succeed", "skip", "fail"], v.AnyCase]
 
 
 class Section(BaseModel):
@@ -88,6 +89,7 @@ class JobKeys(Section):
     shell: Annotated[str, Field(min_length=1), v.NoNul] = "/bin/sh"
     user: v.Argument | None = None
     stdin: str | None = None
+    exit_codes: dict[v.ExitCode, Meaning] | None = None
 
     drift_guard: v.Guard = None
     timeout: v.PositiveDuration | None = None
@@ -95,7 +97,7 @@ class JobKeys(Section):
     retries: Annotated[int, Field(ge=0, le=10_000)] = 0
     retry_delay: v.Duration = 10.0
     retry_backoff: Annotated[float, Field(ge=1, le=100)] = 2.0
-    overlap: Annotated[Literal["skip", "wait", "replace"], v.AnyCase] = "skip"
+    overlap: Annotated[Literal["skip", "wait", "replace", "allow"], v.AnyCase] = "skip"
     catchup: Annotated[Literal["latest", "all", "none"], v.AnyCase] = "latest"
     catchup_window: v.Duration = 3600.0
     on_lost: Annotated[Literal["record", "rerun"], v.AnyCase] | None = None
@@ -104,9 +106,10 @@ class JobKeys(Section):
 
     lock: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     for_each: ForEach | None = None
+    each_node: bool = False
     max_parallel: Annotated[int, Field(ge=1, le=10_000)] | None = None
     batch: Annotated[int, Field(ge=1, le=1000)] = 1
-    after: str | None = None
+    after: v.Parents = ()
     when: Annotated[Literal["success", "failure", "always"], v.AnyCase] = "success"
     same_node: bool = False
 

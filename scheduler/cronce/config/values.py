@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator
 
 from cronce.config.alert_urls import check_urls
+from cronce.config.limits import MAX_PARENTS
 from cronce.config.tree import Bare, is_null
 from cronce.schedule.skips import HOLIDAYS, parse_skip
 from cronce.schedule.zones import zone_name
@@ -83,6 +84,26 @@ def _target(text: str) -> str:
     return text
 
 
+def _parents(value: Any) -> Any:
+    names = _listed(value)
+    if not names:
+        raise ValueError("must name a job; leave the key out if this one follows none")
+    if len(names) > MAX_PARENTS:
+        raise ValueError(f"names {len(names):,} jobs; name at most {MAX_PARENTS:,}, or join them in steps")
+    return names
+
+
+def exit_code(text: str) -> int | None:
+    found = re.fullmatch(r"0*([0-9]{1,3})", text)
+    return int(found[1]) if found and int(found[1]) <= 255 else None
+
+
+def _exit_code(value: Any) -> int:
+    if (code := exit_code(str(value))) is None:
+        raise ValueError("must be one whole number from 0 to 255, as in `24: succeed`")
+    return code
+
+
 def _environment(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) and "=" in item for item in value):
         raise ValueError("must be a mapping; write `NAME: value`, not `- NAME=value`")
@@ -125,6 +146,8 @@ Argument = Annotated[str, NoNul]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 Target = Annotated[str, AfterValidator(_target)]
 Environment = Annotated[dict[str, Argument], BeforeValidator(_environment)]
+Parents = Annotated[tuple[str, ...], BeforeValidator(_parents)]
+ExitCode = Annotated[int, BeforeValidator(_exit_code)]
 Zone = Annotated[str, AfterValidator(zone_name)]
 Skip = Annotated[str, BeforeValidator(_skip)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
