@@ -18,6 +18,7 @@ import yaml
 from pymongo.errors import PyMongoError
 
 from cronce.local.child import Child
+from cronce.store import schema
 from tests.support import points
 from tests.support.clocks import WrongClock
 from tests.support.forked import Forked, ForkServer
@@ -150,6 +151,10 @@ class Cluster:
         draft = path.with_name(f".{path.name}.draft")
         draft.write_text(document)
         return draft.replace(path)
+
+    def allow_new_features(self) -> None:
+        """Saves the first nodes the seconds that raising the schema version takes."""
+        self.db.meta.replace_one({"_id": "schema"}, {"version": schema.VERSION}, upsert=True)
 
     def proxy(self) -> Proxy:
         """A proxy before every member, for `start(proxy=...)`."""

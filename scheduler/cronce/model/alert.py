@@ -43,6 +43,14 @@ class Delivery:
 
 
 @dataclass(frozen=True, slots=True)
+class Held:
+    """Good news of a job with followers, which is not told before they have ended well."""
+
+    alert: Alert
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """How a run's last attempt ended, or that a slot was missed."""
 
@@ -51,6 +59,7 @@ class Result:
     run_id: str
     state: RunState
     at: datetime
+    has_followers: bool = False
 
 
 def failure_alert(result: Result, health: Health) -> Alert | None:

@@ -20,8 +20,13 @@ class Inputs:
     """What a task hands to its run."""
 
     payload: str | None = None
-    """JSON text, like `parent`."""
+    """JSON text, like `parent` and `parents`."""
     parent: str | None = None
+    """As release 1 reads it: without a result."""
+    parents: str | None = None
+    """By job. Only for a join, or a parent with a result."""
+    origin: str | None = None
+    """For a follower: the `Origin` of its pipeline, as text."""
     parent_run_id: str | None = None
     """The run that a follower follows, or that an item is part of."""
     pinned_to: str | None = None
@@ -59,6 +64,8 @@ class Item:
     """JSON."""
     position: int
     shards: int | None = None
+    lease: str | None = None
+    """With `each_node`: that of the one node which may run it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +81,11 @@ class Attempt:
     """For a task's run under a lock: what its id starts with."""
     inputs: Inputs = NO_INPUTS
     item: Item | None = None
+    key: str | None = None
+    each_node: bool = False
+    """It fans out over the nodes."""
+    beside: bool = False
+    """It has the lock only until it is a ready task, and then runs beside the job's other runs."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -90,7 +102,7 @@ class Claim:
     """None while the lock is waiting, like `node`."""
     node: str | None
     on_lock: bool = True
-    """False for a message or an item that holds only its task."""
+    """False for a message, an item or a run beside others, which holds only its task."""
     ready_at: datetime | None = None
     """From when such a task could have started."""
     seated: bool = False

@@ -77,7 +77,14 @@ def _sequel(claim: Claim, ending: Ending) -> Retry | Sequel:
         return Sequel.NOTHING
     if claim.lease is None:  # The lock was waiting, so no attempt of it has failed.
         return Sequel.NOTHING
-    retry = next_attempt(claim.spec, claim.attempt, ending.state, batched=ending.batch is not None)
+    retry = next_attempt(
+        claim.spec,
+        claim.attempt,
+        ending.state,
+        batched=ending.batch is not None,
+        after=ending.retry_after,
+        is_final=ending.is_final,
+    )
     return retry or Sequel.NOTHING
 
 
@@ -100,9 +107,14 @@ def owed_history(conclusions: Iterable[Conclusion]) -> list[Owing]:
 
 
 def note_messages(over: Iterable[tuple[Claim, Ending]]) -> list[NoteMessage]:
-    """One for each job. Among messages that end together, a failure is the news."""
+    """One for each job. Among messages that end together, a failure is the news, and then a success."""
     latest: dict[str, Ending] = {}
     for claim, ending in over:
-        if not claim.on_lock and (claim.job not in latest or latest[claim.job].state not in FAILURES):
+        if not claim.on_lock and (claim.job not in latest or _outranks(ending, latest[claim.job])):
             latest[claim.job] = ending
     return [NoteMessage(job, ending.state, ending.finished_at) for job, ending in latest.items()]
+
+
+def _outranks(ending: Ending, earlier: Ending) -> bool:
+    hides_a_success = ending.state is RunState.SKIPPED and earlier.state is RunState.SUCCEEDED
+    return earlier.state not in FAILURES and not hides_a_success

@@ -23,7 +23,7 @@ class Condition(StrEnum):
 
 
 def last_good(health: Health) -> datetime:
-    return health.last_success_at or health.created_at
+    return max(filter(None, (health.last_success_at, health.last_skip_at)), default=health.created_at)
 
 
 def is_failing(health: Health) -> bool:
@@ -35,7 +35,7 @@ def is_late(spec: Spec, health: Health, now: datetime) -> bool:
     if not spec.expect_success_every or not spec.enabled or health.paused:
         return False
     # After a pause the job gets its whole time again, or resuming it would page somebody.
-    watched_since = max(filter(None, (health.created_at, health.last_success_at, health.resumed_at)))
+    watched_since = max(filter(None, (health.created_at, last_good(health), health.resumed_at)))
     return (now - watched_since).total_seconds() > spec.expect_success_every
 
 

@@ -6,11 +6,18 @@ from cronce.model.spec import Spec
 
 LOST_FOR_EACH = "the job's definition changed: it no longer has `for_each`"
 GAINED_FOR_EACH = "the job's definition changed: it now has `for_each`"
+LOST_EACH_NODE = "the job's definition changed: it no longer has `each_node`"
+GAINED_EACH_NODE = "the job's definition changed: it now has `each_node`"
+REASONS = (LOST_FOR_EACH, GAINED_FOR_EACH, LOST_EACH_NODE, GAINED_EACH_NODE)
 
 
 def misfit(attempt: Attempt, spec: Spec) -> str | None:
     """Why a run under a lock cannot go on as the job is now."""
-    if attempt.fans_out == spec.fans_out or attempt.inputs.suits_any_job:
+    if attempt.inputs.suits_any_job:
+        return None
+    if attempt.each_node != spec.each_node:
+        return LOST_EACH_NODE if attempt.each_node else GAINED_EACH_NODE
+    if attempt.fans_out == spec.fans_out:
         return None
     return LOST_FOR_EACH if attempt.fans_out else GAINED_FOR_EACH
 
@@ -18,4 +25,5 @@ def misfit(attempt: Attempt, spec: Spec) -> str | None:
 def may_claim_items(lock: LockHead, spec: Spec) -> bool:
     if (fan_out := lock.fan_out) is None:
         return spec.fans_out
-    return not fan_out.halted and (spec.fans_out or fan_out.suits_any_job)
+    fits = spec.fans_out and fan_out.each_node == spec.each_node
+    return not fan_out.halted and (fits or fan_out.suits_any_job)

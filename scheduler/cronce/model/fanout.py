@@ -1,6 +1,8 @@
 """A fan-out's items as tasks, and how its run ends once none is open."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from cronce.model.claim import Claim, Inputs, Item
@@ -8,11 +10,16 @@ from cronce.model.run import Ending, Kind, Run, RunState
 from cronce.model.task_transitions import Add
 from cronce.text import counted
 
+MOST_RESULT = 64 * 1024
+"""Bytes."""
+_TOO_LARGE = "its result was dropped: its items' results are over 64 KiB together; have them return less"
+
 
 def item_tasks(claim: Claim, items: Iterable[Item], total: int, now: datetime) -> list[Add]:
     """Their ids derive from the run, so that storing them again changes nothing."""
     given, width = claim.attempt.inputs, len(str(max(total - 1, 0)))
-    source = None if given.payload is None and given.parent is None else claim.attempt.task
+    inherited = (given.payload, given.parent, given.parents, claim.attempt.key)
+    source = None if inherited == (None,) * len(inherited) else claim.attempt.task
     inputs = Inputs(parent_run_id=claim.run_id)
     return [
         Add(
@@ -39,3 +46,20 @@ def ending_of(claim: Claim, record: Run | None, failed: int, now: datetime) -> E
         reason = claim.cancel or f"{failed:,} of {counted(total, 'item')} failed"
     node, started_at = (record.node, record.started_at) if record else (None, None)
     return Ending(state, now, reason, started_at, node=node, total=total, failed=failed)
+
+
+def with_results(ending: Ending, results: Mapping[int, str] | None, redone: Run | None) -> Ending:
+    """`results` are its items' by position, or None if they are too large. `redone` has those of the rest."""
+    total = ending.total or 0
+    if results is not None and not (redone and (redone.reason or "").endswith(_TOO_LARGE)):
+        earlier = json.loads(redone.result) if redone and redone.result else []
+        if total and not (results or earlier):
+            return ending
+        if total <= MOST_RESULT:
+            values = earlier + [None] * (total - len(earlier))
+            for position, text in results.items():
+                values[position] = json.loads(text)
+            listed = json.dumps(values, ensure_ascii=False, separators=(",", ":"))
+            if len(listed.encode()) <= MOST_RESULT:
+                return replace(ending, result=listed)
+    return replace(ending, reason="; ".join(filter(None, (ending.reason, _TOO_LARGE))))

@@ -1,53 +1,97 @@
 """Followers (`after:`): which runs have one, and what it is told."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from cronce.model.claim import Claim, Inputs, Item
+from cronce.model.claim import Inputs, Item
 from cronce.model.digest import digest
 from cronce.model.lease import Members
 from cronce.model.lock import Follower
-from cronce.model.run import FAILURES, Ending, Kind, RunState
+from cronce.model.origin import Origin
+from cronce.model.run import FAILURES, Kind, RunState
 from cronce.model.task_transitions import Add
 
 MOST_ITEMS_TOLD = 100
 _MOST_ITEM_TEXT = 32 * 1024
+# A document holds 16 MiB.
+_MOST_TOLD = 8 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class ParentRun:
+    job: str
+    state: RunState
+    run_id: str | None = None
+    node: str | None = None
+    total: int | None = None
+    failed: int | None = None
+    failed_items: Sequence[Item] = ()
+    payload: str | None = None
+    """JSON, like `result`."""
+    result: str | None = None
 
 
 def follows(when: str, state: RunState) -> bool:
-    return when == "always" or (state is RunState.SUCCEEDED if when == "success" else state in FAILURES)
+    if when == "always":
+        return state is not RunState.SKIPPED
+    return state is RunState.SUCCEEDED if when == "success" else state in FAILURES
 
 
 def is_in_use(follower: Follower, declared: Collection[str], members: Members) -> bool:
     """A lock lingers after the configuration that has its parent has dropped it. `declared` are our jobs."""
-    dropped = follower.spec.after in declared and follower.job not in declared
+    dropped = follower.job not in declared and any(parent in declared for parent in follower.spec.parents)
     return follower.spec.enabled and not (dropped and not members.knowing(follower.definition))
 
 
-def follower_task(follower: Follower, parent: Claim, ending: Ending, told: str, now: datetime) -> Add:
-    """Its id derives from the parent's run, so that it is created once, however many nodes try."""
-    task_id = "after-" + digest([follower.job, parent.run_id]) + digest([parent.run_id, follower.job])[:8]
-    pinned_to = ending.node or parent.node if follower.spec.same_node else None
-    inputs = Inputs(parent=told, parent_run_id=parent.run_id, pinned_to=pinned_to)
-    return Add(task_id, follower.job, Kind.FOLLOWER, now, inputs, slot=parent.slot)
+def follower_id(job: str, parent_run_id: str) -> str:
+    """It derives from the parent's run, so that the task is created once, however many nodes try."""
+    return "after-" + digest([job, parent_run_id]) + digest([parent_run_id, job])[:8]
 
 
-def describe_parent(parent: Claim, ending: Ending, failed_items: Iterable[Item], payload: str | None) -> str:
-    """JSON with the fields of `cronce.Parent`."""
+def follower_task(
+    task_id: str, follower: Follower, parents: Sequence[ParentRun], origin: Origin, now: datetime
+) -> Add:
+    first, is_join = next(parent for parent in parents if parent.run_id), len(parents) > 1
+    inputs = Inputs(
+        parent=None if is_join else _text(_described(first)),
+        parents=_by_job(parents) if is_join or first.result else None,
+        origin=origin.text,
+        parent_run_id=first.run_id,
+        pinned_to=first.node if follower.spec.same_node else None,
+    )
+    return Add(task_id, follower.job, Kind.FOLLOWER, now, inputs, slot=origin.slot)
+
+
+def _by_job(parents: Iterable[ParentRun]) -> str:
+    told, size = {}, 0
+    for parent in parents:
+        told[parent.job] = described = _described(parent) | {"result": json.loads(parent.result or "null")}
+        if (size := size + len(_text(described).encode())) > _MOST_TOLD:
+            described |= {"result": None, "payload": None, "failed_items": []}
+    return _text(told)
+
+
+def _described(parent: ParentRun) -> dict[str, Any]:
+    """The fields that `cronce.Parent` has in every release."""
     counts, told, size = {}, [], 0
-    if ending.total is not None and ending.failed is not None:
-        counts = {"total": ending.total, "succeeded": ending.total - ending.failed, "failed": ending.failed}
-    for item in failed_items:
+    if parent.total is not None and parent.failed is not None:
+        counts = {"total": parent.total, "succeeded": parent.total - parent.failed, "failed": parent.failed}
+    for item in parent.failed_items:
         if (size := size + len(item.text.encode())) > _MOST_ITEM_TEXT:
             break
         told.append(json.loads(item.text))
-    described = {
+    return {
         "run_id": parent.run_id,
         "job": parent.job,
-        "state": ending.state,
+        "state": parent.state,
         "counts": counts,
         "failed_items": told,
-        "payload": json.loads(payload or "null"),
+        "payload": json.loads(parent.payload or "null"),
     }
-    return json.dumps(described, ensure_ascii=False)
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -32,6 +32,7 @@ class FanOut:
     suits_any_job: bool = False
     halted: bool = False
     """It is cancelled, or has given way."""
+    each_node: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,6 +89,8 @@ class Health:
     job: str
     created_at: datetime
     last_success_at: datetime | None = None
+    last_skip_at: datetime | None = None
+    """When a run last found nothing to do. That keeps a job from being late, and makes no failure good."""
     failing_since: datetime | None = None
     paused: bool = False
     resumed_at: datetime | None = None
@@ -129,7 +132,7 @@ class WaitingLock(LockHead):
 
 @dataclass(frozen=True, slots=True)
 class Follower:
-    """A job with `after`, as its lock has it."""
+    """A job of a pipeline, as its lock has it."""
 
     job: str
     definition: str

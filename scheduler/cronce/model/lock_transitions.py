@@ -54,7 +54,7 @@ class ClaimSlot:
 
 @dataclass(frozen=True, slots=True)
 class LineUpForSlot:
-    """The same for a job with a shared `lock`, whose run first waits for its turn."""
+    """The same for a run that first waits for its turn at a shared `lock`, or is to run beside others."""
 
     FROM, TO = (IDLE,), WAITING
     lock: LockHead
@@ -62,7 +62,11 @@ class LineUpForSlot:
 
 
 def take_slot(lock: LockHead, spec: Spec, rules: SlotRules, run: catchup.Run) -> ClaimSlot | LineUpForSlot:
-    return (LineUpForSlot if spec.lock else ClaimSlot)(lock, _step(rules, run, spec.fans_out))
+    return (LineUpForSlot if lines_up(spec) else ClaimSlot)(lock, _step(rules, run, *_manner(spec)))
+
+
+def lines_up(spec: Spec) -> bool:
+    return bool(spec.lock) or spec.overlaps
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,8 +127,13 @@ def take_for_task(
         task=task.id,
         work=task.work or task.id,
         inputs=task.inputs,
+        key=task.key,
+        each_node=fans_out and spec.each_node and task.inputs.item_list is None,
+        beside=spec.overlaps and not fans_out,
     )
-    return (LineUpForTask if spec.lock else ClaimForTask)(lock, task.slot, attempt, slots_wait)
+    return (LineUpForTask if spec.lock or attempt.beside else ClaimForTask)(
+        lock, task.slot, attempt, slots_wait
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +146,7 @@ class ClaimWaiting:
 
 def claim_waiting(lock: WaitingLock, now: datetime) -> ClaimWaiting | None:
     held_up = lock.waits_for is WaitsFor.ITEMS or lock.paused or lock.claim.cancel or lock.ready_at > now
-    return None if held_up else ClaimWaiting(lock)
+    return None if held_up or lock.claim.attempt.beside else ClaimWaiting(lock)
 
 
 # An attempt ends. These name no lock, so that runs which end alike can share a write. Each holds only
@@ -208,7 +217,14 @@ class ReleaseForItems:
     ready_at: datetime
 
 
-AnyRelease = Release | ReleaseForRetry | HandBack | ReleaseForItems
+@dataclass(frozen=True, slots=True)
+class ReleaseBeside:
+    """With `overlap: allow`: the run has become a task, or was skipped."""
+
+    FROM, TO = (WAITING,), IDLE
+
+
+AnyRelease = Release | ReleaseForRetry | HandBack | ReleaseForItems | ReleaseBeside
 
 
 # The status stays as it is.
@@ -228,9 +244,17 @@ def pass_over(lock: LockHead, schedule: Schedule, passes: Sequence[Pass]) -> Pas
 
 
 def pass_and_claim(move: PassOver, spec: Spec, rules: SlotRules, run: catchup.Run) -> ClaimSlot:
-    """Both in one write, for a job without a shared `lock`."""
-    step = _step(rules, run, spec.fans_out)
+    """Both in one write, for a job whose runs do not line up."""
+    step = _step(rules, run, *_manner(spec))
     return ClaimSlot(move.lock, replace(step, owed_from=move.lock.next_slot, records=move.records))
+
+
+@dataclass(frozen=True, slots=True)
+class DrawFences:
+    """Raises the version, to give each of so many runs that hold no lock a fencing token of its own."""
+
+    job: str
+    count: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -364,9 +388,14 @@ class Forget:
     lock: LockHead
 
 
+def _manner(spec: Spec) -> tuple[bool, bool]:
+    return spec.fans_out, spec.each_node
+
+
 @lru_cache(maxsize=256)
-def _step(rules: SlotRules, run: catchup.Run, fans_out: bool) -> SlotStep:
-    next_slot, attempt = _date(rules.schedule.next_after(run.slot)), Attempt(Kind.SLOT, fans_out=fans_out)
+def _step(rules: SlotRules, run: catchup.Run, fans_out: bool, each_node: bool) -> SlotStep:
+    next_slot = _date(rules.schedule.next_after(run.slot))
+    attempt = Attempt(Kind.SLOT, fans_out=fans_out, each_node=each_node, beside=rules.overlap == "allow")
     return SlotStep(utc(run.slot), next_slot, utc(run.slot + rules.delay), run.behind, attempt)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cronce.model.claim import Claim, Ended
-from cronce.model.run import Output
+from cronce.model.run import Ending, Output
 from cronce.model.task_transitions import Add
 
 T = TypeVar("T")
@@ -65,7 +65,8 @@ def record_weight(claim: Claim) -> int:
 
 
 def outcome_weight(ended: Ended) -> int:
-    return record_weight(ended.claim) + output_weight(ended.outcome.output)
+    weight, outcome = record_weight(ended.claim) + output_weight(ended.outcome.output), ended.outcome
+    return weight + text_weight(outcome.result) if isinstance(outcome, Ending) and outcome.result else weight
 
 
 def claims_weight(claims: Sequence[Claim]) -> int:
@@ -75,5 +76,5 @@ def claims_weight(claims: Sequence[Claim]) -> int:
 
 def task_weight(move: Add) -> int:
     return BARE_DOCUMENT + text_weight(
-        move.inputs.payload, move.inputs.parent, move.item.text if move.item else None
+        move.inputs.payload, move.inputs.parent, move.inputs.parents, move.item.text if move.item else None
     )

@@ -3,7 +3,7 @@
 import math
 
 from cronce.model.claim import Attempt
-from cronce.model.run import Count, Kind, Retry, RunState
+from cronce.model.run import FINE, Count, Kind, Retry, RunState
 from cronce.model.spec import Spec
 
 MOST_LOSSES = 3
@@ -11,18 +11,31 @@ AUTO_GUARD = 5.0
 _LONGEST_BACKOFF = 86400.0
 
 
-def next_attempt(spec: Spec, attempt: Attempt, state: RunState, *, batched: bool = False) -> Retry | None:
-    if state is RunState.SUCCEEDED:
+def next_attempt(
+    spec: Spec,
+    attempt: Attempt,
+    state: RunState,
+    *,
+    batched: bool = False,
+    after: float | None = None,
+    is_final: bool = False,
+) -> Retry | None:
+    """`after` and `is_final` are what the job asked for."""
+    if state in FINE:
         return None
     if state is RunState.LOST:
+        if attempt.item and attempt.item.lease:
+            return None  # It is for one node, and moves nowhere.
         # Listing a fan-out's items has no side effects of the job's.
         by_default = attempt.kind in (Kind.MESSAGE, Kind.ITEM) or attempt.fans_out
         reruns = spec.on_lost == "rerun" if spec.on_lost else by_default
         return Retry(0, Count.LOSSES) if reruns and attempt.losses + 1 < MOST_LOSSES else None
     if batched:
-        return Retry(0, None)
-    if state is RunState.CANCELLED or attempt.failures >= spec.retries:
+        return Retry(after or 0, None)  # Even if it is final: only a call of its own shows for which.
+    if state is RunState.CANCELLED or is_final or attempt.failures >= spec.retries:
         return None
+    if after is not None:
+        return Retry(after, Count.FAILURES)
     growth = math.exp(min(attempt.failures * math.log(spec.retry_backoff), 50))
     return Retry(min(spec.retry_delay * growth, max(spec.retry_delay, _LONGEST_BACKOFF)), Count.FAILURES)
 

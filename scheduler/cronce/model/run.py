@@ -19,10 +19,12 @@ class RunState(StrEnum):
 
 
 FAILURES = frozenset({RunState.FAILED, RunState.TIMED_OUT, RunState.LOST, RunState.MISSED})
+FINE = frozenset({RunState.SUCCEEDED, RunState.SKIPPED})
+"""Of an attempt, which is `skipped` if it found nothing to do."""
 
 
 class Kind(StrEnum):
-    """What a run is for. All but a slot are tasks."""
+    """What a run is for. All but a slot are tasks, and with `overlap: allow` a slot is one too."""
 
     SLOT = "slot"
     TRIGGER = "trigger"
@@ -80,6 +82,11 @@ class Ending:
     failed: int | None = None
     sequel: Retry | Sequel | None = None
     """It is stored with the outcome, so that a node which has an edited job cannot decide otherwise."""
+    result: str | None = None
+    """JSON."""
+    retry_after: float | None = None
+    """What the job asked for, like `is_final`. Both go into the sequel, and are not stored."""
+    is_final: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,8 +146,10 @@ class Run(RunBrief):
     last_slot: datetime | None = None
     batch: str | None = None
     failed: int | None = None
+    origin: str | None = None
     output: Output | None = None
-    """Lists of runs are read without it."""
+    """Lists of runs are read without it, and without the result."""
+    result: str | None = None
 
     @property
     def work(self) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 from cronce.schedule.slots import Schedule
 
 _MOST_FORMER = 3
+MOST_SIDE_BY_SIDE = 1000
+"""Runs with `overlap: allow` and no `max_parallel`."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,16 @@ class Spec:
     retry_backoff: float = 2.0
     on_lost: str | None = None
     lock: str | None = None
-    after: str | None = None
+    overlap: str = "skip"
+    max_parallel: int | None = None
+    """Published only with `overlap: allow`."""
+    after: str | Sequence[str] | None = None
+    """A list only for a join, so that release 1 can read the rest."""
     when: str = "success"
     same_node: bool = False
     expect_success_every: float | None = None
     fans_out: bool = False
+    each_node: bool = False
     notify: Sequence[str] = ()
     run_on: Sequence[str] = ()
     published: Mapping[str, Any] = field(default_factory=dict)
@@ -41,6 +48,29 @@ class Spec:
     @cached_property
     def schedule(self) -> Schedule:
         return Schedule.from_spec(self.published)
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return (self.after,) if isinstance(self.after, str) else tuple(self.after or ())
+
+    @property
+    def is_join(self) -> bool:
+        return len(self.parents) > 1
+
+    @property
+    def overlaps(self) -> bool:
+        return self.overlap == "allow"
+
+    @property
+    def novelty(self) -> str | None:
+        """What it has that a node of release 1 would mishandle."""
+        features = {
+            "`after` with several parents": self.is_join,
+            "`each_node`": self.each_node,
+            "`overlap: allow`": self.overlaps,
+            "`starting`": "starting" in self.published.get("schedule", ()),
+        }
+        return next((feature for feature, is_used in features.items() if is_used), None)
 
 
 _KEYS = frozenset(key.name for key in fields(Spec)) - {"published"}

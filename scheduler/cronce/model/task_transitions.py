@@ -38,9 +38,13 @@ class Add:
     item: Item | None = None
     inherits_from: str | None = None
     """For an item: the task with its run's payload and parent, which are stored once."""
+    skipped_until: datetime | None = None
+    """For a slot that does not run, and is stored only so that no other node adds it: when it expires."""
 
     @property
     def state(self) -> TaskState:
+        if self.kind is Kind.SLOT:
+            return DONE if self.skipped_until else READY
         if self.kind is Kind.MESSAGE:
             return BLOCKED if self.place else READY
         return HELD if self.kind is Kind.ITEM else PENDING
@@ -84,6 +88,17 @@ class SendToLock:
     ids: Sequence[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    """With `overlap: allow` it has had its job's lock only to number its attempt, and runs as a message."""
+
+    FROM, TO = (PENDING,), READY
+    id: str
+    attempts: int
+    """Of its work, so far."""
+    turn: int
+
+
 # An attempt begins.
 
 
@@ -98,6 +113,10 @@ class ClaimTasks:
     """With `max_parallel`, one for each task. A seat admits one holder."""
     items: bool = True
     """Whether items may be among them."""
+    fences: Sequence[int] = ()
+    """With `overlap: allow`, one for each task."""
+    stranded: bool = False
+    """They are items for other nodes, and are claimed only to be recorded as lost."""
 
 
 @dataclass(frozen=True, slots=True)

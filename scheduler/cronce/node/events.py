@@ -37,6 +37,8 @@ class Event(Enum):
     RESERVATION_ABANDONED = auto()
     SLOTS_REOPENED = auto()
     LINED_UP = auto()
+    LOCK_LEFT_BEHIND = auto()
+    """A run has become a task, so the next slot of its job need not wait."""
     CANCEL_REQUESTED = auto()
     FAN_OUT_SEEN = auto()
     TASKS_MADE_READY = auto()

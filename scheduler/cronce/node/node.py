@@ -10,11 +10,14 @@ from functools import partial
 from cronce.config.job import Job
 from cronce.errors import DatabaseError
 from cronce.model.claim import Claim
+from cronce.model.followers import is_in_use
 from cronce.model.lease import Members, Report
+from cronce.model.lock import Follower
 from cronce.model.run import Ending
 from cronce.model.sickness import Holds, Role
 from cronce.node import reports
 from cronce.node.alerts.courier import Courier
+from cronce.node.alerts.good_news import GoodNews
 from cronce.node.alerts.lateness import LatenessWatch
 from cronce.node.alerts.recoveries import RecoveryWatch
 from cronce.node.capacity import Capacity
@@ -23,6 +26,7 @@ from cronce.node.completion.completer import Completed, Completer
 from cronce.node.completion.fanouts import FanOuts
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
+from cronce.node.completion.joins import JoinKeeper
 from cronce.node.completion.passed import OwedHistory
 from cronce.node.completion.quiet import QuietTime
 from cronce.node.events import Event, Events
@@ -33,6 +37,7 @@ from cronce.node.execution.workers import Workers
 from cronce.node.intake.chooser import Chooser
 from cronce.node.intake.claimer import SlotClaimer
 from cronce.node.intake.claims import Claims
+from cronce.node.intake.dispatch import Dispatcher
 from cronce.node.intake.groups import Promoter
 from cronce.node.intake.line import SlotLine
 from cronce.node.intake.overload import Overload
@@ -58,9 +63,11 @@ from cronce.node.session.doorbell import Relay
 from cronce.node.session.heartbeat import Heartbeat, identity_of
 from cronce.node.session.reload import Reloader
 from cronce.node.session.roster import Roster
+from cronce.node.session.shape import Shape
 from cronce.node.shutdown import Shutdown
 from cronce.node.status import NodeStatus
 from cronce.node.upkeep.audit import Audit
+from cronce.node.upkeep.pipelines import PipelineWatch
 from cronce.node.upkeep.recovery import Recovery
 from cronce.node.upkeep.strays import StrayItems, StrayLocks
 from cronce.node.vitals import Vitals
@@ -142,15 +149,21 @@ class RunningNode:
 
         # Completion and execution.
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
-        followers = Followers(store.jobs, store.tasks, store.items, clock, jobs, members)
+        shape = Shape(config)
+
+        def in_use(follower: Follower) -> bool:
+            return is_in_use(follower, jobs(), members())
+
+        joins = JoinKeeper(store, clock, in_use=in_use, has_joins=shape.has_joins, expiry=expiry)
+        followers = Followers(store, joins, clock, in_use)
         self._completer = completer = Completer(store, followers, health, clock, expiry)
         self._backlog = backlog = Backlogs(completer, quiet.wait, tenure)
-        owed = OwedHistory(store.locks, store.runs, health, clock, expiry)
+        owed = OwedHistory(store.locks, store.runs, health, joins, clock, expiry)
         fan_outs = FanOuts(
             name, store, completer, clock, events, spawner(of_fan_outs),
             joined=joined, members=members, expiry=expiry, quiet=quiet.wait,
         )
-        expander = Expander(store.tasks, store.items, clock, tenure, log)
+        expander = Expander(store.tasks, store.items, store.leases, clock, tenure, log)
         self._runner: Runner = Runner(
             self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock,
             spawner(of_runs), log,
@@ -185,7 +198,8 @@ class RunningNode:
         self._timer = Timer(slots.fire, config, joined, clock, events, spawner(of_slots))
         poll = relay.task_poll_interval
         waiting = WaitingLocks(
-            store, claims, completer, capacity, admission.for_part("waiting locks"), turns, clock, events,
+            store, claims, completer, Dispatcher(store, joins, clock, events, expiry), capacity,
+            admission.for_part("waiting locks"), turns, clock, events,
             members=members, quiet=quiet.wait, every=poll,
         )
         to_serve_requests = admission.for_part("requests")
@@ -198,7 +212,7 @@ class RunningNode:
         to_claim_tasks = admission.for_part("queues")
         room = QueueRoom(capacity, runner, admission, config, gives_way_to=(slots, line, waiting, requests))
         stock = Stock(store.tasks, runner, room, to_claim_tasks, tenure, config, events)
-        chooser = Chooser(store.tasks, turns, clock, events)
+        chooser = Chooser(store.tasks, turns, clock, events, lambda: tenure().lease)
         self._queue = queue = Queue(
             store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, chooser, clock, events,
             config=config, swamped=backlog.is_swamped, every=poll,
@@ -225,10 +239,15 @@ class RunningNode:
         )
         stray_items = StrayItems(store, joined, quiet.wait)
         completer.listen(stray_items.completed)
+        pipelines = PipelineWatch(
+            store, joins, turns, clock, events,
+            in_use=in_use, on_duty=lambda: joined() and shape.has_joins(), quiet=quiet.wait,
+        )
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
-        recoveries = RecoveryWatch(store.jobs, store.alerts, clock, config, joined, events)
+        recoveries = RecoveryWatch(store.jobs, store.alerts, clock, config, joined, events, shape.followed)
+        good_news = GoodNews(store, clock, events, lambda: joined() and shape.holds_alerts())
         self._courier = Courier(
-            store.alerts, store.runs, config, admission, clock, events, spawner(of_alerts), log
+            store.alerts, store.runs, store.items, config, admission, clock, events, spawner(of_alerts), log
         )
 
         self._local_routines = [self._reloader.routine, self._workers.routine, self._vitals.routine]
@@ -238,7 +257,7 @@ class RunningNode:
             stock.routine, announcer.routine, *(each.routine for each in backlog.both),
             *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
-            self._courier.routine,
+            pipelines.routine, good_news.routine, self._courier.routine,
         ]
 
         # What each part means to the node. A routine that is not named here is a side part.
@@ -287,7 +306,7 @@ class RunningNode:
             overloaded=self._overload.is_overloaded(),
             running=self._capacity.in_use,
             max_running=cluster.max_running_per_node,
-            config_error=self._reloader.error(),
+            config_error=self._reloader.error() or self._definitions.refusal(),
             dropped_lines=self._dropped_lines(),
             lease_seconds=cluster.lease,
             lease_age=None if renewed_at is None else time.monotonic() - renewed_at,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from cronce.model.claim import Claim, Ended
 from cronce.model.completion import Conclusion
-from cronce.model.run import Ending, Kind, RunState
+from cronce.model.run import FINE, Ending, Kind, RunState
 from cronce.node.log import Log, logger
 from cronce.schedule.catchup import Pass
 from cronce.text import counted, duration, iso, utc
@@ -45,7 +45,7 @@ def ended(log: Log, attempts: Sequence[Ended], conclusions: Iterable[Conclusion]
             message += f": {ending.reason}"
         if claim in delays:
             message += f"; next attempt {f'in {duration(delays[claim])}' if delays[claim] else 'now'}"
-        say = log.say if ending.state in (RunState.SUCCEEDED, RunState.CANCELLED) else log.warn
+        say = log.say if ending.state in (*FINE, RunState.CANCELLED) else log.warn
         say(ending.state.value, message, job=claim.job, run_id=claim.run_id)
 
 

@@ -117,6 +117,8 @@ def decide(rules: SlotRules, lock: LockState, now: float) -> Run | Pass | Replac
 
 
 def _is_overlapped(rules: SlotRules, lock: LockState) -> bool:
+    if rules.overlap == "allow":  # Its runs hold the lock only for a moment, which the slot waits out.
+        return False
     arrived = lock.next_slot + rules.delay
     came_meanwhile = lock.locked_at <= arrived or (lock.slots_wait and rules.overlap != "skip")
     return not lock.behind and came_meanwhile and (lock.busy or arrived < lock.ended_at)

@@ -4,6 +4,7 @@
   next_try_at, tries, delivered: [0, "1.0"], expires_at }
 
 `delivered` has the positions in `notify.to` that are done, and "1.0" for the first of several URLs at 1.
+An alert that is held has `held_until`, when to look at it again, in place of `next_try_at`.
 """
 
 import secrets
@@ -11,7 +12,7 @@ from datetime import datetime
 
 from pymongo import ReturnDocument
 
-from cronce.model.alert import KEPT, Alert, AlertEvent, Delivery
+from cronce.model.alert import KEPT, Alert, AlertEvent, Delivery, Held
 from cronce.store import schema
 from cronce.store.connection import Database, Doc
 
@@ -49,11 +50,31 @@ class Alerts:
         # With the name, so that a copy under another is another cluster.
         return f"{self._database}/{stored['id']}"
 
-    async def add(self, alert: Alert, now: datetime) -> None:
+    async def add(self, alert: Alert, now: datetime, *, held: bool = False) -> None:
         doc: Doc = {"job": alert.job, "event": alert.event, "since": alert.since, "tries": 0, "delivered": []}
-        doc |= {"created_at": now, "next_try_at": now, "expires_at": now + KEPT}
+        doc |= {"created_at": now, "held_until" if held else "next_try_at": now, "expires_at": now + KEPT}
         doc |= {"schema_version": schema.VERSION} | ({"run_id": alert.run_id} if alert.run_id else {})
         await self._alerts.update_one({"_id": alert.id}, {"$setOnInsert": doc}, upsert=True)
+
+    async def held(self, by: datetime, limit: int) -> list[Held]:
+        docs = self._alerts.find(
+            _READABLE | {"held_until": {"$lte": by}}, sort=[("held_until", 1)], limit=limit
+        )
+        return [Held(_read_alert(doc), doc["created_at"]) async for doc in docs]
+
+    async def hold_on(self, alert: Alert, until: datetime) -> None:
+        fields = {"held_until": until, "expires_at": until + KEPT}
+        await self._change_held(alert, {"$set": fields | ({"run_id": alert.run_id} if alert.run_id else {})})
+
+    async def let_through(self, alert: Alert, now: datetime) -> None:
+        await self._change_held(alert, {"$set": {"next_try_at": now}, "$unset": {"held_until": ""}})
+
+    async def withdraw(self, alert: Alert) -> None:
+        """It stays, unsent, so that it is not raised again."""
+        await self._change_held(alert, {"$unset": {"held_until": ""}})
+
+    async def _change_held(self, alert: Alert, update: Doc) -> None:
+        await self._alerts.update_one({"_id": alert.id, "held_until": {"$exists": True}}, update)
 
     async def any_of(self, prefixes: list[str], job: str) -> bool:
         alerts = await self._alerts.find({"job": job, "event": {"$in": _BAD_NEWS}}, ["_id"]).to_list()

@@ -8,6 +8,8 @@ from cronce.store.connection import Doc
 _STORED_AS = {
     "payload": "payload",
     "parent": "parent",
+    "parents": "parents",
+    "origin": "origin",
     "parent_run_id": "parent_run_id",
     "pinned_to": "node",
     "group": "group",

@@ -8,7 +8,7 @@ from cronce.store.connection import Doc
 
 
 def condition_at(now: datetime) -> Doc:
-    watched_since = {"$max": ["$created_at", "$last_success_at", "$resumed_at"]}
+    watched_since = {"$max": ["$created_at", "$last_success_at", "$last_skip_at", "$resumed_at"]}
     expected_by = {"$add": [watched_since, {"$multiply": ["$spec.expect_success_every", 1000]}]}
     late = ["$spec.expect_success_every", {"$not": "$paused"}, {"$lt": [expected_by, now]}]
     cases = {

@@ -17,9 +17,11 @@ from cronce.store.groups import Groups
 from cronce.store.indexing import IndexBuilder
 from cronce.store.items import Items
 from cronce.store.jobs import Jobs
+from cronce.store.joins import Joins
 from cronce.store.leases import Leases
 from cronce.store.locks import Locks
 from cronce.store.overview import Overview
+from cronce.store.pipelines import Pipelines
 from cronce.store.renewal import Renewal
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
@@ -46,6 +48,8 @@ class Store:
         self.tasks = Tasks(db)
         self.groups = Groups(db)
         self.items = Items(db)
+        self.joins = Joins(db)
+        self.pipelines = Pipelines(db)
         self.alerts = Alerts(db)
         self.doorbell = Doorbell(db)
         self.overview = Overview(db)

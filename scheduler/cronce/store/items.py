@@ -1,6 +1,7 @@
 """A fan-out's items, which are tasks, and `item_lists`, where `enqueue --each` leaves its lines.
 
 { _id: "<run id>-0412", kind: "item", item: "<JSON text>", position, shards, parent_run_id, source,
+  on: "<lease>",           // with `each_node`
   open_in: "<run id>",     // until it has finished; the run is complete when none has this
   failed_in: "<run id>" }  // if it finished without success
 { list: "<task id>", part: 0, items: ["<JSON text>", …] }
@@ -58,7 +59,7 @@ class Items:
         return await self._tasks.count_documents({"failed_in": run_id}, session=session)
 
     async def failed(self, fan_out: str, limit: int = 0) -> list[FailedItem]:
-        fields = ["item", "position", "shards", "attempt"]
+        fields = ["item", "position", "shards", "on", "attempt"]
         docs = self._tasks.find({"failed_in": fan_out}, fields, limit=limit, batch_size=_ITEMS_IN_A_PART)
         items = [FailedItem(read_item(doc), run_id(doc["_id"], doc["attempt"])) async for doc in docs]
         return sorted(items, key=lambda failed: failed.item.position)

@@ -12,13 +12,14 @@ from typing import NamedTuple
 from pymongo import UpdateMany, UpdateOne
 
 from cronce.model.condition import Condition
+from cronce.model.graph import Graph
 from cronce.model.lock import Follower, Health, Lock
 from cronce.model.lock_transitions import Adopt, Create, Forget, MarkFailing, NoteMessage, Pause, Resume
 from cronce.model.run import RunState
 from cronce.model.spec import Definition, Spec
 from cronce.store import schema
 from cronce.store.conditions import condition_at
-from cronce.store.connection import Database, Doc, Session, chunks, duplicates, find_named
+from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, duplicates, find_named
 from cronce.store.lock_documents import BULKY, HEALTH, owe, read_health, read_lock
 from cronce.store.locks import cursor_is_as_read
 
@@ -89,7 +90,8 @@ class Jobs:
     async def note_message(self, move: NoteMessage) -> None:
         job, state = {"_id": move.job}, {"$set": {"last_state": move.state}}
         if move.state is not RunState.SUCCEEDED:
-            await self._locks.update_one(job, state)
+            skip = {"$max": {"last_skip_at": move.ended_at}} if move.state is RunState.SKIPPED else {}
+            await self._locks.update_one(job, {**state, **skip})
             return
         # Messages end side by side, and a success does not make good a failure that came after it.
         success = {"$max": {"last_success_at": move.ended_at}}
@@ -155,7 +157,18 @@ class Jobs:
         return doc["_id"] if doc else None
 
     async def followers_of(self, names: list[str]) -> list[Follower]:
-        docs = await self._locks.find({"spec.after": {"$in": names}}, ["definition", "spec"]).to_list()
+        return await self._in_pipelines({"spec.after": {"$in": names}})
+
+    async def graph(self) -> Graph:
+        found = await self._in_pipelines({"spec.after": {"$gt": ""}, "spec.after.1": {"$exists": True}})
+        jobs, asked = list(found), {each.job for each in found}
+        while above := list({parent for each in found for parent in each.spec.parents} - asked):
+            asked.update(above)
+            jobs += (found := await self._in_pipelines({"_id": {"$in": above}}))
+        return Graph(jobs)
+
+    async def _in_pipelines(self, match: Doc) -> list[Follower]:
+        docs = await self._locks.find(match, ["definition", "spec"], batch_size=CHUNK).to_list()
         return [Follower(doc["_id"], doc["definition"], Spec.of(doc["spec"])) for doc in docs]
 
     async def tasks_holding(self, names: Sequence[str]) -> dict[str, str]:

@@ -7,6 +7,7 @@
   waits_for: "retry", ready_at,     // while waiting: "retry", "turn" (a shared lock) or "items"
   holds: "database",                // the shared `lock`; a unique index admits one holder
   run.gave_way: <date>,             // from when a fan-out is in line for that again
+  run.beside: true,                 // with `overlap: allow`: it waits only to be made a task
   run.owes: true,                   // its claim passed over slots too
   run.seized: "…",                  // the lease for which recovery has come
   owed: [{slot, count, …}], passed, // history that is not yet in `runs`, and the latest such record
@@ -15,7 +16,7 @@
   seen: ["…", "…"],                                    // hashes, in the order first seen
   former: [{spec, until}],                             // the last few specs before this one
   description, paused, paused_by, paused_at, resumed_at,
-  last_state, last_success_at, failing_since, created_at, updated_at, schema_version }
+  last_state, last_success_at, last_skip_at, failing_since, created_at, updated_at, schema_version }
 """
 
 from collections.abc import Sequence
@@ -32,12 +33,15 @@ HEAD = dict.fromkeys(
         *("status", "version", "token", "lease", "definition", "next_slot", "cursor", "behind", "passed"),
         *("locked_at", "ended_at", "guard_until", "paused", "paused_at", "resumed_at"),
         *("slots_wait", "cancel", "run.fans_out", "run.list", "run.for_each", "run.gave_way"),
+        "run.each_node",
     ),
     True,
 )
-BULKY = dict.fromkeys(("run.payload", "run.parent", "owed"), False)
+BULKY = dict.fromkeys(("run.payload", "run.parent", "run.parents", "owed"), False)
 """The projection that leaves it out."""
-HEALTH = dict.fromkeys(("created_at", "last_success_at", "failing_since", "paused", "resumed_at"), True)
+HEALTH = dict.fromkeys(
+    ("created_at", "last_success_at", "last_skip_at", "failing_since", "paused", "resumed_at"), True
+)
 _MISSED_SINCE = {"case": {"$eq": ["$last_state", RunState.MISSED]}, "then": "$passed.slot"}
 DUE: Doc = dict.fromkeys(("definition", "version", "status", "paused", "next_slot"), True)
 DUE["since"] = {"$switch": {"branches": [_MISSED_SINCE], "default": None}}
@@ -102,6 +106,9 @@ def read_claim(doc: Doc, spec: Spec | None = None, *, abridged: bool = False) ->
         run.get("task"),
         run.get("work"),
         read_inputs(run),
+        key=run.get("key"),
+        each_node=run.get("each_node", False),
+        beside=run.get("beside", False),
     )
     return Claim(
         job=doc["_id"],
@@ -144,7 +151,8 @@ def run_fields(attempt: Attempt) -> Doc:
     fields: Doc = {"kind": attempt.kind, "attempt": attempt.number}
     if attempt.task:
         fields |= {"task": attempt.task, "work": attempt.work} | input_fields(attempt.inputs)
-    return fields | ({"fans_out": True} if attempt.fans_out else {})
+    optional = ("fans_out", "each_node", "beside", "key")
+    return fields | {name: value for name in optional if (value := getattr(attempt, name))}
 
 
 def passed_fields(record: Passed) -> Doc:
@@ -190,4 +198,5 @@ def _head(doc: Doc) -> Doc:
 
 
 def _fan_out(doc: Doc) -> FanOut:
-    return FanOut(read_inputs(doc["run"]).suits_any_job, "cancel" in doc or "gave_way" in doc["run"])
+    run = doc["run"]
+    return FanOut(read_inputs(run).suits_any_job, "cancel" in doc or "gave_way" in run, "each_node" in run)

@@ -20,11 +20,13 @@ from cronce.model.lock_transitions import (
     ClaimSlot,
     ClaimWaiting,
     ClearOwed,
+    DrawFences,
     HandBack,
     LineUpForSlot,
     LineUpForTask,
     PassOver,
     Release,
+    ReleaseBeside,
     ReleaseForItems,
     ReleaseForRetry,
     Reopen,
@@ -121,6 +123,12 @@ class Locks:
             return await self._modify(match, update)
         except DuplicateKeyError:  # Another run holds the shared lock.
             return None
+
+    async def draw_fences(self, move: DrawFences) -> range:
+        """None if the job has been forgotten."""
+        raised = {"$inc": {"version": move.count}}
+        before = await self._locks.find_one_and_update({"_id": move.job}, raised, ["version"])
+        return range(before["version"] + 1, before["version"] + 1 + move.count) if before else range(0)
 
     async def release(self, releases: Iterable[tuple[Claim, AnyRelease]]) -> int:
         """Returns how many of the claims still held their locks."""
@@ -348,12 +356,16 @@ def _let_go(claim: Claim, move: AnyRelease) -> Doc:
         case HandBack():
             fields |= {"waits_for": WaitsFor.RETRY, "ready_at": move.ready_at}
             gone.append("holds")
+        case ReleaseBeside():
+            gone += ["run", "cancel", "waits_for", "ready_at"]
         case Release():
             fields |= {"last_state": move.state, "ended_at": move.ended_at, "guard_until": move.guard_until}
             gone += ["holds", "run", "cancel", "waits_for", "ready_at"]
             if move.state is RunState.SUCCEEDED:
                 fields["last_success_at"] = move.ended_at
                 gone.append("failing_since")
+            elif move.state is RunState.SKIPPED:
+                fields["last_skip_at"] = move.ended_at
             if move.recorded:
                 more = settle(move.recorded)
     return {"$set": fields, "$unset": dict.fromkeys(gone, "")} | more | _TOUCHED

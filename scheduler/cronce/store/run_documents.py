@@ -3,6 +3,8 @@
 { _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
   started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task,
   output: {head, tail, length}, total, failed,  // the last two for a fan-out
+  result: "<JSON text>", result_in, position,   // the last two for an item with a result
+  origin,                                       // for a follower
   sequel: {delay, counts_as},                   // or "nothing"; absent after a success
   recorded_at, expires_at, schema_version }
 """
@@ -12,7 +14,9 @@ import re
 from datetime import datetime
 from typing import Any
 
-from cronce.model.claim import Claim
+from cronce.model.claim import Claim, Ended
+from cronce.model.origin import Origin
+from cronce.model.pipeline import Step
 from cronce.model.run import (
     Count,
     Ending,
@@ -36,9 +40,12 @@ BRIEF = dict.fromkeys(
 )
 _DETAILS = (
     *("attempt", "reason", "exit_code", "fence", "task", "item"),
-    *("parent_run_id", "last_slot", "batch", "failed"),
+    *("parent_run_id", "last_slot", "batch", "failed", "origin", "result"),
 )
-_OF_AN_ENDING = ("finished_at", "reason", "started_at", "exit_code", "batch", "node", "total", "failed")
+_OF_AN_ENDING = (
+    *("finished_at", "reason", "started_at", "exit_code"),
+    *("batch", "node", "total", "failed", "result"),
+)
 _BLANK = {
     **dict.fromkeys(("reason", "node", "started_at", "finished_at", "exit_code", "item", "parent_run_id")),
     "count": 1,
@@ -87,11 +94,20 @@ def running_record(claim: Claim) -> Doc:
     if attempt.task:
         record["task"] = attempt.task
         record["parent_run_id"] = attempt.inputs.parent_run_id
+        if attempt.inputs.origin:
+            record["origin"] = attempt.inputs.origin
         if attempt.item:
             item = json.loads(attempt.item.text)
             record["item"] = item if _fits_bson(item, 0) else attempt.item.text
             record["is_item"] = True
     return record
+
+
+def ended_fields(ended: Ended, expires_at: datetime) -> Doc:
+    fields, attempt = outcome_fields(ended.outcome, expires_at), ended.claim.attempt
+    if attempt.item and "result" in fields:
+        fields |= {"result_in": attempt.inputs.parent_run_id, "position": attempt.item.position}
+    return fields
 
 
 def outcome_fields(outcome: Outcome, expires_at: datetime) -> Doc:
@@ -117,6 +133,13 @@ def passed_record(job: str, passed: Passed, now: datetime, expires_at: datetime)
     record: Doc = {"_id": (run_id := passed.run_id(job)), "job": job, "recorded_at": passed.slot} | _BLANK
     record |= passed_fields(passed) | {"run_id": run_id, "attempt": 0, "kind": Kind.SLOT}
     return record | {"expires_at": expires_at, "finished_at": now}
+
+
+def skipped_join_record(job: str, step: Step, origin: Origin, now: datetime, expires_at: datetime) -> Doc:
+    record: Doc = {"_id": (run_id := f"{step.work}.0"), "run_id": run_id, "job": job, "slot": origin.slot}
+    record |= _BLANK | {"attempt": 0, "kind": Kind.FOLLOWER, "state": step.state, "reason": step.reason}
+    record |= {"origin": origin.text, "parent_run_id": next((run for _, run in step.basis if run), None)}
+    return record | {"recorded_at": now, "finished_at": now, "expires_at": expires_at}
 
 
 def _read_sequel(stored: Doc | str | None) -> Retry | Sequel | None:

@@ -8,22 +8,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from bson import Regex
 from pymongo import UpdateOne
 
 from cronce.model.claim import Claim, Ended
 from cronce.model.lock import Owing
+from cronce.model.origin import Origin
+from cronce.model.pipeline import Step
 from cronce.model.run import Ending, Outcome, Output, Run, RunState
 from cronce.store.connection import Database, Doc, Session, duplicates, in_order, one_of
 from cronce.store.run_documents import (
+    ended_fields,
     outcome_fields,
     output_fields,
     passed_record,
     read_outcome,
     read_run,
     running_record,
+    skipped_join_record,
 )
 
 _NO_OUTPUT = {"output": False}
+_LIGHT = _NO_OUTPUT | {"result": False}
+_RESULTS_IN_A_REPLY = 50
 
 
 class Runs:
@@ -44,7 +51,7 @@ class Runs:
         """The first outcome of a run wins. Returns those of the runs that already had one."""
         rest = [each for each in attempts if each.announced]
         if new := [each for each in attempts if not each.announced]:
-            records = [running_record(each.claim) | outcome_fields(each.outcome, expires_at) for each in new]
+            records = [running_record(each.claim) | ended_fields(each, expires_at) for each in new]
             rest += [new[index] for index in await duplicates(self._runs.insert_many(records, ordered=False))]
         if not rest:
             return {}
@@ -90,26 +97,54 @@ class Runs:
         if writes:
             await self._runs.bulk_write(writes, ordered=False)
 
+    async def record_skipped_joins(
+        self, joins: Mapping[str, Step], origin: Origin, now: datetime, expires_at: datetime
+    ) -> None:
+        if records := [
+            skipped_join_record(job, step, origin, now, expires_at) for job, step in joins.items()
+        ]:
+            await duplicates(self._runs.insert_many(records, ordered=False))
+
     async def abandon(self, job: str, ending: Ending, expires_at: datetime) -> None:
         """All of a job's records that still say `running`."""
         update = {"$set": outcome_fields(ending, expires_at)}
         await self._runs.update_many({"job": job, "state": RunState.RUNNING}, update)
 
     async def last_attempt(self, work: str, session: Session = None) -> int:
-        attempts = self._runs.find(
-            {"_id": {"$regex": f"^{re.escape(work)}\\.[0-9]+$"}}, ["attempt"], session=session
-        )
+        attempts = self._runs.find({"_id": _attempts_at(work)}, ["attempt"], session=session)
         return max((int(record["attempt"]) for record in await attempts.to_list()), default=0)
+
+    async def latest_of(self, works: Sequence[str], session: Session = None) -> dict[str, Run]:
+        """By work, the record with the highest attempt, without its output."""
+        match = {"_id": {"$in": [_attempts_at(work) for work in works]}}
+        runs = map(read_run, await self._runs.find(match, _LIGHT, session=session).to_list())
+        return {run.work: run for run in sorted(runs, key=lambda run: run.attempt)}
+
+    async def passed_over(self, job: str, slot: datetime, session: Session = None) -> Run | None:
+        """The record of the stretch that has this slot."""
+        match = {"job": job, "is_item": False, "recorded_at": {"$lte": slot}, "last_slot": {"$exists": True}}
+        doc = await self._runs.find_one(match, sort=[("recorded_at", -1)], session=session)
+        return read_run(doc) if doc and doc["last_slot"] >= slot else None
+
+    async def item_results(self, fan_out: str, most: int, session: Session = None) -> dict[int, str] | None:
+        """By position. None if they are over so many characters."""
+        results, size = {}, 0
+        match, fields = {"result_in": fan_out}, ["result", "position"]
+        async with self._runs.find(match, fields, batch_size=_RESULTS_IN_A_REPLY, session=session) as docs:
+            async for doc in docs:
+                results[doc["position"]] = doc["result"]
+                if (size := size + len(doc["result"]) + 1) > most:
+                    return None
+        return results
 
     async def get(self, run_id: str, session: Session = None) -> Run | None:
         doc = await self._runs.find_one({"_id": run_id}, session=session)
         return read_run(doc) if doc else None
 
-    async def read(self, run_ids: list[str]) -> list[Run]:
+    async def read(self, run_ids: list[str], *, results: bool = False) -> list[Run]:
         """Without their output."""
-        return [
-            read_run(doc) for doc in await self._runs.find({"_id": {"$in": run_ids}}, _NO_OUTPUT).to_list()
-        ]
+        docs = self._runs.find({"_id": {"$in": run_ids}}, _NO_OUTPUT if results else _LIGHT)
+        return [read_run(doc) for doc in await docs.to_list()]
 
     async def recent(
         self,
@@ -128,9 +163,13 @@ class Runs:
             match["recorded_at"] = {"$gte": since}
         found: dict[str, Run] = {}  # One that ends meanwhile is read twice.
         for which in [{"state": one_of(some)} for some in _by_index(states)] or [{}]:
-            docs = self._runs.find(match | which, _NO_OUTPUT, sort=[("recorded_at", -1)], limit=limit)
+            docs = self._runs.find(match | which, _LIGHT, sort=[("recorded_at", -1)], limit=limit)
             found |= {doc["_id"]: read_run(doc) for doc in await docs.to_list()}
         return sorted(found.values(), key=lambda run: run.recorded_at, reverse=True)[:limit]
+
+
+def _attempts_at(work: str) -> Regex[str]:
+    return Regex(f"^{re.escape(work)}\\.[0-9]+$")
 
 
 def _by_index(states: Iterable[RunState]) -> list[list[RunState]]:
@@ -147,7 +186,7 @@ def has_no_outcome(claim: Claim) -> Doc:
 
 
 def _ending(ended: Ended, expires_at: datetime) -> UpdateOne:
-    claim, fields = ended.claim, outcome_fields(ended.outcome, expires_at)
+    claim, fields = ended.claim, ended_fields(ended, expires_at)
     base = {key: value for key, value in running_record(claim).items() if key not in fields}
     match = {"_id": claim.run_id} | has_no_outcome(claim)
     return UpdateOne(match, {"$set": fields, "$setOnInsert": base}, upsert=True)

@@ -7,10 +7,12 @@ from pymongo import IndexModel
 from cronce.errors import DatabaseError
 from cronce.store.connection import Database, Doc
 
-VERSION = 1
+VERSION = 2
 """The newest that this Cronce reads. Leases carry it."""
 FIRST_VERSION = 1
 """A database has this until it holds something newer, however new its nodes are. See upgrade.py."""
+NOVELTIES = 2
+"""For a job with a `Spec.novelty`."""
 
 TASKS_BY_STATE = "by_state"
 
@@ -37,6 +39,7 @@ _INDEXES = {
         _EXPIRY,
         IndexModel(["job", "is_item", "recorded_at"]),
         IndexModel(["is_item", "recorded_at"]),
+        IndexModel("result_in", sparse=True),
         IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
         # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
         IndexModel(
@@ -58,9 +61,17 @@ _INDEXES = {
         IndexModel("nudge", sparse=True),
         IndexModel("open_in", sparse=True),
         IndexModel("failed_in", sparse=True),
+        IndexModel("work", sparse=True),
+        IndexModel("parent_run_id", name="followers", partialFilterExpression={"kind": "follower"}),
     ],
+    "pipelines": [_EXPIRY, IndexModel("check_at", sparse=True), IndexModel("starts.work")],
     "item_lists": [_EXPIRY, IndexModel(["list", "part"])],
-    "alerts": [_EXPIRY, IndexModel("next_try_at", sparse=True), IndexModel(["job", "created_at"])],
+    "alerts": [
+        _EXPIRY,
+        IndexModel("next_try_at", sparse=True),
+        IndexModel("held_until", sparse=True),
+        IndexModel(["job", "created_at"]),
+    ],
 }
 
 

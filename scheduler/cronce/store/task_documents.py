@@ -4,6 +4,7 @@
   turn,                                   // whose turn it is, modulo the number of nodes
   attempt, failures, losses, solo,        // `solo`: never again in a batch
   lease, token, owner, claimed_at, seat,  // while running; a unique `seat` enforces max_parallel
+  work, fence,                            // with `overlap: allow`, where they are not its id and attempt
   seized,                                 // the lease for which recovery has come
   cancel, outcome, created_at, finished_at, expires_at, schema_version }
 """
@@ -48,14 +49,15 @@ def read_claim(doc: Doc, spec: Spec, *, abridged: bool = False) -> Claim:
         task=doc["_id"],
         inputs=read_inputs(doc),
         item=read_item(doc) if "item" in doc else None,
+        key=doc.get("key"),
     )
     return Claim(
         job=doc["job"],
         spec=spec,
-        run_id=run_id(doc["_id"], attempt.number),
+        run_id=run_id(doc.get("work") or doc["_id"], attempt.number),
         slot=doc["slot"],
         attempt=attempt,
-        fence=attempt.number,
+        fence=doc.get("fence", attempt.number),
         claimed_at=doc["claimed_at"],
         token=doc["token"],
         lease=doc["lease"],
@@ -76,7 +78,7 @@ def read_candidate(doc: Doc) -> Candidate:
 
 
 def read_item(doc: Doc) -> Item:
-    return Item(doc["item"], doc["position"], doc.get("shards"))
+    return Item(doc["item"], doc["position"], doc.get("shards"), doc.get("on"))
 
 
 def new_document(move: Add, nudge: str) -> Doc:
@@ -96,7 +98,9 @@ def new_document(move: Add, nudge: str) -> Doc:
     optional: Doc = {"key": move.key, "work": move.work}
     if item := move.item:
         optional |= {"open_in": move.inputs.parent_run_id, "source": move.inherits_from}
-        optional |= {"item": item.text, "position": item.position, "shards": item.shards}
+        optional |= {"item": item.text, "position": item.position, "shards": item.shards, "on": item.lease}
+    if move.skipped_until:
+        optional |= {"outcome": RunState.SKIPPED, "expires_at": move.skipped_until}
     if move.place:
         optional |= place_fields(move.place, nudge)
     return doc | {key: value for key, value in optional.items() if value is not None}

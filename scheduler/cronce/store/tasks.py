@@ -12,7 +12,7 @@ from pymongo import UpdateMany, UpdateOne
 
 from cronce.model.claim import Claim, Holder
 from cronce.model.portions import portions, task_weight
-from cronce.model.run import Kind, RunState
+from cronce.model.run import FINE, Kind, RunState
 from cronce.model.spec import FormerSpec, Spec, spec_at
 from cronce.model.task import Candidate, OneTask, OpenItems, Pile, Selection, Task, TasksOfJob, TaskState
 from cronce.model.task_transitions import (
@@ -21,6 +21,7 @@ from cronce.model.task_transitions import (
     CancelItems,
     CancelWaiting,
     ClaimTasks,
+    Dispatch,
     Finish,
     Forget,
     HandBack,
@@ -54,8 +55,9 @@ from cronce.store.unreadable import read_each
 
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat", "seized"), "")
-_BULKY = dict.fromkeys(("payload", "parent"), False)
-_NOT_OF_A_CLAIM = dict.fromkeys(("state", "turn", "key", "created_at", "schema_version", "open_in"), False)
+_BULKY = dict.fromkeys(("payload", "parent", "parents"), False)
+_INHERITED = dict.fromkeys((*_BULKY, "key"), True) | {"_id": False}
+_NOT_OF_A_CLAIM = dict.fromkeys(("state", "turn", "created_at", "schema_version", "open_in"), False)
 _ITEMS_IN_A_REPLY = 100
 _INDEXED = dict.fromkeys(("_id", "ready_at", "turn"), True)
 _WEIGHT = {"$strLenBytes": {"$ifNull": ["$payload", {"$ifNull": ["$item", ""]}]}}
@@ -79,18 +81,28 @@ class Tasks:
         match = {"_id": {"$in": move.ids}, "state": one_of(move.FROM)}
         return (await self._tasks.update_many(match, {"$set": {"state": move.TO}})).matched_count
 
+    async def dispatch(self, move: Dispatch) -> None:
+        fields = {"state": move.TO, "turn": move.turn}
+        update = {"$set": fields, "$max": {"attempt": move.attempts}}
+        await self._tasks.update_one({"_id": move.id, "state": one_of(move.FROM)}, update)
+
     async def claim(self, move: ClaimTasks, holder: Holder, spec: Spec) -> dict[str, Claim]:
         """Stamps the tasks with the holder's token, and reads back which it won. By their ids."""
 
-        def stamp(**seat: int) -> Doc:
-            fields = {"state": move.TO} | holder_fields(holder) | seat
+        def stamp(**own: int) -> Doc:
+            fields = {"state": move.TO} | holder_fields(holder) | own
             return {"$set": fields, "$inc": {"attempt": 1}, "$currentDate": {"claimed_at": True}}
 
         among, ready = {"_id": {"$in": move.ids}}, is_ready(move)
+        if move.items and not move.stranded:
+            ready |= _is_for(holder.lease)
+        numbers = {name: given for name, given in (("seat", move.seats), ("fence", move.fences)) if given}
         async with in_order(self._tasks.database) as session:
-            if move.seats:
-                seated = zip(move.ids, move.seats, strict=False)
-                writes = [UpdateOne({"_id": one} | ready, stamp(seat=seat)) for one, seat in seated]
+            if numbers:
+                writes = [
+                    UpdateOne({"_id": one} | ready, stamp(**dict(zip(numbers, own, strict=True))))
+                    for one, *own in zip(move.ids, *numbers.values(), strict=False)
+                ]
                 await duplicates(self._tasks.bulk_write(writes, ordered=False, session=session))
             else:
                 stamped = await self._tasks.update_many(among | ready, stamp(), hint="_id_", session=session)
@@ -184,6 +196,25 @@ class Tasks:
         doc = await self._tasks.find_one({"_id": task_id})
         return read_task(doc) if doc else None
 
+    async def of_works(self, works: Sequence[str], session: Session = None) -> list[Task]:
+        """All that make attempts at them, without their payloads and parents."""
+        match = {"$or": [{"_id": {"$in": works}}, {"work": {"$in": works}}]}
+        return [read_task(doc) for doc in await self._tasks.find(match, _BULKY, session=session).to_list()]
+
+    async def open_for(self, works: Sequence[str], session: Session = None) -> list[Task]:
+        return [task for task in await self.of_works(works, session) if not task.has_ended]
+
+    async def following(self, run_ids: Sequence[str], session: Session = None) -> list[Task]:
+        """The followers of these runs, without their payloads and parents."""
+        match = {"kind": Kind.FOLLOWER, "parent_run_id": {"$in": run_ids}}
+        return [read_task(doc) for doc in await self._tasks.find(match, _BULKY, session=session).to_list()]
+
+    async def count_runs(self, job: str, up_to: int) -> int:
+        """Its tasks that run or are about to, in one read, since they go back and forth between the two."""
+        match = {"state": {"$in": [TaskState.READY, TaskState.RUNNING]}, "job": job}
+        found = self._tasks.find(match, {"_id": True}, limit=up_to, batch_size=up_to, hint=TASKS_BY_STATE)
+        return len({doc["_id"] async for doc in found})
+
     async def ids_by_key(self, job: str, keys: Sequence[str]) -> dict[str, str]:
         found: list[Doc] = []
         for part in chunks(keys):
@@ -227,14 +258,21 @@ class Tasks:
         return [read_task(doc) for doc in await docs.to_list()]
 
     async def candidates(
-        self, job: str, limit: int, *, in_detail: bool, share: tuple[int, int] | None = None
+        self,
+        job: str,
+        limit: int,
+        *,
+        in_detail: bool,
+        share: tuple[int, int] | None = None,
+        lease: str | None = None,
     ) -> list[Candidate]:
         """The oldest ready tasks, or those whose turn is a position's among so many nodes.
 
-        Without the detail, the index alone answers.
+        Without the detail, the index alone answers. With a lease, items for other nodes are left out.
         """
+        match = {"state": TaskState.READY, "job": job} | (_is_for(lease) if lease else {})
         docs = self._tasks.find(
-            {"state": TaskState.READY, "job": job} | ({"turn": {"$mod": share[::-1]}} if share else {}),
+            match | ({"turn": {"$mod": share[::-1]}} if share else {}),
             _DETAILED if in_detail else _INDEXED,
             sort=_OLDEST_FIRST,
             limit=limit,
@@ -282,7 +320,7 @@ class Tasks:
     async def _add_inherited(self, docs: list[Doc]) -> None:
         """An item is told its run's payload and parent, which are stored once."""
         for source in {doc["source"] for doc in docs if "source" in doc}:
-            inherited = await self._tasks.find_one({"_id": source}, {"payload": 1, "parent": 1, "_id": 0})
+            inherited = await self._tasks.find_one({"_id": source}, _INHERITED)
             for doc in docs:
                 if doc.get("source") == source:
                     doc.update(inherited or {})
@@ -291,6 +329,10 @@ class Tasks:
 def is_ready(move: ClaimTasks) -> Doc:
     ready: Doc = {"state": one_of(move.FROM), "ready_at": {"$lte": move.due_by}}
     return ready if move.items else ready | {"kind": Kind.MESSAGE}
+
+
+def _is_for(lease: str) -> Doc:
+    return {"on": {"$in": [None, lease]}}
 
 
 def still_held_by(claim: Claim) -> Doc:
@@ -320,7 +362,7 @@ def _ending(move: RetryLater | Finish | SetAside, fan_out: str | None, grouped: 
         fields |= {"ready_at": move.ready_at, "solo": True}
         return {"$set": fields, "$inc": counts, "$unset": _HOLDING}
     fields["finished_at"] = move.at
-    if fan_out and move.outcome is not RunState.SUCCEEDED:
+    if fan_out and move.outcome not in FINE:
         fields["failed_in"] = fan_out  # It must outlast its fan-out, which gives it an expiry.
     elif isinstance(move, Finish):
         fields["expires_at"] = move.expires_at

@@ -11,6 +11,7 @@ from datetime import timedelta
 from cronce.model import agreement, lock_transitions, queue
 from cronce.model.claim import Claim, Ended, Holder, Verdict
 from cronce.model.digest import digest
+from cronce.model.followers import is_in_use
 from cronce.model.lease import Catalog, Identity, Members, Report
 from cronce.model.line import first_in_line
 from cronce.model.lock import Status
@@ -23,6 +24,7 @@ from cronce.model.task_transitions import ClaimTasks, HandBack, Promote, PutBack
 from cronce.node.completion.completer import Completer
 from cronce.node.completion.followers import Followers
 from cronce.node.completion.health import HealthKeeper
+from cronce.node.completion.joins import JoinKeeper
 from cronce.node.completion.passed import OwedHistory
 from cronce.node.events import Events
 from cronce.node.intake.reservations import Reopener
@@ -51,13 +53,18 @@ class Node:
         self._in_doubt = {}
         """By token: the jobs, not yet started, of each claim that got no answer."""
         self._events = events = Events()
-        followers = Followers(
-            store.jobs, store.tasks, store.items, clock, lambda: self.jobs, lambda: self._members
+
+        def in_use(follower):
+            return is_in_use(follower, self.jobs, self._members)
+
+        joins = JoinKeeper(
+            store, clock, in_use=in_use, has_joins=lambda: False, expiry=lambda: clock.date() + KEPT
         )
+        followers = Followers(store, joins, clock, in_use)
         self._reopener = Reopener(store.locks, store.verdicts, events)
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
         self._completer = Completer(store, followers, health, clock, lambda: clock.date() + KEPT)
-        self._owed = OwedHistory(store.locks, store.runs, health, clock, lambda: clock.date() + KEPT)
+        self._owed = OwedHistory(store.locks, store.runs, health, joins, clock, lambda: clock.date() + KEPT)
 
     # The lease and the definitions.
 

@@ -15,7 +15,7 @@ from cronce.node.alerts import rounds
 from cronce.node.alerts.incidents import incident_key
 from cronce.node.alerts.receivers import Receiver, mark_for
 from cronce.node.alerts.sending import send
-from cronce.node.alerts.wording import compose
+from cronce.node.alerts.wording import ITEMS_SHOWN, compose
 from cronce.node.events import Event, Events
 from cronce.node.log import Log
 from cronce.node.routines import Routine, Spawn
@@ -24,6 +24,7 @@ from cronce.node.session.clock import Clock
 from cronce.runners.threads import in_thread
 from cronce.store.alerts import Alerts
 from cronce.store.connection import StoreError
+from cronce.store.items import Items
 from cronce.store.runs import Runs
 from cronce.text import duration
 
@@ -43,6 +44,7 @@ class Courier:
         self,
         alerts: Alerts,
         runs: Runs,
+        items: Items,
         config: Callable[[], Config],
         admission: Admission,
         clock: Clock,
@@ -51,7 +53,7 @@ class Courier:
         log: Log,
     ) -> None:
         self._alerts, self._runs, self._config, self._admission = alerts, runs, config, admission
-        self._clock, self._spawn, self._log = clock, spawn, log
+        self._items, self._clock, self._spawn, self._log = items, clock, spawn, log
         self._sending: dict[str, float] = {}
         """By an alert's id, when its try began."""
         self._threads: Counter[str] = Counter()
@@ -92,7 +94,10 @@ class Courier:
 
     async def _words(self, job: Job, alert: Alert) -> tuple[str, str]:
         try:
-            return compose(job, alert, await self._runs.get(alert.run_id) if alert.run_id else None)
+            run = await self._runs.get(alert.run_id) if alert.run_id else None
+            failed = await self._items.failed(run.id, ITEMS_SHOWN) if run and run.failed else []
+            records = {r.id: r for r in await self._runs.read([f.run_id for f in failed])} if failed else {}
+            return compose(job, alert, run, [(each.item, records.get(each.run_id)) for each in failed])
         except StoreError:
             raise
         except Exception:  # A record that cannot be read must not keep back this alert and all behind it.

@@ -1,6 +1,6 @@
 """Raising the recovery that no success raised, because the bad news was stored only after it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
 from cronce.config.job import Config
@@ -24,7 +24,10 @@ class RecoveryWatch:
         config: Callable[[], Config],
         joined: Callable[[], bool],
         events: Events,
+        followed: Callable[[], Collection[str]] = frozenset,
     ) -> None:
+        """`followed` gives the jobs that have followers."""
+        self._followed = followed
         self._jobs, self._alerts, self._clock = jobs, alerts, clock
         self._config, self._joined, self._events = config, joined, events
         self._checked_at: datetime | None = None
@@ -43,6 +46,6 @@ class RecoveryWatch:
             still = await self._alerts.unanswered(since)
             for good in due:
                 if bad[good.job] in still:
-                    await self._alerts.add(good, now)
+                    await self._alerts.add(good, now, held=good.job in self._followed())
                     self._events.tell(Event.ALERT_RAISED)
         self._checked_at = now

@@ -1,16 +1,23 @@
 """The title and the body of an alert."""
 
+from collections.abc import Sequence
+
 from cronce.config.job import Job
 from cronce.model.alert import Alert, AlertEvent
+from cronce.model.claim import Item
 from cronce.model.run import Run, RunState
 from cronce.text import duration, iso, printable
 
-_OUTPUT_SHOWN = 1000
+ITEMS_SHOWN = 10
+_OUTPUT_SHOWN, _ITEM_SHOWN, _CAUSE_SHOWN = 1000, 80, 200
 _GOOD_NEWS = {AlertEvent.RECOVERY: "has recovered", AlertEvent.SUCCESS: "succeeded"}
 _FAILURES = {RunState.TIMED_OUT: "timed out", RunState.LOST: "was lost", RunState.MISSED: "missed a slot"}
 
 
-def compose(job: Job, alert: Alert, run: Run | None) -> tuple[str, str]:
+def compose(
+    job: Job, alert: Alert, run: Run | None, failed: Sequence[tuple[Item, Run | None]] = ()
+) -> tuple[str, str]:
+    """`failed` are some of a fan-out's items, with their last attempts."""
     lines = [job.keys.description] if job.keys.description else []
     if alert.event is AlertEvent.LATE:
         headline = "is late"
@@ -26,6 +33,15 @@ def compose(job: Job, alert: Alert, run: Run | None) -> tuple[str, str]:
         lines += [f"{label}: {value}" for label, value in facts.items() if value]
     if alert.since and alert.event is not AlertEvent.LATE:
         lines.append(f"Failing since: {iso(alert.since)}")
+    if run and failed:
+        lines += ["", "Failed items:", *(_item_line(*each) for each in failed)]
+        if (more := (run.failed or 0) - len(failed)) > 0:
+            lines.append(f"and {more:,} more")
     if run and run.output and alert.event is AlertEvent.FAILURE:
         lines += ["", "The end of its output:", (run.output.head + run.output.tail)[-_OUTPUT_SHOWN:]]
     return f"Cronce: {job.name} {headline}", printable("\n".join(lines))
+
+
+def _item_line(item: Item, last: Run | None) -> str:
+    cause = (last.reason or last.state) if last else "cancelled before it ran"
+    return f"- {item.text[:_ITEM_SHOWN]}: {' '.join(cause.split())[:_CAUSE_SHOWN]}"

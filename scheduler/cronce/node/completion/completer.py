@@ -63,9 +63,12 @@ class Completer:
 
         if owed := owed_history(conclusions):
             await store.runs.record_passed(owed, self._clock.date(), expiry, likely_new=True)
+            await self._followers.joins.note_passed(owed)
         over = finals(conclusions)
         followed = await self._followers.create(over)
-        await self._health.note([Result(c.job, c.spec, c.run_id, e.state, e.finished_at) for c, e in over])
+        await self._health.note(
+            [Result(c.job, c.spec, c.run_id, e.state, e.finished_at, c.job in followed.jobs) for c, e in over]
+        )
         for move in note_messages(over):
             await store.jobs.note_message(move)
         if unstarted := [each.claim for each in conclusions if each.is_hand_back]:
@@ -76,7 +79,7 @@ class Completer:
         await store.locks.release([(each.claim, each.lock) for each in conclusions if each.lock])
 
         offered = [a for a in attempts if own or a.claim.run_id not in earlier]
-        completed = Completed(conclusions, offered, own, followed)
+        completed = Completed(conclusions, offered, own, followed.added)
         for listener in self._listeners:
             listener(completed)
 

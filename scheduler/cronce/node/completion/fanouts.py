@@ -3,31 +3,41 @@
 A step changes a chunk of each fan-out's items at most, so that a large one holds up no other.
 """
 
+import json
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
 
-from cronce.model import lock_transitions
-from cronce.model.claim import Claim, Ended
-from cronce.model.edits import LOST_FOR_EACH, misfit
-from cronce.model.fanout import ending_of
+from cronce.model import edits, lock_transitions
+from cronce.model.claim import Claim, Ended, Holder
+from cronce.model.each_node import why_stranded
+from cronce.model.fanout import MOST_RESULT, ending_of, with_results
 from cronce.model.lease import Members
 from cronce.model.line import in_the_way
 from cronce.model.lock import WaitingLock, WaitsFor
 from cronce.model.lock_transitions import LetGo
 from cronce.model.order import is_in_good_health
-from cronce.model.run import Ending
+from cronce.model.run import Ending, RunState
 from cronce.model.task import OpenItems, TaskState
-from cronce.model.task_transitions import CancelItems, HoldItems, MarkRedone, ReleaseItems, RequestCancel
+from cronce.model.task_transitions import (
+    CancelItems,
+    ClaimTasks,
+    HoldItems,
+    MarkRedone,
+    ReleaseItems,
+    RequestCancel,
+)
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
 from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine, Spawn
 from cronce.node.session.clock import Clock
+from cronce.store.claims import new_token
 from cronce.store.connection import Session
 from cronce.store.database import Store
 
 _CROWD = 16
+_MOST_NODES = 1000
 
 
 class FanOuts:
@@ -82,16 +92,38 @@ class FanOuts:
             self.routine.again()
         elif not await items.any_open(claim.run_id, session):
             failed = await items.count_failed(claim.run_id, session)
-            record = await self._store.runs.get(claim.run_id, session)
+            runs, redo = self._store.runs, claim.attempt.inputs.redo
+            ending = ending_of(claim, await runs.get(claim.run_id, session), failed, self._clock.date())
+            results = await runs.item_results(claim.run_id, MOST_RESULT, session)
+            ending = with_results(ending, results, await runs.get(redo, session) if redo else None)
             self._ending.add(claim.run_id)
-            self._spawn(self._end(claim, ending_of(claim, record, failed, self._clock.date())))
+            self._spawn(self._end(claim, ending))
+        elif claim.attempt.each_node:
+            await self._write_off_stranded(lock, session)
+
+    async def _write_off_stranded(self, lock: WaitingLock, session: Session) -> None:
+        """Under a lease that never was, so that recovery finishes the job if this node does not."""
+        store, now = self._store, self._clock.date()
+        waiting = await store.tasks.oldest(TaskState.READY, lock.job, _MOST_NODES, session)
+        if not any(why_stranded(task, lock.definition, self._members(), now) for task in waiting):
+            return
+        # Afresh, or a node that has just joined would look dead.
+        members = await store.leases.members(await store.leases.all(session), self._members(), session)
+        for task in waiting:
+            if task.item and (reason := why_stranded(task, lock.definition, members, now)):
+                nobody = Holder(new_token(), json.loads(task.item.text), new_token())
+                move = ClaimTasks([task.id], task.ready_at, stranded=True)
+                claims = (await store.tasks.claim(move, nobody, lock.spec)).values()
+                await self._completer.write_off(
+                    [Ended(c, Ending(RunState.LOST, now, reason)) for c in claims]
+                )
 
     async def _change_items(self, lock: WaitingLock, session: Session) -> bool:
         """True if there may be more to change."""
         claim = lock.claim
         if claim.cancel:
             return await self._cancel_items(lock, claim.cancel)
-        if reason := misfit(claim.attempt, lock.spec):
+        if reason := edits.misfit(claim.attempt, lock.spec):
             # Only if an item would have to start: a run whose last items are running ends as it began.
             waiting = [await self._has(state, claim, session) for state in CancelItems.FROM]
             move = lock_transitions.RequestCancel(lock, reason)
@@ -102,7 +134,7 @@ class FanOuts:
 
     async def _cancel_items(self, lock: WaitingLock, reason: str) -> bool:
         tasks, items = self._store.tasks, OpenItems(lock.job, lock.claim.run_id)
-        if reason != LOST_FOR_EACH:  # An edit stops nothing that is running.
+        if reason not in edits.REASONS:  # An edit stops nothing that is running.
             await tasks.request_cancel(RequestCancel(items, reason))
         move = CancelItems(items, self._clock.date(), self._expiry())
         return self._falls_to_us(lock) and await tasks.cancel_some(move) > 0

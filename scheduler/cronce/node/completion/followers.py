@@ -2,55 +2,53 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-from cronce.model import followers
 from cronce.model.claim import Claim
-from cronce.model.lease import Members
+from cronce.model.followers import follower_id, follower_task, follows
 from cronce.model.lock import Follower
 from cronce.model.run import Ending
+from cronce.node.completion.joins import JoinKeeper
+from cronce.node.completion.parents import just_ended, origin_of
 from cronce.node.session.clock import Clock
-from cronce.store.items import Items
-from cronce.store.jobs import Jobs
-from cronce.store.tasks import Tasks
+from cronce.store.database import Store
+
+
+class Followed(NamedTuple):
+    jobs: Collection[str] = ()
+    """Those that have followers, whether or not these runs called for them."""
+    added: bool = False
 
 
 class Followers:
     def __init__(
-        self,
-        jobs: Jobs,
-        tasks: Tasks,
-        items: Items,
-        clock: Clock,
-        declared: Callable[[], Collection[str]],
-        members: Callable[[], Members],
+        self, store: Store, joins: JoinKeeper, clock: Clock, in_use: Callable[[Follower], bool]
     ) -> None:
-        """`declared` gives the names of this node's jobs."""
-        self._jobs, self._tasks, self._items, self._clock = jobs, tasks, items, clock
-        self._declared, self._members = declared, members
+        self._store, self.joins, self._clock, self._in_use = store, joins, clock, in_use
 
-    async def create(self, parents: Sequence[tuple[Claim, Ending]]) -> bool:
-        """False if they have none."""
+    async def create(self, parents: Sequence[tuple[Claim, Ending]]) -> Followed:
         if not parents:
-            return False
-        by_parent: dict[str | None, list[Follower]] = defaultdict(list)
-        for follower in await self._jobs.followers_of(list({claim.job for claim, _ in parents})):
-            if followers.is_in_use(follower, self._declared(), self._members()):
-                by_parent[follower.spec.after].append(follower)
-        tasks = [
-            followers.follower_task(
-                follower, claim, ending, await self._tell(claim, ending), self._clock.date()
-            )
-            for claim, ending in parents
-            for follower in by_parent.get(claim.job, ())
-            if followers.follows(follower.spec.when, ending.state)
-        ]
+            return Followed()
+        followers = await self._store.jobs.followers_of(list({claim.job for claim, _ in parents}))
+        by_parent: dict[str, list[Follower]] = defaultdict(list)
+        for follower in filter(self._in_use, followers):
+            for parent in follower.spec.parents:
+                by_parent[parent].append(follower)
+        # First, so that no step can end before its pipeline expects it.
+        tasks = await self.joins.note(parents, followers)
+        for claim, ending in parents:
+            of_one = (each for each in by_parent.get(claim.job, ()) if not each.spec.is_join)
+            if called_for := [each for each in of_one if follows(each.spec.when, ending.state)]:
+                told, origin = (
+                    await just_ended(self._store, claim, ending),
+                    await origin_of(self._store, claim),
+                )
+                tasks += [
+                    follower_task(
+                        follower_id(each.job, claim.run_id), each, [told], origin, self._clock.date()
+                    )
+                    for each in called_for
+                ]
         if tasks:
-            await self._tasks.add(tasks)
-        return bool(tasks)
-
-    async def _tell(self, parent: Claim, ending: Ending) -> str:
-        failed = await self._items.failed(parent.run_id, followers.MOST_ITEMS_TOLD) if ending.failed else []
-        inputs = parent.attempt.inputs
-        if parent.abridged and parent.attempt.task and (task := await self._tasks.get(parent.attempt.task)):
-            inputs = task.inputs
-        return followers.describe_parent(parent, ending, [each.item for each in failed], inputs.payload)
+            await self._store.tasks.add(tasks)
+        return Followed(by_parent.keys(), bool(tasks))

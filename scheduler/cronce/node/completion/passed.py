@@ -8,6 +8,7 @@ from cronce.model.lock import Owing
 from cronce.model.lock_transitions import ClearOwed
 from cronce.model.run import RunState
 from cronce.node.completion.health import HealthKeeper
+from cronce.node.completion.joins import JoinKeeper
 from cronce.node.session.clock import Clock
 from cronce.store.connection import chunks
 from cronce.store.locks import Locks
@@ -19,8 +20,15 @@ _BRIEF_RUN = timedelta(seconds=3)
 
 class OwedHistory:
     def __init__(
-        self, locks: Locks, runs: Runs, health: HealthKeeper, clock: Clock, expiry: Callable[[], datetime]
+        self,
+        locks: Locks,
+        runs: Runs,
+        health: HealthKeeper,
+        joins: JoinKeeper,
+        clock: Clock,
+        expiry: Callable[[], datetime],
     ) -> None:
+        self._joins = joins
         self._locks, self._runs, self._health, self._clock, self._expiry = locks, runs, health, clock, expiry
 
     async def copy(self, names: Sequence[str] | None = None) -> None:
@@ -40,4 +48,5 @@ class OwedHistory:
             if record.state is RunState.MISSED
         ]
         await self._health.note(missed)
+        await self._joins.note_passed(owing)
         await self._locks.clear_owed(ClearOwed(lock.job, lock.records) for lock in owing)

@@ -35,12 +35,16 @@ class Call(NamedTuple):
         }
         if follows_failure(attempt):
             facts[FOLLOWS_FAILURE] = True
+        if (zone := self.job.keys.timezone) != "UTC":
+            facts["timezone"] = zone
         if not attempt.task:
             return facts
         given: Facts = {
             "payload": self._payload(),
             "item": item and item.text,
-            "parent": attempt.inputs.parent,
+            "parent": None if attempt.inputs.parents else attempt.inputs.parent,
+            "parents": attempt.inputs.parents,
+            "key": attempt.key if len(self.claims) == 1 else None,
         }
         if item and item.shards:
             given |= {"shard": item.position, "shards": item.shards}

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from cronce.errors import UsageError
 from cronce.model.claim import Item
+from cronce.model.each_node import for_a_retry, node_items
 from cronce.model.fanout import item_tasks
-from cronce.model.lease import Tenure
+from cronce.model.lease import Lease, Tenure
 from cronce.model.portions import first_portion, task_weight
 from cronce.model.run import RunState
 from cronce.model.task_transitions import Add
@@ -22,6 +23,7 @@ from cronce.reading import MIB
 from cronce.runners.listing import list_items
 from cronce.store.connection import StoreError, chunks
 from cronce.store.items import Items
+from cronce.store.leases import Leases
 from cronce.store.tasks import Tasks
 
 T = TypeVar("T")
@@ -39,7 +41,10 @@ class _Interrupted(Exception):
 
 
 class Expander:
-    def __init__(self, tasks: Tasks, items: Items, clock: Clock, tenure: Callable[[], Tenure], log: Log):
+    def __init__(
+        self, tasks: Tasks, items: Items, leases: Leases, clock: Clock, tenure: Callable[[], Tenure], log: Log
+    ) -> None:
+        self._leases = leases
         self._tasks, self._items, self._clock, self._tenure, self._log = tasks, items, clock, tenure, log
         self._portion = Portioner(MIB)
         self.pulse = Pulse("fan-out items")
@@ -74,17 +79,29 @@ class Expander:
 
     async def _gather(self, call: Call, listed: str | None, stop: Callable[[], Stop | None]) -> list[Item]:
         given, source = call.first.attempt.inputs, call.job.keys.for_each
+        nodes = None
+        if call.first.attempt.each_node:
+            nodes = await self._patiently(call, stop, partial(self._able, call.job.definition))
         if given.redo:
-            return [
-                each.item
-                for each in await self._patiently(call, stop, partial(self._items.failed, given.redo))
+            failed = [
+                e.item for e in await self._patiently(call, stop, partial(self._items.failed, given.redo))
             ]
+            if any((item.lease is None) != (nodes is None) for item in failed):
+                raise UsageError("`each_node` has been added or taken off since; start a new run instead")
+            return failed if nodes is None else for_a_retry(failed, nodes)
+        if nodes is not None:
+            if not nodes:
+                raise _Interrupted(RunState.LOST, "no node took work by the time that it began")
+            return node_items(nodes)
         if given.item_list:
             texts = await self._patiently(call, stop, partial(self._items.read_list, given.item_list))
             return await asyncio.to_thread(_numbered, texts, None)
         assert source is not None  # Or the run would have been called off.
         # In a thread, since a million items would hold up the heartbeat.
         return await asyncio.to_thread(lambda: _numbered(list_items(source, listed), source.shards))
+
+    async def _able(self, definition: str) -> list[Lease]:
+        return (await self._leases.members(await self._leases.all())).able(definition)
 
     async def _patiently(
         self, call: Call, stop: Callable[[], Stop | None], operation: Callable[[], Awaitable[T]]

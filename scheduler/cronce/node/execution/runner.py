@@ -144,7 +144,7 @@ class Runner:
         first, of_the_rest = call.first, outcome
         if len(call.claims) > 1 and isinstance(outcome, Ending):
             outcome = replace(outcome, batch=first.run_id)
-            of_the_rest = replace(outcome, output=None)
+            of_the_rest = replace(outcome, output=None, result=None)
         for claim in call.claims:
             del self._calls[claim.run_id]
             reason = self._cancels.pop(claim.run_id, None)
@@ -170,7 +170,8 @@ class Runner:
             call, listing.result, partial(self._stops.get, claim.run_id)
         )
         if isinstance(stored, Stop):
-            return replace(listed, state=stored.state, reason=stored.reason, finished_at=self._clock.date())
+            now = self._clock.date()
+            return replace(listed, state=stored.state, reason=stored.reason, finished_at=now, result=None)
         return Sealed(stored, listed.started_at, listed.output)
 
     def _ending(self, process: link.Outcome) -> Ending:
@@ -180,7 +181,18 @@ class Runner:
                 RunState.LOST, ended, f"it did not start: {process.reason}", sequel=Sequel.HAND_BACK
             )
         output = Output(**process.output) if process.output else None
-        return Ending(RunState(process.state), ended, process.reason, started, process.exit_code, output)
+        state = RunState(process.state)
+        return Ending(
+            state,
+            ended,
+            process.reason,
+            started,
+            process.exit_code,
+            output,
+            result=process.result if state is RunState.SUCCEEDED else None,
+            retry_after=process.retry_after,
+            is_final=process.final,
+        )
 
     def _lost(self, reason: str) -> Ending:
         now = self._clock.date()

@@ -1,7 +1,7 @@
 """Finding the ready tasks of a job that this node should claim."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -30,7 +30,10 @@ class _View:
 
 
 class Chooser:
-    def __init__(self, tasks: Tasks, turns: Turns, clock: Clock, events: Events) -> None:
+    def __init__(
+        self, tasks: Tasks, turns: Turns, clock: Clock, events: Events, lease: Callable[[], str | None]
+    ) -> None:
+        self._lease = lease
         self._tasks, self._turns, self._clock, self._events = tasks, turns, clock, events
         self._views: dict[str, _View] = {}
 
@@ -41,7 +44,8 @@ class Chooser:
         """`ahead` says that some are for the stock."""
         view = self._views.setdefault(job.name, _View())
         # Sharing out the messages of batches would only make those smaller.
-        place = _, nodes = (0, 1) if job.keys.batch > 1 else self._turns.order().place(job.definition)
+        unshared = job.keys.batch > 1 or job.spec.each_node
+        place = _, nodes = (0, 1) if unshared else self._turns.order().place(job.definition)
         read = partial(self._read, job, items_barred=items_barred, weigh=weigh)
         if not (ahead and time.monotonic() < view.own_share_until):
             window = wanted * (1 if job.keys.max_parallel else min(nodes, _WIDEST_WINDOW))
@@ -61,7 +65,10 @@ class Chooser:
         self, job: Job, most: int, share: tuple[int, int] | None, *, items_barred: bool, weigh: bool
     ) -> list[Candidate]:
         in_detail = _needs_lock(job) or job.keys.batch > 1 or items_barred or weigh
-        candidates = await self._tasks.candidates(job.name, most, in_detail=in_detail, share=share)
+        lease = self._lease() if job.spec.each_node else None
+        candidates = await self._tasks.candidates(
+            job.name, most, in_detail=in_detail, share=share, lease=lease
+        )
         return [task for task in candidates if task.kind is not Kind.ITEM] if items_barred else candidates
 
     async def _among(
@@ -87,4 +94,4 @@ def _others_keep_up(choice: Choice, place: tuple[int, int]) -> bool:
 
 
 def _needs_lock(job: Job) -> bool:
-    return bool(job.keys.lock or job.keys.for_each)
+    return bool(job.keys.lock or job.spec.fans_out)

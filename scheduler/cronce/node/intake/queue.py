@@ -10,6 +10,7 @@ from cronce.config.job import Config, Job
 from cronce.model.claim import Claim, Holder
 from cronce.model.edits import may_claim_items
 from cronce.model.lock import LockHead
+from cronce.model.lock_transitions import DrawFences
 from cronce.model.queue import free_seats, in_batches
 from cronce.model.task import Candidate, TaskState
 from cronce.model.task_transitions import ClaimTasks
@@ -209,10 +210,13 @@ class Queue:
     ) -> list[Call]:
         now, rest = self._clock.date(), [one for batch in batches for one in batch]
         won: dict[str, Claim] = {}
-        if seats:
+        fences = (
+            await self._locks.draw_fences(DrawFences(job.name, len(batches))) if job.spec.overlaps else ()
+        )
+        if seats or fences:
             # The first task of each call takes the seat, and the rest of its batch rides along.
             won = await self._tasks.claim(
-                ClaimTasks([batch[0] for batch in batches], now, seats, items), holder, job.spec
+                ClaimTasks([batch[0] for batch in batches], now, seats, items, fences), holder, job.spec
             )
             rest = [one for batch in batches if batch[0] in won for one in batch[1:]]
         if rest:

@@ -21,6 +21,8 @@ from cronce.node.session.clock import Clock
 from cronce.store.connection import Session
 from cronce.store.database import Store
 
+_WHILE_ATTEMPTED = 0.25
+
 
 class Requests:
     def __init__(
@@ -85,6 +87,8 @@ class Requests:
             lock, task.inputs.pinned_to
         ):
             return
+        if job.spec.overlaps and await self._is_being_attempted(task, session):
+            return self.routine.again(_WHILE_ATTEMPTED)
         locks = self._store.locks
         with self._capacity.take(1) as place:
             last_attempt = await self._store.runs.last_attempt(task.work or task.id, session)
@@ -97,3 +101,8 @@ class Requests:
             else:
                 place.give_back()
                 await self._claims.line_up(locks.line_up_for_task(move))
+
+    async def _is_being_attempted(self, task: Task, session: Session) -> bool:
+        """Runs go side by side, but not two of one slot: the second is numbered after the first."""
+        others = await self._store.tasks.open_for([task.work], session) if task.work else []
+        return any(other.state is not TaskState.PENDING for other in others)

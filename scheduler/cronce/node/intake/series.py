@@ -98,7 +98,8 @@ class Series:
             return None
         slots_wait = slots_would_wait(lock, job.rules, self._clock.now())
         move = take_for_task(lock, job.spec, task, last_attempt, slots_wait=slots_wait)
-        assert isinstance(move, ClaimForTask)  # A job with a shared lock has no series.
+        if not isinstance(move, ClaimForTask):
+            return None
         released.clear()
         with self._capacity.take(1) as place:
             return await self._claims.claim_lock(job, place, partial(self._claim, move, task))

@@ -84,6 +84,7 @@ class Slots:
             do=self._sweep.again,
         )
         events.on(Event.LINE_FORMED, do=self._starved.clear)
+        events.on(Event.LOCK_LEFT_BEHIND, do=self._look_at_overlapping)
         events.on(Event.PLACE_FREED, do=self._feeding.again)
 
     def is_starved(self) -> bool:
@@ -137,6 +138,10 @@ class Slots:
                     names.append(job.name)
         if names:
             self._spawn(self._look(names))
+
+    def _look_at_overlapping(self) -> None:
+        if self._undecided:
+            self._second_look.again()
 
     async def _prepare(self, instant: float, jobs: Sequence[Job]) -> tuple[list[Plan], list[str]]:
         """The claims that will be ours at the instant, and the jobs that need a fresh look then."""
@@ -276,6 +281,8 @@ class Slots:
             self._starved.update((plan.job.name, None) for plan in starved)
         with self._capacity.take(len(plans)) as places, self._moving([plan.job.name for plan in plans]):
             lost = await self._claimer.claim(plans, places)
+        # No completion will say that these have let go of their locks.
+        self._undecided.update(job.name for job, move in plans if move.step.behind and job.spec.overlaps)
         if lost:
             self._undecided.update(lost)
             self._second_look.again(0.05)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cronce.config.job import Config, Job
 from cronce.model.lease import Members, Tenure
 from cronce.model.lock import LockHead
-from cronce.model.lock_transitions import pass_and_claim, pass_over
+from cronce.model.lock_transitions import lines_up, pass_and_claim, pass_over
 from cronce.model.order import Order
 from cronce.model.run import RunState
 from cronce.model.slots import AwaitTurn, Hold, Standpoint, decide_slot, passes_from
@@ -47,7 +47,7 @@ class Agenda:
         for each in self.to_pass:
             job, lock, first = each
             passes, run = passes_from(lock, job.rules, first, now, in_line=True)
-            if run and not (job.spec.notify or job.spec.lock):
+            if run and not (job.spec.notify or lines_up(job.spec)):
                 move = pass_over(lock, job.rules.schedule, passes)
                 self.to_claim.append(Plan(job, pass_and_claim(move, job.spec, job.rules, run)))
             else:

@@ -1,4 +1,4 @@
-"""Moves on the locks that wait with no owner, for a retry or for a shared `lock`."""
+"""Moves on the locks that wait with no owner, for a retry, for a shared `lock` or to become tasks."""
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
@@ -15,8 +15,9 @@ from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
 from cronce.node.intake.claims import Claims
+from cronce.node.intake.dispatch import Dispatcher
 from cronce.node.intake.turns import Contender, Turns
-from cronce.node.refusals import side_by_side
+from cronce.node.refusals import Refusals, side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
@@ -32,6 +33,7 @@ class WaitingLocks:
         store: Store,
         claims: Claims,
         completer: Completer,
+        dispatcher: Dispatcher,
         capacity: Capacity,
         admission: Admission,
         turns: Turns,
@@ -44,7 +46,7 @@ class WaitingLocks:
     ) -> None:
         self._store, self._claims, self._completer = store, claims, completer
         self._capacity, self._admission, self._clock, self._events = capacity, admission, clock, events
-        self._members, self._quiet = members, quiet
+        self._dispatcher, self._members, self._quiet = dispatcher, members, quiet
         self.routine = Routine("waiting locks", self._move_on, every, rest=0.01)
         self._contender = Contender(turns, capacity, clock, self.routine, events)
         events.on(
@@ -65,8 +67,11 @@ class WaitingLocks:
             return
         await self._quiet()
         now = self._clock.date()
-        with self._contender.round():
+        with self._contender.round(), Refusals() as refusals:
             locks = await self._store.locks.waiting(now + _LOOK_AHEAD)
+            with refusals.put_off():
+                await side_by_side(self._dispatcher.dispatch, [k for k in locks if k.claim.attempt.beside])
+            locks = [lock for lock in locks if not lock.claim.attempt.beside]
             if any(lock.waits_for is WaitsFor.ITEMS for lock in locks):
                 self._events.tell(Event.FAN_OUT_SEEN)
             await self._start(locks, now)

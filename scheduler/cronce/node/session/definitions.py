@@ -1,10 +1,11 @@
 """Publishing this node's jobs, and agreeing with the other nodes on whose definition wins."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from cronce.config.job import Config, Job
+from cronce.errors import UsageError
 from cronce.model import agreement, lock_transitions
 from cronce.model.digest import digest
 from cronce.model.lease import Catalog, Tenure
@@ -13,12 +14,14 @@ from cronce.node.events import Event, Events
 from cronce.node.log import Log
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
+from cronce.store import schema
 from cronce.store.database import Store
-from cronce.text import counted
+from cronce.text import counted, storable
 
 _CATALOG_LIFE = timedelta(days=2)
 _REFRESH_EVERY = 3600.0
 _LONGEST_PATIENCE = 10.0
+_ASK_AGAIN, _MOST_REFUSAL_TEXT = 5.0, 2000
 
 
 class Definitions:
@@ -41,6 +44,7 @@ class Definitions:
         self._listed: tuple[Config, str] | None = None
         self._listed_at = 0.0
         self._patient_until: float | None = None
+        self._refusal: str | None = None
         self.routine = Routine("definitions", self._reconcile, 60, rest=0.02)
         events.on(
             *(Event.RELOADED, Event.CATALOG_PUBLISHED, Event.MEMBERS_CHANGED, Event.ORPHAN_DEFINITION_SEEN),
@@ -50,6 +54,10 @@ class Definitions:
 
     def catalog(self) -> str | None:
         return self._catalog
+
+    def refusal(self) -> str | None:
+        """Why some jobs are held back."""
+        return self._refusal
 
     def has_joined(self) -> bool:
         return self._joined_under is not None and self._joined_under == self._tenure().lease
@@ -84,8 +92,13 @@ class Definitions:
 
     async def _publish(self, config: Config) -> bool:
         """False if there is more to do."""
-        jobs = config.jobs
-        stored, now = await self._store.jobs.definitions(list(jobs)), self._clock.now()
+        stored = await self._store.jobs.definitions(list(config.jobs))
+        held_back = await self._held_back(config, stored)
+        jobs, now = (
+            {name: job for name, job in config.jobs.items() if name not in held_back},
+            self._clock.now(),
+        )
+        stored = {name: definition for name, definition in stored.items() if name in jobs}
         new = [
             lock_transitions.create(_definition(job), now) for job in jobs.values() if job.name not in stored
         ]
@@ -95,6 +108,25 @@ class Definitions:
             return await self._settle(config, disputed)
         self._patient_until = None
         return True
+
+    async def _held_back(self, config: Config, stored: Mapping[str, str]) -> set[str]:
+        """The jobs that may not be published yet, because older nodes are live."""
+        unpublished = (job for job in config.jobs.values() if stored.get(job.name) != job.definition)
+        novel, refusal = [job for job in unpublished if job.spec.novelty], None
+        try:
+            if novel:
+                more = f" (and {counted(len(novel) - 1, 'more job')})" if novel[1:] else ""
+                feature = f"job {novel[0].name!r}{more} is held back: {novel[0].spec.novelty}"
+                await self._store.require_schema(schema.NOVELTIES, feature)
+        except UsageError as error:
+            refusal = storable(str(error), _MOST_REFUSAL_TEXT)
+            self.routine.again(_ASK_AGAIN)
+        if refusal != self._refusal:
+            self._refusal = refusal
+            self._events.tell(Event.REPORT_CHANGED)
+            if refusal:
+                self._log.warn("held_back", refusal)
+        return {job.name for job in novel} if refusal else set()
 
     async def _settle(self, config: Config, disputed: list[str]) -> bool:
         store = self._store

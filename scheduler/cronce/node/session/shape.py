@@ -1,0 +1,33 @@
+"""What this node's configuration says about pipelines, worked out once for each reload."""
+
+from collections.abc import Callable
+
+from cronce.config.job import Config
+
+
+class Shape:
+    def __init__(self, config: Callable[[], Config]) -> None:
+        self._config = config
+        self._of: Config | None = None
+        self._has_joins = self._holds_alerts = False
+        self._followed: frozenset[str] = frozenset()
+
+    def has_joins(self) -> bool:
+        self._refresh()
+        return self._has_joins
+
+    def followed(self) -> frozenset[str]:
+        """The jobs that have followers."""
+        self._refresh()
+        return self._followed
+
+    def holds_alerts(self) -> bool:
+        self._refresh()
+        return self._holds_alerts
+
+    def _refresh(self) -> None:
+        if (config := self._config()) is not self._of:
+            specs = [job.spec for job in config.jobs.values() if job.spec.after]
+            self._of, self._has_joins = config, any(spec.is_join for spec in specs)
+            self._followed = frozenset(parent for spec in specs for parent in spec.parents)
+            self._holds_alerts = any(config.jobs[job].spec.notify for job in self._followed)
