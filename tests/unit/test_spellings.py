@@ -191,7 +191,7 @@ def test_a_step_in_the_weekday_counts_from_monday_only_in_spring():
 def test_letter_case_does_not_matter_in_a_choice(load, keys):
     typed, plain = load(keys), load(keys.lower())
     assert (typed.jobs["a"].keys, typed.jobs["a"].spec) == (plain.jobs["a"].keys, plain.jobs["a"].spec)
-    assert typed.warnings == []
+    assert typed.warnings == plain.warnings
 
 
 def test_a_zone_is_published_in_its_own_letter_case(load):

@@ -1,18 +1,16 @@
-"""Rules that span several keys, or several jobs."""
+"""Rules that span several keys of a job."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cronce.config.values import exit_code
 from cronce.schedule.cron import DIALECTS, parse_cron
 from cronce.schedule.fields import ScheduleError, WrongFieldCount
-from cronce.text import did_you_mean
 
 ACTIONS = ("command", "call", "http")
 MAX_NAME = 128
-# A suggestion compares the name with every job's.
-_MOST_COMPARISONS = 100_000
 _CONFLICTS = (
     ("every", "schedule", "keep one of them"),
     ("after", "schedule", "a follower runs when its parent ends, so remove one"),
@@ -20,7 +18,18 @@ _CONFLICTS = (
     ("batch", "for_each", "items are handed over one by one, so remove `batch`"),
     ("batch", "lock", "messages take the lock one by one, so remove `batch`"),
 )
+_ALLOW = "overlap: allow"
+# These depend on the values too.
+_CLASHES = (
+    ("each_node", "for_each", "its items are the nodes, so remove one"),
+    ("each_node", "batch", "each run goes to every node, so remove `batch`"),
+    ("each_node", _ALLOW, "its runs go one at a time, so choose another `overlap`"),
+    (_ALLOW, "for_each", "a fan-out's runs go one at a time, so choose another `overlap`"),
+    (_ALLOW, "lock", "a lock admits one run at a time, so remove it or choose another `overlap`"),
+)
+_TRUE = ("true", "yes", "on", "t", "y", "1")
 _NEEDS = {
+    "starting": "every",
     "args": "call",
     "worker": "call",
     "when": "after",
@@ -61,6 +70,29 @@ def key_mistakes(keys: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tu
             yield key, f"`{key}` has no effect without `{needed}`; add that, or remove it"
 
 
+def clashes(filled: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Pairs of the key to blame, which is the job's own if it can be, and the message."""
+    holds = {
+        "each_node": str(filled.get("each_node")).lower() in _TRUE,
+        _ALLOW: str(filled.get("overlap")).lower() == "allow",
+        "batch": filled.get("batch", "1") != "1",
+        "for_each": "for_each" in filled,
+        "lock": "lock" in filled,
+    }
+    for one, other, fix in _CLASHES:
+        if holds[one] and holds[other]:
+            key, other_key = one.partition(":")[0], other.partition(":")[0]
+            yield key if key in own else other_key, f"`{one}` does not go with `{other}`; {fix}"
+
+
+def repeated_codes(exit_codes: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Pairs of the entry to blame and the message. To YAML, 1 and 01 are two keys."""
+    first: dict[int, str] = {}
+    for text in exit_codes:
+        if (code := exit_code(text)) is not None and first.setdefault(code, text) != text:
+            yield text, f"exit_codes {text[:80]!r}: the code {code} is given twice; remove one"
+
+
 def schedule_findings(schedule: Any, dialect: Any) -> Iterator[tuple[bool, str]]:
     """Pairs of whether it is a mistake (or only a warning) and the message."""
     dialect = dialect.lower() if isinstance(dialect, str) and dialect.lower() in DIALECTS else None
@@ -77,24 +109,3 @@ def schedule_findings(schedule: Any, dialect: Any) -> Iterator[tuple[bool, str]]
                 )
                 hint = ". Inside [ ], quote an expression that holds a comma" if split else ""
                 yield True, f"schedule {expression[:80]!r}: {error}{hint}"
-
-
-def after_mistakes(parents: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
-    """Pairs of job and message, for unknown parents and cycles."""
-    done: set[str] = set()
-    compared = 0
-    for name, parent in parents.items():
-        if parent is not None and parent not in parents:
-            compared += len(parents)
-            hint = did_you_mean(parent[:MAX_NAME], parents) if compared <= _MOST_COMPARISONS else ""
-            yield name, f"after {parent[:MAX_NAME]!r}: no such job.{hint or ' Name one under `jobs`.'}"
-        chain: dict[str, int] = {}
-        link: str | None = name
-        while link is not None and link in parents and link not in done and link not in chain:
-            chain[link] = len(chain)
-            link = parents[link]
-        if link in chain:
-            members = list(chain)[chain[link] :]
-            cycle = " -> ".join([*members[:10], *["..."] * (len(members) > 10), link])
-            yield link, f"`after` forms a cycle ({cycle}), so none of them would start; remove one link"
-        done.update(chain)

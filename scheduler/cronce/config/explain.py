@@ -6,13 +6,16 @@ from pydantic_core import ErrorDetails
 
 from cronce.config import models
 from cronce.config.problems import Place
-from cronce.config.tree import Map
+from cronce.config.tree import Entries, Map
 from cronce.text import did_you_mean
 
 # What other schedulers call our keys.
 _SYNONYMS = {
     "schedule": ("cron", "crontab", "cron_expression", "expression", "spec", "at", "trigger"),
     "every": ("interval", "period", "frequency"),
+    "starting": ("start", "start_date", "start_at", "start_time", "starts", "starts_at", "anchor", "from"),
+    "exit_codes": ("success_codes", "successexitstatus", "skip_on_exit_code", "exit_status"),
+    "each_node": ("all_nodes", "every_node", "each_host", "per_node", "broadcast"),
     "env": ("environment", "envs", "variables", "vars"),
     "command": ("cmd", "run", "script", "exec", "entrypoint"),
     "call": ("func", "function", "task", "handler", "callable"),
@@ -71,7 +74,9 @@ def explain(error: ErrorDetails, raw: Map, model: type[models.Section], place: P
         if isinstance(value, Map) and isinstance(step, str) and step in value:
             place, value = value.places[step], value[step]
         elif isinstance(value, list) and isinstance(step, int):
-            value = value[step]
+            place, value = value.places[step] if isinstance(value, Entries) else place, value[step]
+    if keys[-1:] == ["[key]"]:
+        value, keys = keys[-2], keys[:-2]
     if error["type"] == "extra_forbidden":
         return place, unknown_key(keys[-1], (_NESTED[keys[0]] if keys[1:] else model).model_fields)
     if error["type"] == "missing":
@@ -81,6 +86,8 @@ def explain(error: ErrorDetails, raw: Map, model: type[models.Section], place: P
     )
     if error["type"] == "model_type":
         fix = _SHAPES.get(keys[0], fix)
+    if keys == ["exit_codes"] and error["type"] == "dict_type":
+        fix = "must be a mapping, as in {24: succeed, 1: skip, 2: fail}"
     harmless = keys in (["http", "method"], ["notify", "events"]) or not _MAY_BE_SECRET.intersection(keys)
     shown = f" {value[:80]!r}" if isinstance(value, str) and harmless else ""
     return place, f"{'.'.join(keys)}{shown}: {fix}"

@@ -86,4 +86,8 @@ class Config:
 
 
 def schedule_of(keys: JobKeys) -> Schedule:
-    return portable(Schedule(keys.schedule, keys.dialect, keys.every, keys.timezone, keys.skip_on))
+    return portable(as_written(keys))
+
+
+def as_written(keys: JobKeys) -> Schedule:
+    return Schedule(keys.schedule, keys.dialect, keys.every, keys.timezone, keys.skip_on, keys.starting)

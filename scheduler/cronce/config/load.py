@@ -10,16 +10,18 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from cronce.config import checks, limits, variables
+from cronce.config import checks, limits, lineage, variables
 from cronce.config.explain import explain, unknown_key
 from cronce.config.files import yaml_files
-from cronce.config.job import Config, Job
+from cronce.config.job import Config, Job, as_written
 from cronce.config.models import ClusterSettings, JobKeys, PythonSettings, Section
+from cronce.config.needless import needless_keys
 from cronce.config.problems import InvalidConfig, Place, Problem
 from cronce.config.syntax import NO_BREAK_SPACES
-from cronce.config.tree import Map, is_null, read_tree
+from cronce.config.tree import Entries, Map, is_null, read_tree
 from cronce.config.uri import uri_problems
 from cronce.errors import ConfigError
+from cronce.schedule.slots import Schedule
 
 # The 29th of February meets every weekday within this time.
 _FORTY_YEARS = 40 * 366 * 86400
@@ -27,6 +29,8 @@ _TOP_KEYS = ("mongo_uri", "cluster", "python", "defaults", "jobs")
 _JOB_KEYS = frozenset(JobKeys.model_fields)
 # A job's own choice from one of these sets displaces the default's.
 _ALTERNATIVES = (checks.ACTIONS, ("schedule", "every", "after"))
+# A default for one of these reaches only the jobs that have the other key.
+_ONLY_WITH = {"starting": "every", "exit_codes": "command"}
 
 S = TypeVar("S", bound=Section)
 
@@ -52,7 +56,7 @@ class _Loader:
         self._jobs = Map()
         self._size = limits.Size()
         self._now = time.time()
-        self._parents: dict[str, str | None] = {}
+        self._parents: dict[str, tuple[str, ...]] = {}
         self._wrong_in_defaults: set[tuple[Place, str]] = set()
 
     def load(self, path: Path, files: list[Path]) -> Config:
@@ -65,14 +69,24 @@ class _Loader:
         defaults = self._defaults()
         common = _wording(defaults)
         jobs = {name: job for name in self._jobs if (job := self._kept_or_built(name, defaults, common))}
-        for name, message in checks.after_mistakes(self._parents):
-            self._refuse(_overlay(defaults, self._jobs[name]).places["after"], message, name)
+        self._check_lineage(jobs, defaults)
         if self._problems or not cluster or not python:
             raise InvalidConfig(self._problems)
         return Config(path, jobs, cluster, python, list(dict.fromkeys(self._warnings)), self._by_wording)
 
     def _refuse(self, place: Place, message: str, job: str | None = None) -> None:
         self._problems.append(Problem(place, message, job))
+
+    def _check_lineage(self, jobs: Mapping[str, Job], defaults: Map) -> None:
+        def schedule_of(name: str) -> Schedule | None:
+            return as_written(jobs[name].keys) if name in jobs else None
+
+        for name, entry, message in lineage.after_mistakes(self._parents, schedule_of):
+            source = self._jobs[name] if "after" in self._jobs[name] else defaults
+            after = source["after"]
+            self._refuse(
+                after.places[entry] if isinstance(after, Entries) else source.places["after"], message, name
+            )
 
     def _read(self, file: Path) -> None:
         tree = read_tree(file, self._problems, self._size)
@@ -131,7 +145,7 @@ class _Loader:
             return self._job(name, defaults)
         wording, warnings = hash((name, of_defaults, own)), len(self._warnings)
         if kept := self._earlier.get(wording):
-            self._parents[name], self._by_wording[wording] = next(iter(kept.keys.after), None), kept
+            self._parents[name], self._by_wording[wording] = kept.keys.after, kept
             return kept
         job = self._job(name, defaults)
         # A warning names a line, which may move.
@@ -141,18 +155,23 @@ class _Loader:
 
     def _job(self, name: str, defaults: Map) -> Job | None:
         place, known = self._jobs.places[name], len(self._problems)
-        self._parents[name] = None
+        self._parents[name] = ()
         own = self._mapping(self._jobs, name, name)
         if len(self._problems) > known:
             return None
         if mistake := checks.name_mistake(name):
             self._refuse(place, mistake, name)
         raw = _overlay(defaults, own)
+        for shared, needed in _ONLY_WITH.items():
+            if shared not in own and needed not in raw:
+                raw.pop(shared, None)
         keys, filled = self._validate(JobKeys, raw, place, name)
-        if isinstance(parent := filled.get("after"), str):
-            self._parents[name] = parent
-        for key, message in checks.key_mistakes(raw, own):
+        self._parents[name] = _parents_in(filled.get("after", []))
+        for key, message in (*checks.key_mistakes(raw, own), *checks.clashes(filled, own)):
             self._refuse(raw.places[key] if key else place, message, name)
+        if isinstance(codes := raw.get("exit_codes"), Map):
+            for code, message in checks.repeated_codes(codes):
+                self._refuse(codes.places[code], message, name if "exit_codes" in own else None)
         usable = True
         for is_mistake, message in checks.schedule_findings(filled.get("schedule"), filled.get("dialect")):
             usable &= not is_mistake
@@ -162,6 +181,10 @@ class _Loader:
             return None
         job = Job.build(name, keys, raw)
         self._warn_if_spent(job, raw)
+        for key, message in needless_keys(
+            keys, (own.keys() & raw.keys()) - set(own.merged), defaults
+        ).items():
+            self._warnings.append(Problem(_place_of_needless(raw, key), message, name))
         return job
 
     def _warn_if_spent(self, job: Job, raw: Map) -> None:
@@ -218,6 +241,20 @@ class _Loader:
         return variables.fill(value, self._environment, lambda _: None)
 
 
+def _parents_in(after: Any) -> tuple[str, ...]:
+    """Also of a job with mistakes, so that those between jobs are told with them."""
+    names = after if isinstance(after, list) else [after]
+    return tuple(map(str, names)) if all(isinstance(name, str) for name in names) else ()
+
+
+def _place_of_needless(raw: Map, key: str) -> Place:
+    """For two keys, it is one entry that has no effect."""
+    if key not in ("notify", "exit_codes"):
+        return raw.places[key]
+    places: dict[str, Place] = raw[key].places
+    return next(place for entry, place in places.items() if entry == "events" or not entry.strip("0"))
+
+
 def _may_run_out(job: Job) -> bool:
     return job.is_scheduled and bool(job.rules.schedule.skip_on or not job.rules.schedule.never_ends())
 
@@ -226,7 +263,7 @@ def _wording(value: Any) -> int | None:
     """A hash of all that was written, quotes included. None if it depends on the environment too."""
     if isinstance(value, str):
         return None if "${" in value else hash((type(value), value))
-    keys = tuple(value) if isinstance(value, Map) else None
+    keys = (tuple(value), value.merged) if isinstance(value, Map) else None
     parts = tuple(map(_wording, value.values() if isinstance(value, Map) else value))
     return None if None in parts else hash((keys, parts))
 

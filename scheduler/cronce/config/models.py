@@ -2,10 +2,20 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from cronce.config import values as v
 from cronce.payloads import MAX_ITEMS
+from cronce.schedule.starting import parse_starting
+from cronce.schedule.zones import load_zone
 
 Event = Annotated[Literal["failure", "recovery", "success", "late"], v.AnyCase]
 Meaning = Annotated[Literal["succeed", "skip", "fail"], v.AnyCase]
@@ -75,6 +85,7 @@ class JobKeys(Section):
     every: v.WholeSeconds | None = None
     dialect: Annotated[Literal["unix", "spring", "quartz"], v.AnyCase] | None = None
     timezone: v.Zone = "UTC"
+    starting: str | None = None
     jitter: v.Duration = 0.0
     skip_on: Annotated[tuple[v.Skip, ...], v.Listed] = ()
 
@@ -115,3 +126,9 @@ class JobKeys(Section):
 
     notify: Notify | None = None
     expect_success_every: v.PositiveDuration | None = None
+
+    @field_validator("starting")
+    @classmethod
+    def _as_wall_time(cls, typed: str | None, info: ValidationInfo) -> str | None:
+        zone = info.data.get("timezone")  # Absent if it has a mistake.
+        return None if typed is None else parse_starting(typed, load_zone(zone) if zone else None)

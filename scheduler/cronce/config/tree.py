@@ -33,14 +33,25 @@ def is_null(value: object) -> bool:
 
 
 class Map(dict[str, Any]):
-    __slots__ = ("places",)
+    __slots__ = ("merged", "places")
 
     def __init__(self) -> None:
         self.places: dict[str, Place] = {}
+        self.merged: tuple[str, ...] = ()
+        """The keys that came through `<<`."""
 
     def put(self, key: str, value: Any, place: Place) -> None:
         self[key] = value
         self.places[key] = place
+
+
+class Entries(list[Any]):
+    """A list that has the place of each entry. Only `after` is worth the memory."""
+
+    __slots__ = ("places",)
+
+    def __init__(self) -> None:
+        self.places: list[Place] = []
 
 
 class _Refused(Exception):
@@ -171,9 +182,11 @@ class _Builder:
         self._deepest = max(self._deepest, depth)
 
     def _list(self, path: tuple[str, ...]) -> list[Any]:
-        items = []
+        items: list[Any] = Entries() if path[-1:] == ("after",) else []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self._value(event, (*path, "")))
+            if isinstance(items, Entries):
+                items.places.append(Place(self._name, _line(event)))
             if len(items) > limits.MAX_LIST:
                 raise _Refused(_line(event), f"a list of over {limits.MAX_LIST:,} entries; shorten it")
         return items
@@ -202,9 +215,12 @@ class _Builder:
                 result.put(key, value, place)
                 if path == ("jobs",):
                     self._count_job(place)
+        written = len(result)
         for source in merged:
             for key in [key for key in source if key not in result]:
                 result.put(key, source[key], source.places[key])
+        if merged:
+            result.merged = tuple(result)[written:]
         return result
 
     def _count_job(self, place: Place) -> None:

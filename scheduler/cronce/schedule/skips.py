@@ -1,7 +1,7 @@
 """`skip_on`: days without slots."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -34,6 +34,23 @@ def parse_skip(text: str) -> Container[date]:
     if days[0] > days[-1]:
         raise ScheduleError(f"the range {text!r} runs backwards; put the earlier day first")
     return _Dates(days[0], days[-1])
+
+
+def skipped_days(texts: Iterable[str]) -> Hashable:
+    """Equal for lists that name the same days, in whatever order and ranges."""
+    regions, ranges = set(), []
+    for text in texts:
+        if isinstance(days := parse_skip(text), _Dates):
+            ranges.append((days.first.toordinal(), days.last.toordinal()))
+        else:
+            regions.add(text.removeprefix(HOLIDAYS).strip().upper())
+    merged: list[tuple[int, int]] = []
+    for first, last in sorted(ranges):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(merged[-1][1], last)
+        else:
+            merged.append((first, last))
+    return frozenset(regions), tuple(merged)
 
 
 def _holidays(region: str) -> Container[date]:

@@ -13,10 +13,11 @@ from zoneinfo import ZoneInfo
 from cronce.schedule.cron import Cron, parse_cron
 from cronce.schedule.days import first_day
 from cronce.schedule.skips import parse_skip
+from cronce.schedule.starting import END_OF_TIME, instant_of
 from cronce.schedule.zones import instants, load_zone, plain_midnight
 
+DAY = 86400
 _ONE_DAY = timedelta(days=1)
-_END_OF_TIME = date(2400, 1, 1)
 
 # A day's slots, as a base and ascending offsets from it. Whole days make counting an outage cheap.
 _Block = tuple[int, Sequence[int]]
@@ -37,6 +38,8 @@ class Schedule:
     every: int | None = None
     timezone: str = "UTC"
     skip_on: tuple[str, ...] = ()
+    starting: str | None = None
+    """With `every`: the wall time of the first slot, as `2027-01-08T09:00:00`."""
     written: tuple[str, ...] = field(default=(), compare=False)
     """For display: the expressions as typed, where `cron` has to say them in a roundabout way."""
 
@@ -84,12 +87,14 @@ class Schedule:
     def _blocks(self, after: int) -> Iterator[_Block]:
         zone = load_zone(self.timezone)
         skips = [parse_skip(text) for text in self.skip_on]
-        if self.every:
-            days = _interval_days(self.every, zone, after)
+        if self.every and self.starting:
+            days = _days_from(datetime.fromisoformat(self.starting), self.every, zone, after)
+        elif self.every:
+            days = _interval_days(self.every, zone, (after // self.every + 1) * self.every)
         else:
             days = _cron_days([parse_cron(text, self.dialect) for text in self.cron], zone, after)
         for day, block in days:
-            if day >= _END_OF_TIME:
+            if day >= END_OF_TIME:
                 return
             if not any(day in skip for skip in skips):
                 yield block
@@ -104,8 +109,19 @@ def _next_after(schedule: Schedule, instant: int) -> int | None:
     return None
 
 
-def _interval_days(every: int, zone: ZoneInfo, after: int) -> Iterator[tuple[date, _Block]]:
-    slot = (after // every + 1) * every
+def _days_from(start: datetime, every: int, zone: ZoneInfo, after: int) -> Iterator[tuple[date, _Block]]:
+    if every % DAY:
+        first = instant_of(start, zone)
+        yield from _interval_days(every, zone, first + max(0, (after - first) // every + 1) * every)
+        return
+    step, today = timedelta(seconds=every), datetime.fromtimestamp(after, zone).date()
+    wall = start + max(0, (today - start.date()) // step) * step
+    while True:
+        yield wall.date(), (0, [instant_of(wall, zone)])
+        wall += step
+
+
+def _interval_days(every: int, zone: ZoneInfo, slot: int) -> Iterator[tuple[date, _Block]]:
     while True:
         day = datetime.fromtimestamp(slot, zone).date()
         end = int(datetime.combine(day + _ONE_DAY, time(), zone).timestamp())
@@ -120,12 +136,12 @@ def _cron_days(crons: list[Cron], zone: ZoneInfo, after: int) -> Iterator[tuple[
         day = min(found for found, _ in coming)
         firing = tuple(cron for found, cron in coming if found == day)
         midnight = plain_midnight(zone, day)
-        yield day, (0, _changing_day(firing, zone, day)) if midnight is None else (midnight, _times(firing))
+        yield day, (0, _changing_day(firing, zone, day)) if midnight is None else (midnight, times_of(firing))
         day += _ONE_DAY
 
 
 @lru_cache(maxsize=1024)
-def _times(crons: tuple[Cron, ...]) -> Sequence[int]:
+def times_of(crons: tuple[Cron, ...]) -> Sequence[int]:
     return crons[0].times if len(crons) == 1 else array("i", sorted({t for c in crons for t in c.times}))
 
 

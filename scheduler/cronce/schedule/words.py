@@ -1,11 +1,12 @@
 """A schedule in words."""
 
 import re
+from datetime import datetime
 from functools import lru_cache
 
 from cronce.schedule.cron import parse_cron
 from cronce.schedule.days import NEAR_LAST
-from cronce.schedule.fields import WEEKDAY
+from cronce.schedule.fields import WEEKDAY, WEEKDAY_NAMES
 from cronce.schedule.slots import Schedule
 from cronce.text import counted, duration
 
@@ -13,6 +14,10 @@ from cronce.text import counted, duration
 def describe(schedule: Schedule) -> str:
     if schedule.every:
         words = f"every {duration(schedule.every)}"
+        if schedule.starting:
+            start = datetime.fromisoformat(schedule.starting)
+            weekday = WEEKDAY_NAMES[start.isoweekday() % 7]
+            words += f", starting {weekday} {start.isoformat(' ').removesuffix(':00')}"
     elif schedule.cron:
         words = "; ".join(_cron(text, schedule.dialect) for text in schedule.written or schedule.cron)
     else:

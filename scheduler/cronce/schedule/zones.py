@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache
 from importlib import resources
+from io import BytesIO
 from zoneinfo import ZoneInfo
 
 from cronce.schedule.fields import ScheduleError
@@ -16,8 +17,24 @@ def load_zone(name: str) -> ZoneInfo:
     """From the tzdata package: systems' own copies differ, which would split the nodes."""
     if name not in _zone_names():
         raise ScheduleError(f"no such time zone; use an IANA name such as Europe/Berlin.{_hint(name[:80])}")
-    with resources.files("tzdata").joinpath("zoneinfo", *name.split("/")).open("rb") as file:
-        return ZoneInfo.from_file(file, key=name)
+    return ZoneInfo.from_file(BytesIO(_zone_file(name)), key=name)
+
+
+def _zone_file(name: str) -> bytes:
+    return resources.files("tzdata").joinpath("zoneinfo", *name.split("/")).read_bytes()
+
+
+def fixed_offset(name: str) -> int | None:
+    """In seconds, for a zone whose clocks have never changed."""
+    offset = load_zone(name).utcoffset(None)
+    return None if offset is None else int(offset.total_seconds())
+
+
+@cache
+def zone_rules(name: str) -> int | bytes:
+    """Equal for the names of one zone, such as US/Eastern and America/New_York."""
+    offset = fixed_offset(name)
+    return _zone_file(name) if offset is None else offset
 
 
 def zone_name(typed: str) -> str:

@@ -20,9 +20,9 @@ _IN_COMMAND = {
     _LOCKS: "a lock file, as with flock, holds on one machine only. A job never overlaps itself here; "
     "to keep different jobs apart, give them the same `lock`",
     r"\brun-parts\b": "run-parts runs the scripts of whichever node takes the slot, and on that node only; "
-    "leave a machine's own upkeep in cron, and make the other scripts jobs",
+    "for a machine's own upkeep add `each_node: true`, and make the other scripts jobs of their own",
     _UPKEEP: "this looks like a machine's own upkeep, and will run on one node only; "
-    "if every machine needs it, leave it in cron",
+    "if every machine needs it, add `each_node: true`",
     r"(?<![&>|\\])&\s*$": "what a command leaves in the background is stopped when it ends; remove the &",
     r"\\$": "cron does not join a line that ends in a backslash with the next, so the command ends here; "
     "add the rest to `command`",
