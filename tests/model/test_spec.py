@@ -6,7 +6,7 @@ from cronce.config.job import Job
 from cronce.config.models import JobKeys
 from cronce.model.spec import Spec
 
-KEYS = {key.name for key in fields(Spec)} - {"published", "fans_out", "notify"}
+KEYS = {key.name for key in fields(Spec)} - {"published", "fans_out", "notify", "after"}
 
 
 def test_a_key_that_is_not_published_has_the_default_of_the_yaml():
@@ -18,6 +18,7 @@ def test_a_key_that_is_not_published_has_the_default_of_the_yaml():
 def test_a_job_that_sets_no_key_gets_the_defaults():
     spec = Job.build("job", JobKeys(), {}).spec
     assert spec == Spec(published=spec.published)
+    assert (spec.parents, spec.novelty) == (JobKeys().after, None)
 
 
 def test_a_key_of_a_later_release_is_kept_and_otherwise_ignored():

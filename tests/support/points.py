@@ -22,6 +22,7 @@ from cronce.store import upgrade
 from cronce.store.doorbell import Doorbell
 from cronce.store.groups import Groups
 from cronce.store.items import Items
+from cronce.store.joins import Joins
 from cronce.store.leases import Leases
 from cronce.store.locks import Locks
 from cronce.store.runs import Runs
@@ -30,7 +31,15 @@ from cronce.store.verdicts import Verdicts
 
 COMMAND = [sys.executable, "-m", __spec__.name]
 
-_WRITES = ("insert_one", "insert_many", "update_one", "update_many", "bulk_write", "find_one_and_update")
+_WRITES = (
+    "insert_one",
+    "insert_many",
+    "replace_one",
+    "update_one",
+    "update_many",
+    "bulk_write",
+    "find_one_and_update",
+)
 _READS = ("find", "watch")
 
 
@@ -79,6 +88,15 @@ class Point(Enum):
     ADD_LATER_ITEMS = At(Tasks, "add", lambda moves: bool(moves[0].item and moves[0].item.position))
     RELEASE_ITEMS = At(Items, "release_some")
     FAN_OUT_OUTCOME = At(Runs, "finish", _any_ending(lambda ending: ending.total is not None))
+
+    # The end of a join's parent, after its outcome.
+    NOTE_STEP = At(Joins, "save")
+    RECORD_SKIPPED_JOIN = At(Runs, "record_skipped_joins")
+    CLOSE_PIPELINE = At(Joins, "close")
+    END_TASK = At(Tasks, "end")
+
+    # With `overlap: allow`.
+    ADD_SLOT_TASK = At(Tasks, "add", lambda moves: moves[0].kind is Kind.SLOT)
 
     # The rest.
     CLAIM_WAITING = At(Locks, "claim_waiting")
