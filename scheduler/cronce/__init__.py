@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cronce.context import Context, Parent
     from cronce.embedded import Node
     from cronce.errors import ConfigError, CronceError, DatabaseError, NotFoundError, UsageError
+    from cronce.outcomes import Fail, Retry, Skip
 
 __version__ = "0.2.0"
 __all__ = [
@@ -19,13 +20,17 @@ __all__ = [
     "Context",
     "CronceError",
     "DatabaseError",
+    "Fail",
     "Node",
     "NotFoundError",
     "Parent",
+    "Retry",
+    "Skip",
     "UsageError",
 ]
 
 _MODULES = {"Client": "client", "Node": "embedded", "Context": "context", "Parent": "context"}
+_MODULES |= dict.fromkeys(("Fail", "Retry", "Skip"), "outcomes")
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 from cronce.errors import UsageError
 
 MAX_PAYLOAD = 256 * 1024
+MAX_RESULT = 64 * 1024
 MAX_ITEM = 16 * 1024
 MAX_ITEMS = 1_000_000
 # In one request, all of which is checked before any is queued.

@@ -138,11 +138,12 @@ class TestCommands:
         told = dict(line.split("=", 1) for line in ended["output"].splitlines() if line.startswith("CRONCE_"))
         assert datetime.fromisoformat(told.pop("CRONCE_SLOT")) == ended["slot"].replace(microsecond=0)
         assert json.loads(told.pop("CRONCE_PAYLOAD")) == {"id": 7}
-        del told["CRONCE_MONGO_URI"]
+        del told["CRONCE_MONGO_URI"], told["CRONCE_RESULT"]
         assert told == {
             "CRONCE_JOB": "variables",
             "CRONCE_RUN_ID": ended["run_id"],
             "CRONCE_NODE": "only",
+            "CRONCE_LOCAL_DATE": ended["slot"].date().isoformat(),
             "CRONCE_ATTEMPT": "1",
             "CRONCE_FENCE": str(ended["fence"]),
         }
@@ -242,8 +243,9 @@ class TestCalls:
         assert told["args"] == {"count": 3, "names": ["a", None]}
         assert told["ctx"] == {
             **{key: ended[key] for key in ("job", "run_id", "node", "attempt", "fence")},
-            **dict.fromkeys(("item", "shard", "shards", "parent")),
-            "slot": ended["slot"].replace(microsecond=0).isoformat(),
+            **dict.fromkeys(("item", "shard", "shards", "parent", "key")),
+            "parents": {},
+            **dict.fromkeys(("slot", "local_slot"), ended["slot"].replace(microsecond=0).isoformat()),
             "payload": {"id": 7},
         }
         again = json.loads(run(f"tell{kind}")["output"])

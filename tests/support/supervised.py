@@ -80,8 +80,8 @@ class Supervised:
     def start_together(self, *jobs: str, **facts: object) -> list[Started]:
         return self._start(self._recipes.work, jobs, facts)
 
-    def list_items(self, job: str) -> Outcome:
-        return self._start(self._recipes.listing, [job], {})[0].wait()
+    def list_items(self, job: str, **facts: object) -> Outcome:
+        return self._start(self._recipes.listing, [job], facts)[0].wait()
 
     def _start(self, recipe, jobs, facts) -> list[Started]:
         facts = {"node": "node", "slot": "2027-03-01T02:30:00Z", "attempt": 1, **facts}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import inspect
 import io
 import json
 import os
@@ -12,7 +11,8 @@ import threading
 from contextlib import suppress
 from typing import Any, TextIO
 
-from cronce.runners import calls
+from cronce.runners import calls, raised
+from cronce.runners.endings import Ending, is_deliberate
 from cronce.runners.facts import Facts
 from cronce.runners.host import Host
 from cronce.runners.leftovers import Stopping, Survey, keep_track_of_multiprocessing
@@ -56,7 +56,7 @@ class _Worker:
         self._calls: dict[str, tuple[Call, asyncio.Task[None]]] = {}
         self._under_way = 0
         self._stopping: dict[Call, Stopping] = {}
-        self._lingering: dict[Call, calls.Ending] = {}
+        self._lingering: dict[Call, Ending] = {}
         """Calls whose function has ended, while something that it started may go on."""
         self._announced: set[Call] = set()
         self._endings: list[Any] = []
@@ -98,24 +98,23 @@ class _Worker:
             return
         self._under_way += 1
         CALL.set(call)
-        failure = code = result = None
         try:
             function = self._host.find(target)
             self._host.prepare_context()
             value = function.invoke(arguments, facts)
-            if inspect.isawaitable(value):
+            if calls.is_awaitable(value):
                 value = await value
-            result = function.result(value, capture)
+            ending = function.ending(value, capture)
         except BaseException as error:
-            failure, code = calls.ending(error)
-            if failure and not call.stopped:
+            ending = raised.ending(error)
+            if ending[0] and not call.stopped and not is_deliberate(ending):
                 self._host.ambient.explain_missing_variables()
         if call.stopped or (call.used_a_pool and call.work):
             if not self._lingering:
                 asyncio.get_running_loop().call_soon(self._outlast, context=self._context)
-            self._lingering[call] = failure, code, result
+            self._lingering[call] = ending
         else:
-            self._end(call, (failure, code, result))
+            self._end(call, ending)
 
     def _take_ticket(self) -> bool:
         """If not, the supervisor gives the call to another worker."""
@@ -165,7 +164,7 @@ class _Worker:
             self._link.send([["spent"]])
         return False
 
-    def _end(self, call: Call, ending: calls.Ending) -> None:
+    def _end(self, call: Call, ending: Ending) -> None:
         call.over = True
         self._under_way -= 1
         del self._calls[call.run_id]

@@ -1,4 +1,4 @@
-"""Inside a worker: finding the user's function, and telling how a call ended."""
+"""Inside a worker: finding the user's function, and taking what it returns."""
 
 import importlib
 import inspect
@@ -6,17 +6,17 @@ import json
 import re
 import resource
 import sys
-import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import reduce
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, NamedTuple
 
 from cronce.payloads import MAX_ITEMS, MAX_LIST_SIZE
+from cronce.runners.endings import Ending
 from cronce.runners.facts import Facts, as_context
-
-Ending = tuple[str | None, int | None, str | None]
-"""The failure, if it is one, the exit code and the result."""
+from cronce.runners.raised import JobFailed
+from cronce.runners.results import Dropped, encode_result
 
 
 class Function(NamedTuple):
@@ -29,20 +29,23 @@ class Function(NamedTuple):
             return self.call(**arguments, ctx=as_context(facts))
         return self.call(**arguments)
 
-    def result(self, value: object, lists_items: bool) -> str | None:
+    def ending(self, value: object, lists_items: bool) -> Ending:
         if lists_items:
-            return _listing(value)
+            return None, None, _listing(value)
         if value is not None:
             self.check_that_it_ran(value)
-        return None
+        try:
+            return None, None, encode_result(value)
+        except Dropped as why:
+            return None, None, None, {"dropped": str(why)}
 
     def check_that_it_ran(self, value: Any) -> None:
         """By what it returned, since a decorator may have run a generator to its end."""
-        if isinstance(value, AbstractContextManager | AbstractAsyncContextManager):
-            value = getattr(value, "gen", None)
-        unstarted = (
-            inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CREATED
-        ) or inspect.isasyncgen(value)
+        if issubclass(type(value), AbstractContextManager | AbstractAsyncContextManager):
+            value = inspect.getattr_static(value, "gen", None)
+        unstarted = type(value) is AsyncGeneratorType or (
+            type(value) is GeneratorType and inspect.getgeneratorstate(value) == inspect.GEN_CREATED
+        )
         # A function may well do its work and then return some other generator.
         if unstarted and (
             yields(inspect.unwrap(self.call)) or value.__name__ == re.split("[:.]", self.target)[-1]
@@ -50,8 +53,9 @@ class Function(NamedTuple):
             raise JobFailed(never_runs(self.target))
 
 
-class JobFailed(Exception):
-    """A failure that needs no traceback."""
+def is_awaitable(value: object) -> bool:
+    """By its type alone: `isinstance` asks a value for its `__class__`, which wakes a lazy object."""
+    return inspect.isawaitable(value) if type(value) is GeneratorType else issubclass(type(value), Awaitable)
 
 
 def yields(function: object) -> bool:
@@ -77,22 +81,6 @@ def find(target: str) -> Function:
         return Function(target, function, "ctx" in inspect.signature(function).parameters)
     except ValueError:  # Some built-in functions have no signature.
         return Function(target, function, False)
-
-
-def ending(error: BaseException) -> tuple[str | None, int | None]:
-    """The failure, if it is one, and the exit code. Prints the traceback."""
-    if isinstance(error, SystemExit):
-        if error.code is None or isinstance(error.code, int):
-            code = int(error.code or 0) if -256 < (error.code or 0) < 256 else 1
-            return f"exit code {code}" if code else None, code
-        return str(error.code) or "exit code 1", 1
-    if isinstance(error, JobFailed):
-        return str(error), None
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") in (__package__, "importlib", "asyncio"):
-        frames = frames.tb_next
-    traceback.print_exception(type(error), error, frames)
-    return "".join(traceback.format_exception_only(error)).strip(), None
 
 
 def _listing(value: object) -> str:

@@ -10,7 +10,11 @@ from io import BufferedRandom
 from cronce.config.variables import fill, unset_message
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 from cronce.runners import scratch
-from cronce.runners.facts import as_variables
+from cronce.runners.command_files import CommandFiles
+from cronce.runners.endings import Ending
+from cronce.runners.facts import as_variables, parents_left_out
+from cronce.runners.folders import Folders
+from cronce.runners.results import Dropped
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
 from cronce.runners.setting import LaunchError, Setting
@@ -20,36 +24,61 @@ _LISTING = Limits(size=64 * MIB, lines=5_000_000)
 _LIST_LESS = "print up to 1,000,000 ids, and let each item fetch its data"
 
 
-def start_command(run: Run, sessions: Sessions, setting: Setting) -> None:
+def start_command(run: Run, sessions: Sessions, folders: Folders, setting: Setting) -> None:
     setting.env.update(as_variables(run.facts))
-    command = run.recipe["command"]
-    if isinstance(command, str):
-        argv = [*_shell_words(run.recipe["shell"]), "-c", command]
-    else:
-        argv = [fill(part, setting.env, _refuse_unset) for part in command]
-    captured = scratch.empty() if run.recipe.get("capture") else None
+    files, captured = CommandFiles(folders, setting), None
 
     def ended(code: int) -> None:
-        failure, result = describe_exit(code) if code else None, None
-        if captured:
-            try:
-                result = _read_back(captured)
-            except ValueError as error:
-                failure = failure or str(error)
-        run.end(failure, code, result)
+        ending = _listing_ending(code, captured) if captured else _ending(run, code, files)
+        files.remove()
+        run.end(*ending)
 
     with ExitStack() as stack, ExitStack() as on_failure:
-        if captured:
-            on_failure.enter_context(captured)
-        stdin = None
+        on_failure.callback(files.remove)
+        if run.recipe.get("capture"):
+            captured = on_failure.enter_context(scratch.empty())
+        else:
+            files.offer_result(run.recipe["command"])
+        keep = files.give_parents(whole, stack) if (whole := parents_left_out(run.facts)) else ()
+        argv, stdin = _argv(run, setting), None
         if text := run.facts.get("payload", run.recipe.get("stdin")):
             # A file rather than a pipe: the job may read it late, or never.
             stdin = stack.enter_context(scratch.holding(text.encode()))
         run.begin()
-        run.interrupt = sessions.open(argv, setting, run.write, ended, stdin=stdin, stdout=captured).stop
+        session = sessions.open(argv, setting, run.write, ended, stdin=stdin, stdout=captured, keep=keep)
+        run.interrupt = session.stop
         on_failure.pop_all()
     if captured:
         _watch_size(run, captured)
+
+
+def _argv(run: Run, setting: Setting) -> list[str]:
+    if isinstance(command := run.recipe["command"], str):
+        return [*_shell_words(run.recipe["shell"]), "-c", command]
+    return [fill(part, setting.env, _refuse_unset) for part in command]
+
+
+def _ending(run: Run, code: int, files: CommandFiles) -> Ending:
+    # Death by a signal is a negative code here, which `exit_codes` cannot name.
+    meaning = run.recipe.get("exit_codes", {}).get(str(code), None if code else "succeed")
+    if meaning == "skip":
+        return None, code, None, {"skipped": describe_exit(code)}
+    if meaning == "fail":
+        return describe_exit(code), code, None, {"final": True}
+    if meaning != "succeed":
+        return describe_exit(code), code, None
+    try:
+        return None, code, files.result()
+    except Dropped as why:
+        return None, code, None, {"dropped": str(why)}
+
+
+def _listing_ending(code: int, captured: BufferedRandom) -> Ending:
+    failure = describe_exit(code) if code else None
+    try:
+        return failure, code, _read_back(captured)
+    except ValueError as error:
+        return failure or str(error), code, None
 
 
 def _shell_words(shell: str) -> list[str]:

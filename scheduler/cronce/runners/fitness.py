@@ -17,6 +17,7 @@ from cronce.runners.trial import Trial, trial
 from cronce.text import iso, utc
 
 _IMPORT_TIMEOUT = 60
+_OF_THE_JOB_ITSELF = ("capture", "stdin", "args", "exit_codes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ async def faults(python: PythonSettings, jobs: Iterable[Job]) -> AsyncIterator[t
 def _probes(recipes: Recipes, job: Job) -> Iterator[Recipe]:
     """Recipes with the job's user, folder and environment, which run none of the job itself."""
     for recipe in filter(None, (recipes.work(job), recipes.listing(job))):
-        probe = {key: value for key, value in recipe.items() if key not in ("capture", "stdin", "args")}
+        probe = {key: value for key, value in recipe.items() if key not in _OF_THE_JOB_ITSELF}
         probe |= {"timeout": _IMPORT_TIMEOUT, "kill_grace": 1}
         if "call" in recipe:
             arguments = {"target": recipe["call"], "arguments": dict.fromkeys(recipe.get("args", ()))}

@@ -10,8 +10,9 @@ import httpcore
 import httpx
 
 from cronce.runners import certificates
-from cronce.runners.calls import JobFailed
 from cronce.runners.proxies import Proxy, proxy_for
+from cronce.runners.raised import JobFailed
+from cronce.runners.refusals import refusal
 from cronce.runners.transports import CONNECT_TIMEOUT, transport_for
 from cronce.text import iso
 
@@ -52,7 +53,9 @@ async def request(
         # No traceback and no URL: either may hold a secret.
         raise JobFailed(_explain(error, proxy)) from None
     if not response.is_success:
-        raise JobFailed(f"{status}, through {proxy}" if proxy else status)
+        raise refusal(
+            f"{status}, through {proxy}" if proxy else status, response.status_code, response.headers
+        )
 
 
 def _client(url: httpx.URL, proxy: Proxy | None) -> httpx.AsyncClient:

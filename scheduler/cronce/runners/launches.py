@@ -9,6 +9,7 @@ from functools import partial
 from cronce.runners.checkup import Checkup
 from cronce.runners.commands import start_command
 from cronce.runners.facts import VARIABLES
+from cronce.runners.folders import Folders
 from cronce.runners.pool import Pool
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
@@ -24,12 +25,17 @@ Variables = dict[str, str]
 
 class Launches:
     def __init__(
-        self, sessions: Sessions, tell_node: Callable[..., None], stop_if_too_late: Callable[[Run], None]
+        self,
+        sessions: Sessions,
+        folders: Folders,
+        tell_node: Callable[..., None],
+        stop_if_too_late: Callable[[Run], None],
     ) -> None:
         self._sessions, self._tell_node, self._stop_if_too_late = sessions, tell_node, stop_if_too_late
         hidden = (*VARIABLES, "CRONCE_HTTP_TOKEN")
         self._inherited = {name: value for name, value in os.environ.items() if name not in hidden}
         self._checkup = Checkup(sessions, self._inherited, partial(tell_node, "cannot_launch"), self._queue)
+        self._folders = folders
         self._commands, self._calls = Slices(), Slices()
         self._pools: dict[str, tuple[Variables, Pool]] = {}
         self._looked_at: set[str] = set()
@@ -72,7 +78,7 @@ class Launches:
                     return self._read_aside(run)
                 variables = read_env_files(recipe)
             if "command" in recipe:
-                start_command(run, self._sessions, resolve(recipe, self._inherited, variables))
+                start_command(run, self._sessions, self._folders, resolve(recipe, self._inherited, variables))
             else:
                 pool = self._pool(recipe, variables)
                 self._looked_at.add(key)

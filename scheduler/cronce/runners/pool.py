@@ -6,7 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+from cronce.runners.endings import is_deliberate
 from cronce.runners.idling import LONG, Idling
 from cronce.runners.renewals import Renewals
 from cronce.runners.run import Run
@@ -55,11 +57,16 @@ class Pool:
         if not self._retired:
             self._imported(stamps)
 
-    def replaces(self, worker: Worker, failed: Run) -> bool:
-        if "stateless" in failed.recipe or (isinstance(worker, SharedWorker) and not self._room_to_leave()):
+    def replaces(self, worker: Worker, run: Run, ending: list[Any]) -> bool:
+        if not (ending[0] or run.verdict) or "stateless" in run.recipe:
             return False
-        now, renewals = time.monotonic(), self._renewals[failed.recipe["call"]]
-        return renewals.after_failure(now, now - worker.born, worker.first_run == failed.id)
+        now, renewals = time.monotonic(), self._renewals[run.recipe["call"]]
+        if is_deliberate(ending) and not run.verdict:
+            renewals.after_deliberate_failure(now, ending[3].get("retry_after", 0))
+            return False
+        if isinstance(worker, SharedWorker) and not self._room_to_leave():
+            return False
+        return renewals.after_failure(now, now - worker.born, worker.first_run == run.id)
 
     def failed_to_start(self, run: Run, error: Exception) -> None:
         self._failed_to_start(run, error)
@@ -155,7 +162,11 @@ class Pool:
         if "fresh" in run.recipe:
             return SoleWorker(self._launcher, self, self._on_idle)
         self._idle = [worker for worker in self._idle if not worker.retired]
-        if self._idle and _is_retry(run) and self._renewals[run.recipe["call"]].for_retry(time.monotonic()):
+        if (
+            self._idle
+            and self._distrusts(run)
+            and self._renewals[run.recipe["call"]].for_retry(time.monotonic())
+        ):
             # The failure may have been on another node, whose workers have the same past as ours.
             self._idle.pop().retire()
             return SoleWorker(self._launcher, self, self._on_idle)
@@ -165,7 +176,7 @@ class Pool:
         target = run.recipe["call"]
         suspect = target if target in self._suspects else None
         worker = self._shared_worker(suspect)
-        if _is_retry(run) and worker.ready and worker.first_run and self._room_to_leave():
+        if self._distrusts(run) and worker.ready and worker.first_run and self._room_to_leave():
             renewals = self._renewals[target]
             # One that is busy would cost many calls their pooled connections.
             if (renewals.take if worker.runs else renewals.for_retry)(time.monotonic()):
@@ -223,6 +234,8 @@ class Pool:
         for run in unstarted:
             self._dispatch_soon(run, True)
 
-
-def _is_retry(run: Run) -> bool:
-    return run.follows_failure and "stateless" not in run.recipe
+    def _distrusts(self, run: Run) -> bool:
+        """It is the retry of a failure that may have been its worker's fault."""
+        if not run.follows_failure or "stateless" in run.recipe:
+            return False
+        return not self._renewals[run.recipe["call"]].expects_retries(time.monotonic())

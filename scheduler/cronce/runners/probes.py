@@ -6,19 +6,20 @@ import shutil
 from typing import Any
 
 from cronce.runners import calls
+from cronce.runners.raised import JobFailed
 
 
 def check_function(target: str, arguments: dict[str, Any], lists_items: bool) -> list[str]:
     """Raises if it cannot run. Returns any doubts."""
     function = calls.find(target)
     if not lists_items and calls.yields(function.call):
-        raise calls.JobFailed(calls.never_runs(target))
+        raise JobFailed(calls.never_runs(target))
     try:
         inspect.signature(function.call).bind(
             **arguments, **({"ctx": None} if function.wants_context else {})
         )
     except TypeError as error:
-        raise calls.JobFailed(f"{target} does not fit its `args`: {error}") from None
+        raise JobFailed(f"{target} does not fit its `args`: {error}") from None
     except ValueError:  # Some built-in functions have no signature.
         pass
     if not lists_items and calls.yields(inspect.unwrap(function.call)):

@@ -9,7 +9,7 @@ from urllib.request import getproxies
 
 import httpx
 
-from cronce.runners.calls import JobFailed
+from cronce.runners.raised import JobFailed
 
 _DEFAULT_PORTS = {"http": 80, "https": 443} | dict.fromkeys(
     ("socks", "socks4", "socks4a", "socks5", "socks5h"), 1080

@@ -41,6 +41,8 @@ class Recipes:
                 recipe = self._command(job, keys.command)
                 if keys.stdin:
                     recipe["stdin"] = keys.stdin
+                if keys.exit_codes:
+                    recipe["exit_codes"] = {str(code): meaning for code, meaning in keys.exit_codes.items()}
             self._built[job] = self._alike.setdefault(repr(recipe), recipe)
         return self._built[job]
 

@@ -18,12 +18,22 @@ class Renewals:
 
     _spent_until: float = float("-inf")
     _failed_when_new_at: float = float("-inf")
+    _expects_retries_until: float = float("-inf")
 
     def after_failure(self, now: float, worker_age: float, was_first_call: bool) -> bool:
         """Whether the worker in which it has failed is replaced."""
+        self._expects_retries_until = float("-inf")
         if was_first_call:
             self._failed_when_new_at = now
         return worker_age >= _OLD_WORKER or self.take(now)
+
+    def after_deliberate_failure(self, now: float, retry_after: float) -> None:
+        """It has raised `Retry` or `Fail` of its own accord."""
+        self._expects_retries_until = max(self._expects_retries_until, now + retry_after + _REMEMBERED_FOR)
+
+    def expects_retries(self, now: float) -> bool:
+        """A retry does not say what it follows, so it is judged by the function's latest failure here."""
+        return now < self._expects_retries_until
 
     def for_retry(self, now: float) -> bool:
         """Whether a retry gets a new worker: always, as long as new workers seem to help."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from cronce.runners.endings import Remarks
 from cronce.runners.facts import FOLLOWS_FAILURE, Facts
 from cronce.runners.outcome import never_started
 from cronce.runners.setting import Recipe
@@ -71,19 +72,31 @@ class Run:
         else:
             self.end(None)
 
-    def end(self, failure: str | None, exit_code: int | None = None, result: str | None = None) -> None:
+    def end(
+        self,
+        failure: str | None,
+        exit_code: int | None = None,
+        result: str | None = None,
+        remarks: Remarks | None = None,
+    ) -> None:
         if self._timer:
             self._timer.cancel()
         self.interrupt = None
         state, reason = self.verdict or ("failed" if failure else "succeeded", failure)
         outcome: dict[str, Any] = {"state": state, "started": self.started, "ended": time.monotonic()}
+        if remarks and not self.verdict:
+            outcome |= {name: value for name, value in remarks.items() if name in ("retry_after", "final")}
+            if "skipped" in remarks:
+                outcome["state"], reason = "skipped", remarks["skipped"]
+            elif "dropped" in remarks:
+                reason = f"its result was dropped: {remarks['dropped']}"
         if reason:
             outcome["reason"] = storable(reason[:500])
         if exit_code is not None:
             outcome["exit_code"] = exit_code
         if self.length:
             outcome["output"] = self.output()
-        if result is not None:
+        if result is not None and state == "succeeded":
             outcome["result"] = result
         self._report(self, outcome)
 

@@ -171,7 +171,7 @@ class SharedWorker(Worker):
         # Ending its leftovers may have broken something that later calls would share.
         self.retired |= bool(self._endings.pop(run_id, None) and run.verdict)
         if run.verdict or ending[0]:
-            self.retired = self.retired or self._employer.replaces(self, run)
+            self.retired = self.retired or self._employer.replaces(self, run, ending)
             if self.retired and len(self.runs) == 1 and not self._without_ticket:
                 return self._end_with(run, ending)
         self.runs.pop(run_id).end(*ending)

@@ -86,7 +86,7 @@ class SoleWorker(Worker):
         if run.verdict or children:
             self._end_with(run, ending)
             self._session.stop(run.recipe["kill_grace"] if run.verdict else LINGER)
-        elif not reusable or "fresh" in run.recipe or (ending[0] and self._employer.replaces(self, run)):
+        elif not reusable or "fresh" in run.recipe or self._employer.replaces(self, run, ending):
             self._end_with(run, ending)
         else:
             del self.runs[run_id]

@@ -18,6 +18,7 @@ from typing import Any
 
 from cronce.runners.channel import Channel
 from cronce.runners.facts import Facts
+from cronce.runners.folders import Folders
 from cronce.runners.launches import Launches
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
@@ -39,7 +40,8 @@ class Supervisor:
             sock, lambda kind, *rest: getattr(self, f"_on_{kind}")(*rest), self._node_gone.set
         )
         self._sessions = Sessions(self._node.send)
-        self._launches = Launches(self._sessions, self._node.send, self._stop_if_too_late)
+        self._folders = Folders()
+        self._launches = Launches(self._sessions, self._folders, self._node.send, self._stop_if_too_late)
         self._runs: dict[str, Run] = {}
         self._lease: str | None = None
         self._deadline = 0.0
@@ -61,6 +63,7 @@ class Supervisor:
             if self._runs:
                 self._sessions.count(0)  # New process groups need lifelines.
             self._launches.trim()
+            self._folders.trim()
         for run in list(self._runs.values()):
             run.stop("lost", "its node died", at_once=True)
         self._launches.close()
@@ -70,6 +73,7 @@ class Supervisor:
             given = json.dumps(self._will["input"]).encode()
             with suppress(OSError, subprocess.TimeoutExpired):  # Then the lease expires.
                 subprocess.run(self._will["argv"], input=given, check=False, timeout=_TIME_FOR_THE_WILL)
+        self._folders.close()
 
     def _pulse(self) -> None:
         """The node kills a supervisor that falls silent."""

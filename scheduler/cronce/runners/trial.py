@@ -3,12 +3,14 @@
 import socket
 import sys
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import partial
 
 from cronce.config.job import Config, Job
+from cronce.payloads import encode_items
 from cronce.runners.facts import Facts
 from cronce.runners.link import Outcome, SupervisorLink
 from cronce.runners.listing import list_items
@@ -18,6 +20,7 @@ from cronce.text import counted, duration, iso
 
 _NO_LEASE = "none"
 _A_YEAR = 365 * 86400
+_GOOD = {"succeeded", "skipped"}
 
 
 class Trial:
@@ -46,31 +49,43 @@ async def trial() -> AsyncIterator[Trial]:
 async def try_job(
     config: Config, job: Job, slot: datetime, payload: str | None, say: Callable[[str], None]
 ) -> bool:
-    """A fan-out's items run one after another. True if all succeed."""
+    """A fan-out's items run one after another. True unless one fails."""
     recipes, echo = Recipes(config.python), {"echo": True}
     facts: Facts = {"job": job.name, "slot": iso(slot.replace(microsecond=0))}
+    if job.keys.timezone != "UTC":
+        facts["timezone"] = job.keys.timezone
+    if job.keys.each_node:
+        facts["item"] = encode_items([socket.gethostname()])[0]
     if payload is not None:
         facts["payload"] = f"[{payload}]" if job.keys.batch > 1 else payload
 
-    def told(what: str, outcome: Outcome) -> bool:
+    def told(what: str, outcome: Outcome, *, has_result: bool = True) -> str:
         reason = f": {outcome.reason}" if outcome.reason else ""
         took = duration(outcome.ended - outcome.started)
         say(f"{what} {outcome.state.replace('_', ' ')} after {took}{reason}")
-        return outcome.state == "succeeded"
+        if outcome.final:
+            say("a node would make no further attempt")
+        elif outcome.retry_after is not None:
+            say(f"a node would wait at least {duration(outcome.retry_after)} before any further attempt")
+        elif has_result and outcome.result is not None:
+            say(f"result: {outcome.result}")
+        return outcome.state
 
     async with trial() as here:
         if (source := job.keys.for_each) is None:
-            return told(job.name, await here.run(recipes.work(job) | echo, facts))
+            return told(job.name, await here.run(recipes.work(job) | echo, facts)) in _GOOD
         listed = None
         if listing := recipes.listing(job):
-            if not told("listing the items", outcome := await here.run(listing | echo, facts)):
-                return False
+            outcome = await here.run(listing | echo, facts)
+            if told("listing the items", outcome, has_result=False) != "succeeded":
+                return outcome.state in _GOOD
             listed = outcome.result
-        items, failed = list_items(source, listed), 0
+        items, states = list_items(source, listed), Counter[str]()
         for position, item in enumerate(items):
             more: Facts = {"item": item} | (
                 {"shard": position, "shards": source.shards} if source.shards else {}
             )
-            failed += not told(f"item {item[:60]}", await here.run(recipes.work(job) | echo, facts | more))
-        say(f"{job.name}: {len(items) - failed:,} of {counted(len(items), 'item')} succeeded")
-        return not failed
+            states[told(f"item {item[:60]}", await here.run(recipes.work(job) | echo, facts | more))] += 1
+        skipped = f", and {states['skipped']:,} skipped" if states["skipped"] else ""
+        say(f"{job.name}: {states['succeeded']:,} of {counted(len(items), 'item')} succeeded{skipped}")
+        return states.keys() <= _GOOD

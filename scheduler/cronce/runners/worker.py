@@ -13,7 +13,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from cronce.runners import calls
+from cronce.runners import calls, raised
+from cronce.runners.endings import Ending, is_deliberate
 from cronce.runners.facts import Facts, as_variables
 from cronce.runners.host import Host
 from cronce.runners.started import CALL, Call, call_of
@@ -64,18 +65,17 @@ class _Worker:
 
     def _call(self, target: str, arguments: dict[str, Any], facts: Facts, capture: bool) -> list[Any]:
         call = Call(facts["run_id"])
-        failure = code = result = None
 
         def stop(number: int, _frame: object) -> None:
             call.stopped = True
             sys.exit(128 + number)  # As an exception, so that the job's `finally` blocks run.
 
-        def invoke(function: calls.Function) -> str | None:
+        def invoke(function: calls.Function) -> Ending:
             CALL.set(call)
             self._host.prepare_context()
-            if inspect.isawaitable(value := function.invoke(arguments, facts)):
+            if calls.is_awaitable(value := function.invoke(arguments, facts)):
                 value = self._complete(call, value)
-            return function.result(value, capture)
+            return function.ending(value, capture)
 
         os.environ.update(as_variables(facts))
         signal.signal(signal.SIGTERM, stop)
@@ -84,17 +84,17 @@ class _Worker:
                 self._send(["took"])
             function = self._host.find(target)
             self._send(["began"])
-            result = contextvars.copy_context().run(invoke, function)
+            ending = contextvars.copy_context().run(invoke, function)
         except BaseException as error:
-            failure, code = calls.ending(error)
-            if failure and not call.stopped:
+            ending = raised.ending(error)
+            if ending[0] and not call.stopped and not is_deliberate(ending):
                 self._host.ambient.explain_missing_variables()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._return_from_job()
         reusable = _threads_end_soon(call) and self._host.ambient.put_back()
         call.over = True
         _forget_closed_loop()
-        return ["ended", call.run_id, [failure, code, result], calls.peak_memory(), _has_children(), reusable]
+        return ["ended", call.run_id, ending, calls.peak_memory(), _has_children(), reusable]
 
     def _complete(self, call: Call, awaitable: Any) -> Any:
         try:

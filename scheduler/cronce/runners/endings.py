@@ -1,0 +1,23 @@
+"""How a job's code ended, as a worker or a command tells it to its `Run`."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+
+class Remarks(TypedDict, total=False):
+    skipped: str
+    """Why there was nothing to do."""
+    dropped: str
+    """Why its result was."""
+    retry_after: float
+    final: bool
+    deliberate: bool
+    """The function chose to fail, and no error led to that. Its worker is not to blame."""
+
+
+Ending = tuple[str | None, int | None, str | None] | tuple[str | None, int | None, None, Remarks]
+"""The failure, if it is one, the exit code and the result. Most runs have no remarks, and send none."""
+
+
+def is_deliberate(ending: Sequence[Any]) -> bool:
+    return len(ending) > 3 and "deliberate" in ending[3]
