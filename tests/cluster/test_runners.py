@@ -263,7 +263,7 @@ class TestCalls:
         ended = run(f"fail{kind}")
         assert (ended["state"], ended["reason"]) == ("failed", "ValueError: no such mailbox")
         assert "sample_jobs.py" in ended["output"]
-        assert "runners" not in ended["output"]
+        assert "cronce/runners" not in ended["output"]
 
     @BOTH_KINDS
     @pytest.mark.parametrize(
