@@ -15,6 +15,7 @@ TOO_DEEP = f"it is nested over {MAX_DEPTH} levels deep, or contains itself; flat
 # By default, Python reads no number of over 4,300 digits.
 _MOST_BITS = 14_000
 LONG_NUMBER = "it has a number with thousands of digits; give that as text"
+_CONTAINERS = (dict, list, tuple)
 _USE_JSON = "use dicts, lists, text, numbers and booleans, or return None"
 
 
@@ -47,7 +48,7 @@ class _Copier:
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)  # `isinstance` would ask for `__class__`, which wakes a lazy object.
-        if not issubclass(kind, dict | list | tuple):
+        if not issubclass(kind, _CONTAINERS):
             return self._scalar(value, "has" if depth > 1 else "is")
         if depth > MAX_DEPTH:
             raise Dropped(TOO_DEEP)
