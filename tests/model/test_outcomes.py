@@ -46,6 +46,11 @@ def test_a_skip_keeps_a_job_from_being_late():
     assert late == [False, True]
 
 
+def test_a_job_is_not_late_before_it_is_starting():
+    late = [is_late(spec(expect_success_every=60, first_slot=100), health(), at(now)) for now in (160, 161)]
+    assert late == [False, True]
+
+
 def record(**fields):
     return replace(stand_in(Origin("job", "work", at(0)), Kind.SLOT), **fields)
 

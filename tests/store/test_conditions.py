@@ -24,10 +24,20 @@ CHOICES = {
 }
 
 
+OF_ONE_THAT_IS_LATE = {
+    "expect_success_every": 100.5,
+    "paused": False,
+    "status": "idle",
+    "created_at": OUTSIDE,
+}
+MORE = [{"last_skip_at": INSIDE}, {"last_skip_at": OUTSIDE}, {"first_slot": 900}, {"first_slot": 899}]
+
+
 def every_lock():
-    for number, values in enumerate(product(*CHOICES.values())):
-        doc = {key: value for key, value in zip(CHOICES, values, strict=True) if value is not None}
-        spec = {key: doc.pop(key) for key in ("enabled", "expect_success_every") if key in doc}
+    cases = [dict(zip(CHOICES, values, strict=True)) for values in product(*CHOICES.values())]
+    for number, case in enumerate(cases + [OF_ONE_THAT_IS_LATE | more for more in MORE]):
+        doc = {key: value for key, value in case.items() if value is not None}
+        spec = {key: doc.pop(key) for key in ("enabled", "expect_success_every", "first_slot") if key in doc}
         doc |= {"_id": f"job-{number}", "spec": spec, "definition": "", "description": "", "seen": []}
         yield doc | dict.fromkeys(("slot", "owner", "last_owner", "last_state"))
 

@@ -96,6 +96,7 @@ def test_a_default_reaches_only_the_jobs_that_it_suits(load):
         ("each_node: true, batch: 2", "4: `each_node` does not go with `batch`"),
         ("each_node: true, overlap: allow", "4: `each_node` does not go with `overlap: allow`"),
         ("overlap: ALLOW, for_each: [1]", "4: `overlap: allow` does not go with `for_each`"),
+        ("overlap: allow, after: a, same_node: true", "4: `overlap: allow` does not go with `same_node`"),
         ("overlap: allow, lock: db", "4: `overlap: allow` does not go with `lock`"),
     ],
 )

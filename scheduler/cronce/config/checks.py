@@ -26,6 +26,7 @@ _CLASHES = (
     ("each_node", _ALLOW, "its runs go one at a time, so choose another `overlap`"),
     (_ALLOW, "for_each", "a fan-out's runs go one at a time, so choose another `overlap`"),
     (_ALLOW, "lock", "a lock admits one run at a time, so remove it or choose another `overlap`"),
+    (_ALLOW, "same_node", "runs that overlap go to any node, so remove it or choose another `overlap`"),
 )
 _TRUE = ("true", "yes", "on", "t", "y", "1")
 _NEEDS = {
@@ -78,6 +79,7 @@ def clashes(filled: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tuple
         "batch": filled.get("batch", "1") != "1",
         "for_each": "for_each" in filled,
         "lock": "lock" in filled,
+        "same_node": "after" in filled and str(filled.get("same_node")).lower() in _TRUE,
     }
     for one, other, fix in _CLASHES:
         if holds[one] and holds[other]:

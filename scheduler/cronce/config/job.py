@@ -70,6 +70,8 @@ class Job:
         definition = digest([name, written, spec])
         if keys.run_on:
             spec["run_on"] = list(keys.run_on)
+        if schedule.starting:
+            spec["first_slot"] = schedule.next_after(0)
         rules = SlotRules(schedule, delay, keys.overlap, keys.catchup, keys.catchup_window)
         return cls(name, keys, rules, Spec.of(spec), definition)
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from cronce.model.lease import Lease
 from cronce.model.lock import Health, Lock, Status
 from cronce.model.spec import Spec
+from cronce.text import utc
 
 _SILENT_AFTER = 0.35
 
@@ -36,6 +37,7 @@ def is_late(spec: Spec, health: Health, now: datetime) -> bool:
         return False
     # After a pause the job gets its whole time again, or resuming it would page somebody.
     watched_since = max(filter(None, (health.created_at, last_good(health), health.resumed_at)))
+    watched_since = max(watched_since, utc(spec.first_slot or 0))
     return (now - watched_since).total_seconds() > spec.expect_success_every
 
 

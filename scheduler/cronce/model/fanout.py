@@ -8,10 +8,9 @@ from datetime import datetime
 from cronce.model.claim import Claim, Inputs, Item
 from cronce.model.run import Ending, Kind, Run, RunState
 from cronce.model.task_transitions import Add
+from cronce.payloads import MAX_RESULT
 from cronce.text import counted
 
-MOST_RESULT = 64 * 1024
-"""Bytes."""
 _TOO_LARGE = "its result was dropped: its items' results are over 64 KiB together; have them return less"
 
 
@@ -55,11 +54,11 @@ def with_results(ending: Ending, results: Mapping[int, str] | None, redone: Run 
         earlier = json.loads(redone.result) if redone and redone.result else []
         if total and not (results or earlier):
             return ending
-        if total <= MOST_RESULT:
+        if total <= MAX_RESULT:
             values = earlier + [None] * (total - len(earlier))
             for position, text in results.items():
                 values[position] = json.loads(text)
             listed = json.dumps(values, ensure_ascii=False, separators=(",", ":"))
-            if len(listed.encode()) <= MOST_RESULT:
+            if len(listed.encode()) <= MAX_RESULT:
                 return replace(ending, result=listed)
     return replace(ending, reason="; ".join(filter(None, (ending.reason, _TOO_LARGE))))

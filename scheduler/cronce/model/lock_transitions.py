@@ -171,7 +171,7 @@ def release(claim: Claim, state: RunState, ended: float) -> Release:
         return Release(state, claim.claimed_at, None)
     spec, delay = claim.spec, turns.jitter(claim.job, claim.spec.jitter)
     following = spec.schedule.next_after(claim.slot.timestamp() - (delay if claim.attempt.task else 0))
-    guard = guard_until(spec.drift_guard, ended, following and following + delay)
+    guard = None if spec.overlaps else guard_until(spec.drift_guard, ended, following and following + delay)
     # After any other outcome, missed slots bear on the job's health, which whoever copies them sees to.
     return Release(state, utc(ended), _date(guard), claim.owes if state is RunState.SUCCEEDED else ())
 

@@ -34,6 +34,8 @@ class Spec:
     when: str = "success"
     same_node: bool = False
     expect_success_every: float | None = None
+    first_slot: int | None = None
+    """With `starting`. The job cannot be late before it."""
     fans_out: bool = False
     each_node: bool = False
     notify: Sequence[str] = ()

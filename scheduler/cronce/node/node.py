@@ -241,11 +241,11 @@ class RunningNode:
         completer.listen(stray_items.completed)
         pipelines = PipelineWatch(
             store, joins, turns, clock, events,
-            in_use=in_use, on_duty=lambda: joined() and shape.has_joins(), quiet=quiet.wait,
+            in_use=in_use, joined=joined, has_joins=shape.has_joins, quiet=quiet.wait,
         )
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
         recoveries = RecoveryWatch(store.jobs, store.alerts, clock, config, joined, events, shape.followed)
-        good_news = GoodNews(store, clock, events, lambda: joined() and shape.holds_alerts())
+        good_news = GoodNews(store, clock, events, joined, shape)
         self._courier = Courier(
             store.alerts, store.runs, store.items, config, admission, clock, events, spawner(of_alerts), log
         )

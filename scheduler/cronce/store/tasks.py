@@ -328,7 +328,7 @@ class Tasks:
 
 def is_ready(move: ClaimTasks) -> Doc:
     ready: Doc = {"state": one_of(move.FROM), "ready_at": {"$lte": move.due_by}}
-    return ready if move.items else ready | {"kind": Kind.MESSAGE}
+    return ready if move.items else ready | {"kind": {"$ne": Kind.ITEM}}
 
 
 def _is_for(lease: str) -> Doc:

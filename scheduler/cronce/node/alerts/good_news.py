@@ -12,6 +12,7 @@ from cronce.node.events import Event, Events
 from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
+from cronce.node.session.shape import Shape
 from cronce.store.database import Store
 
 _AT_ONCE = 100
@@ -19,12 +20,23 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(seconds=30)
 
 
 class GoodNews:
-    def __init__(self, store: Store, clock: Clock, events: Events, on_duty: Callable[[], bool]) -> None:
-        self._store, self._clock, self._events, self._on_duty = store, clock, events, on_duty
-        self.routine = Routine("held alerts", self._check, lambda: 1 if on_duty() else 5, rest=0.2)
+    def __init__(
+        self, store: Store, clock: Clock, events: Events, joined: Callable[[], bool], shape: Shape
+    ) -> None:
+        self._store, self._clock, self._events, self._joined, self._shape = (
+            store,
+            clock,
+            events,
+            joined,
+            shape,
+        )
+        self.routine = Routine(
+            "held alerts", self._check, lambda: 1 if shape.holds_alerts() else 15, rest=0.2
+        )
+        events.on(Event.RELOADED, do=self.routine.again)
 
     async def _check(self) -> None:
-        if self._on_duty():
+        if self._joined() and self._shape.has_alerts():
             held = await self._store.alerts.held(self._clock.date(), _AT_ONCE)
             await side_by_side(self._judge, held)
             if len(held) == _AT_ONCE:

@@ -11,7 +11,7 @@ from functools import partial
 from cronce.model import edits, lock_transitions
 from cronce.model.claim import Claim, Ended, Holder
 from cronce.model.each_node import why_stranded
-from cronce.model.fanout import MOST_RESULT, ending_of, with_results
+from cronce.model.fanout import ending_of, with_results
 from cronce.model.lease import Members
 from cronce.model.line import in_the_way
 from cronce.model.lock import WaitingLock, WaitsFor
@@ -32,6 +32,7 @@ from cronce.node.events import Event, Events
 from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine, Spawn
 from cronce.node.session.clock import Clock
+from cronce.payloads import MAX_RESULT
 from cronce.store.claims import new_token
 from cronce.store.connection import Session
 from cronce.store.database import Store
@@ -94,7 +95,7 @@ class FanOuts:
             failed = await items.count_failed(claim.run_id, session)
             runs, redo = self._store.runs, claim.attempt.inputs.redo
             ending = ending_of(claim, await runs.get(claim.run_id, session), failed, self._clock.date())
-            results = await runs.item_results(claim.run_id, MOST_RESULT, session)
+            results = await runs.item_results(claim.run_id, MAX_RESULT, session)
             ending = with_results(ending, results, await runs.get(redo, session) if redo else None)
             self._ending.add(claim.run_id)
             self._spawn(self._end(claim, ending))

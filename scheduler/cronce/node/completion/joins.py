@@ -122,7 +122,7 @@ class JoinKeeper:
         pipeline = noted(before, ended)
         if not new_joins(before, after := settled(pipeline, graph, self._in_use)):
             return after
-        over = {step.work: job for job, step in pipeline.steps.items() if not step.is_open}
+        over = {step.work: job for job, step in pipeline.steps.items() if step.state and not step.is_open}
         tasks = ((over[t.work or t.id], t.id) for t in await self._store.tasks.open_for(list(over)))
         redone = {job for job, task in tasks if task != pipeline.steps[job].task}
         return settled(pipeline, graph, self._in_use, redone) if redone else after

@@ -34,19 +34,23 @@ class PipelineWatch:
         events: Events,
         *,
         in_use: Callable[[Follower], bool],
-        on_duty: Callable[[], bool],
+        joined: Callable[[], bool],
+        has_joins: Callable[[], bool],
         quiet: Callable[[], Awaitable[None]],
     ) -> None:
         self._store, self._joins, self._turns, self._clock = store, joins, turns, clock
-        self._events, self._in_use, self._on_duty, self._quiet = events, in_use, on_duty, quiet
-        self.routine = Routine("pipelines", self._check, lambda: 1 if on_duty() else 5, rest=0.1)
+        self._events, self._in_use, self._quiet = events, in_use, quiet
+        self._joined, self._has_joins = joined, has_joins
+        self.routine = Routine("pipelines", self._check, lambda: 1 if has_joins() else 15, rest=0.1)
         events.on(Event.JOINED, Event.RELOADED, do=self.routine.again)
 
     async def _check(self) -> None:
-        if not self._on_duty():
+        rank = min(self._turns.order().rank_for_chores(), 2)
+        # One node looks even without joins, for those of a configuration that has gone.
+        if not self._joined() or (rank and not self._has_joins()):
             return
         await self._quiet()
-        now, rank = self._clock.date(), min(self._turns.order().rank_for_chores(), 2)
+        now = self._clock.date()
         if not (due := await self._store.joins.to_check(now - rank * _LEFT_TO_OTHERS, _AT_ONCE)):
             return
         # First, so that one which keeps failing does not stay at the head of the line.
