@@ -7,12 +7,12 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, overload
 
 from cronce import rows
 from cronce.errors import UsageError
 from cronce.loop import Loop
-from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
+from cronce.operations import backfill, control, jobs, nodes, pipelines, retry, runs, submit, tasks, why
 from cronce.operations.connection import Connection, find_uri
 from cronce.payloads import MAX_ITEMS, MAX_MESSAGES
 from cronce.rows import Row
@@ -109,9 +109,54 @@ class Client:
         """Run the job once, as soon as its lock is free. Returns the task's id."""
         return self._call(submit.trigger, job, payload)
 
-    def backfill(self, job: str, start: datetime, end: datetime) -> list[str]:
-        """Run the past slots from `start` to `end`, both included. Naive times are UTC."""
-        return self._call(submit.backfill, job, start, end)
+    @overload
+    def backfill(
+        self,
+        job: str,
+        start: datetime,
+        end: datetime,
+        *,
+        timezone: str | None = None,
+        followers: bool = False,
+        stop_on_failure: bool = False,
+        dry_run: Literal[False] = False,
+    ) -> list[str]: ...
+
+    @overload
+    def backfill(
+        self,
+        job: str,
+        start: datetime,
+        end: datetime,
+        *,
+        timezone: str | None = None,
+        followers: bool = False,
+        stop_on_failure: bool = False,
+        dry_run: Literal[True],
+    ) -> list[datetime]: ...
+
+    def backfill(
+        self,
+        job: str,
+        start: datetime,
+        end: datetime,
+        *,
+        timezone: str | None = None,
+        followers: bool = False,
+        stop_on_failure: bool = False,
+        dry_run: bool = False,
+    ) -> list[str] | list[datetime]:
+        """Run the past slots from `start` to `end`, both included. Naive times are in `timezone`, or UTC.
+
+        Returns the tasks' ids, or with `dry_run` the slots. With `followers` or `stop_on_failure` it blocks,
+        and runs one slot at a time; the latter raises at the first that does not succeed.
+        """
+        planned = self._call(backfill.plan, job, start, end, timezone=timezone, followers=followers)
+        if dry_run:
+            return planned.slots
+        if followers or stop_on_failure:
+            return self._call(backfill.in_turn, planned, followers=followers, stop_on_failure=stop_on_failure)
+        return self._call(backfill.queue, planned)
 
     def retry(self, run_id: str) -> str:
         """Run it again; of a fan-out, only the failed items. Returns the task's id."""
@@ -121,9 +166,15 @@ class Client:
         """Queue all the job's set-aside messages again. Returns their ids."""
         return self._call(retry.retry_set_aside, job)
 
-    def wait(self, task_id: str, timeout: float | None = None) -> Row:
-        """Block until the task has ended, and return its last run."""
+    def wait(self, task_id: str, timeout: float | None = None, *, followers: bool = False) -> Row:
+        """Block until the task has ended, and return its last run; with `followers`, its whole pipeline."""
+        if followers:
+            return rows.pipeline(self._call(pipelines.wait, task_id, timeout))
         return rows.run_in_full(self._call(tasks.wait, task_id, timeout))
+
+    def pipeline(self, run_or_task_id: str) -> Row:
+        """The `state` of its pipeline, and the `steps` as rows of history."""
+        return rows.pipeline(self._call(pipelines.pipeline, run_or_task_id))
 
     def status(self) -> list[Row]:
         return [rows.job(job) for job in self._call(jobs.status).jobs]

@@ -6,9 +6,11 @@ Rows hold only JSON's types and aware datetimes, never an enum, since users pick
 import json
 from typing import Any
 
+from cronce.model.pipeline_view import View
 from cronce.model.run import Run
 from cronce.operations.jobs import JobStatus
 from cronce.operations.nodes import LiveNode
+from cronce.operations.pipelines import state_of
 from cronce.operations.runs import Progress, RunInFull, run_id_of
 from cronce.operations.tasks import ListedTask, Queue
 
@@ -37,6 +39,7 @@ def job(status: JobStatus) -> Row:
         "schedule": status.schedule,
         "run_id": lock.claim.run_id if lock.claim else None,
         "progress": _progress(status.progress),
+        "overlapping": status.overlapping,
     }
 
 
@@ -61,7 +64,15 @@ def run(record: Run) -> Row:
 
 def run_in_full(full: RunInFull) -> Row:
     more = {"fence": full.run.fence, "output": full.output, "progress": _progress(full.progress)}
-    return run(full.run) | more
+    return run(full.run) | more | {"result": full.result}
+
+
+def pipeline(view: View) -> Row:
+    steps = [
+        run(step.run) | {"run_id": step.run.id if step.is_recorded else None, "state": state_of(step)}
+        for step in view.steps
+    ]
+    return {"state": view.state.value, "steps": steps}
 
 
 def task(listed: ListedTask) -> Row:

@@ -113,13 +113,16 @@ def _status_row(job: "JobStatus", now: datetime) -> Sequence[Cell]:
         )
     elif lock.status is Status.RUNNING and lock.locked_at:
         state += f" {duration(max((now - lock.locked_at).total_seconds() // 1, 1))}"
+    elif job.overlapping:
+        state = f"{job.overlapping:,} running"
     is_notable = job.condition in (Condition.FAILING, Condition.LATE, Condition.DISABLED)
     words: list[str] = [job.condition] if is_notable else []
     words += ["paused"] if lock.paused else []
-    words += [state] if lock.status is not Status.IDLE or not words else []
+    words += [state] if lock.status is not Status.IDLE or job.overlapping or not words else []
     node = lock.owner or (lock.last_owner and (lock.last_owner, "dim"))
     next_slot = relative(lock.next_slot, now) if lock.next_slot else None
-    condition = styled(Status.IDLE if job.condition is Condition.OK else job.condition, ", ".join(words))
+    usual = Status.RUNNING if job.overlapping else Status.IDLE
+    condition = styled(usual if job.condition is Condition.OK else job.condition, ", ".join(words))
     return lock.job, condition, node, styled(lock.last_state), next_slot, job.schedule
 
 

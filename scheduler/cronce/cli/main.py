@@ -9,15 +9,23 @@ from typing import Annotated
 import typer
 
 from cronce import __version__
-from cronce.cli import control, inspect, nodes, prepare, submit
+from cronce.cli import backfill, control, inspect, nodes, pipeline, prepare, submit
 from cronce.errors import CronceError, UsageError
 from cronce.text import printable, redact
 
 _PANELS = {
     "Set up": (prepare.init, prepare.import_, prepare.validate, prepare.next_, prepare.try_, prepare.doctor),
     "Run nodes": (nodes.dev, nodes.start),
-    "Look": (inspect.status, inspect.why, inspect.history, inspect.logs, inspect.nodes, inspect.tasks),
-    "Ask for work": (submit.trigger, submit.enqueue, submit.backfill, submit.retry),
+    "Look": (
+        inspect.status,
+        inspect.why,
+        inspect.history,
+        inspect.logs,
+        pipeline.pipeline,
+        inspect.nodes,
+        inspect.tasks,
+    ),
+    "Ask for work": (submit.trigger, submit.enqueue, backfill.backfill, submit.retry),
     "Control": (control.pause, control.resume, control.cancel, control.drain, control.forget),
 }
 

@@ -33,6 +33,9 @@ UriOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 WaitOption = Annotated[bool, typer.Option("--wait", help="Wait for the end, and exit 1 unless it succeeds.")]
+FollowersOption = Annotated[
+    bool, typer.Option("--followers", help="Wait for the whole pipeline, and exit 1 unless it succeeds.")
+]
 PayloadOption = Annotated[str | None, typer.Option(metavar="JSON", help="What the run is given.")]
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
 
@@ -60,6 +63,12 @@ def seconds(text: str, option: str) -> float:
 
 def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
     """A time without an offset is in the zone given."""
+    parsed = as_written(text, option)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)
+
+
+def as_written(text: str, option: str) -> datetime:
+    """Naive unless it has an offset."""
     if text.lower() == "now":
         return datetime.now(UTC)
     try:
@@ -70,7 +79,7 @@ def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
         raise UsageError(
             f"{option} {text!r}: write a time from 1970 to 2399 like 2027-03-01T02:30:00Z, or a date"
         )
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)
+    return parsed
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Commands that ask the cluster for work."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 from cronce.cli import options, output
 from cronce.cli.options import (
     ConfigOption,
+    FollowersOption,
     JobArgument,
     JsonOption,
     PayloadOption,
@@ -19,10 +19,10 @@ from cronce.cli.options import (
 from cronce.errors import UsageError
 from cronce.jsonl import parse_json, parse_lines
 from cronce.payloads import MAX_ITEM, MAX_ITEMS, MAX_MESSAGES, MAX_PAYLOAD
-from cronce.text import counted, printable
+from cronce.text import counted
 
 if TYPE_CHECKING:
-    from cronce.operations.runs import RunInFull
+    from cronce.operations.pipelines import Finished
     from cronce.store.database import Store
 
 
@@ -30,16 +30,27 @@ def trigger(
     job: JobArgument,
     payload: PayloadOption = None,
     wait: WaitOption = False,
+    followers: FollowersOption = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     uri: UriOption = None,
 ) -> None:
     """Run a job once on the cluster, as soon as its lock is free."""
-    from cronce.operations import submit
+    from cronce.operations import pipelines, submit
+
+    async def ask(store: "Store") -> str:
+        beside = await pipelines.roots_beside(store, job) if followers else []
+        task_id = await submit.trigger(store, job, value)
+        if beside:
+            output.note(
+                f"Note: a trigger does not run {', '.join(beside)}, so steps that need those are skipped; "
+                "`cronce backfill --followers` runs them all for one slot."
+            )
+        return task_id
 
     value = None if payload is None else parse_json(payload, "--payload")
-    task_id = on_cluster(uri, config, lambda store: submit.trigger(store, job, value))
-    _report(f"Triggered {job} as task {task_id}.", [task_id], wait, as_json, config, uri)
+    task_id = on_cluster(uri, config, ask)
+    report(f"Triggered {job} as task {task_id}.", [task_id], wait, as_json, config, uri, followers=followers)
 
 
 def enqueue(
@@ -95,26 +106,7 @@ def enqueue(
         message = f"Queued nothing: {job} has already seen the key {key!r}."
     elif accepted.ignored:
         message += f" The key had been seen with {accepted.ignored:,} more."
-    _report(message, accepted.ids, wait, as_json, config, uri)
-
-
-def backfill(
-    job: JobArgument,
-    start: Annotated[
-        str, typer.Option("--from", metavar="TIME", help="The first slot's time or before; UTC by default.")
-    ],
-    end: Annotated[str, typer.Option("--to", metavar="TIME", help="The last slot's time or after, or now.")],
-    wait: WaitOption = False,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
-    uri: UriOption = None,
-) -> None:
-    """Run a job's past slots, one at a time and oldest first."""
-    from cronce.operations import submit
-
-    first, last = options.moment(start, "--from"), options.moment(end, "--to")
-    ids = on_cluster(uri, config, lambda store: submit.backfill(store, job, first, last))
-    _report(f"Queued {counted(len(ids), 'slot')} of {job}.", ids, wait, as_json, config, uri)
+    report(message, accepted.ids, wait, as_json, config, uri, followers=None)
 
 
 def retry(
@@ -123,6 +115,7 @@ def retry(
     ],
     set_aside: Annotated[bool, typer.Option("--set-aside", help="All the job's set-aside messages.")] = False,
     wait: WaitOption = False,
+    followers: FollowersOption = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     uri: UriOption = None,
@@ -136,7 +129,7 @@ def retry(
     else:
         ids = [on_cluster(uri, config, lambda store: retry_one(store, target))]
     what = counted(len(ids), "message") + f" of {target}" if set_aside else target
-    _report(f"Queued {what} again.", ids, wait, as_json, config, uri)
+    report(f"Queued {what} again.", ids, wait, as_json, config, uri, followers=followers)
 
 
 def _read_lines(file: str, limit: int, most: int) -> list[Any]:
@@ -148,66 +141,29 @@ def _read_lines(file: str, limit: int, most: int) -> list[Any]:
     return values
 
 
-def _report(
-    message: str, ids: list[str], wait: bool, as_json: bool, config: Path | None, uri: str | None
+def report(
+    message: str,
+    ids: list[str],
+    wait: bool,
+    as_json: bool,
+    config: Path | None,
+    uri: str | None,
+    *,
+    followers: bool | None = False,
 ) -> None:
-    if not wait:
+    """`followers` is None for a command that lacks that flag."""
+    if not wait and not followers:
         return output.print_json({"task_ids": ids}) if as_json else output.say(message)
-    from cronce import rows
-    from cronce.model.run import RunState
-    from cronce.operations.runs import run_id_of
+    from cronce.cli import waiting
+
+    async def wait_and_tell(store: "Store") -> list["Finished"]:
+        ended = await waiting.wait_for_all(store, ids, followers=bool(followers))
+        if as_json:
+            output.print_json(waiting.as_row(ids, ended, followers=bool(followers)))
+        else:
+            waiting.print_outcomes(ended)
+        await waiting.note_followers(store, ended, has_flag=followers is not None)
+        return ended
 
     output.note(message)
-    runs = on_cluster(uri, config, lambda store: _wait(store, ids))
-    failed = [full for full in runs if full.run.state is not RunState.SUCCEEDED]
-    if as_json:
-        output.print_json({"task_ids": ids, "runs": [rows.run_in_full(full) for full in runs]})
-    else:
-        if len(runs) == 1:
-            output.write_output(runs[0].output)
-        for full in runs if len(runs) == 1 else failed[:20]:
-            run, items = full.run, f" ({output.progress_text(full.progress)})" if full.progress else ""
-            reason = f": {run.reason}" if run.reason else ""
-            output.say(f"{run_id_of(run) or run.job} {run.state.replace('_', ' ')}{items}{reason}")
-        if len(runs) > 1:
-            output.say(f"{len(runs) - len(failed):,} of {len(runs):,} succeeded.")
-    if failed:
-        raise typer.Exit(1)
-
-
-async def _wait(store: "Store", ids: Sequence[str]) -> list["RunInFull"]:
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    from cronce.operations import tasks, why
-
-    screen = output.console(stderr=True)
-    columns = (
-        SpinnerColumn(),
-        BarColumn(),
-        TextColumn("{task.description}", markup=False),
-        TimeElapsedColumn(),
-    )
-    runs: list[RunInFull] = []
-    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
-        line = bar.add_task("waiting to start", total=None)
-
-        def show(full: "RunInFull | None") -> None:
-            if len(ids) > 1:
-                bar.update(line, total=len(ids), completed=len(runs), description=f"{len(runs)}/{len(ids)}")
-            elif full and (items := full.progress):
-                bar.update(
-                    line, total=items.total, completed=items.done, description=output.progress_text(items)
-                )
-            elif full:
-                run = full.run
-                bar.update(line, description=printable(f"attempt {run.attempt} on {run.node}: {run.state}"))
-
-        if (
-            ids
-            and (task := await store.tasks.get(ids[0]))
-            and (obstacles := await why.obstacles(store, task.job))
-        ):
-            output.note(obstacles)
-        for task_id in ids:
-            runs.append(await tasks.wait(store, task_id, watch=show if screen.is_terminal else None))
-    return runs
+    waiting.exit_as(on_cluster(uri, config, wait_and_tell))

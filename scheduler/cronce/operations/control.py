@@ -11,6 +11,7 @@ from cronce.model.lock_transitions import Pause, Resume
 from cronce.model.run import Ending, RunState, work_of
 from cronce.model.task import OneTask, Selection, TasksOfJob, TaskState
 from cronce.operations.lookup import job_named, members_of, not_found, task_holding, text
+from cronce.operations.tasks import between_attempts
 from cronce.store.database import Store
 
 # Only nodes know `cluster.history`, so what is ended from outside is kept for its default.
@@ -44,6 +45,8 @@ async def cancel(store: Store, target: str, by: str, *, queued: bool = False) ->
         # The lock's own task, and its items, go with its run.
         tasks = TasksOfJob(target, other_than=task_holding(lock))
         count = await _cancel_tasks(store, tasks, reason, waiting=queued)
+        for task in await between_attempts(store, target) if lock.spec.overlaps else ():
+            count += await _cancel_tasks(store, OneTask(task.id), reason, waiting=True)
         count += await _cancel_lock(store, await store.jobs.get(target) or lock, reason)
     else:
         count = await _cancel_one(store, target, reason)
@@ -59,7 +62,11 @@ async def _cancel_one(store: Store, target: str, reason: str) -> int:
     lock = await store.jobs.get(known.job if known else work.partition("@")[0])
     if lock and lock.claim and (task_holding(lock) == target or work_of(lock.claim.run_id) == work):
         return await _cancel_lock(store, lock, reason)
-    if known is None:
+    # A run that overlaps holds no lock, and its task need not be named after its work.
+    if task is None or (task.has_ended and task.id != target):
+        overlapping = await store.tasks.open_for([work]) if work and lock and lock.spec.overlaps else []
+        task = next((each for each in overlapping if each.state is not TaskState.PENDING), task)
+    if known is None and task is None:
         raise await not_found(store, "job, run or task", target)
     return await _cancel_tasks(store, OneTask(task.id), reason, waiting=True) if task else 0
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from cronce.model.condition import Condition, condition_of
 from cronce.model.lock import Lock, WaitsFor
 from cronce.model.spec import Spec
+from cronce.model.task import TaskState
 from cronce.operations.lookup import job_named
 from cronce.operations.runs import Progress, progress
 from cronce.schedule.words import describe
@@ -26,6 +27,8 @@ class JobStatus:
     schedule: str
     """In words."""
     progress: Progress | None
+    overlapping: int
+    """How many runs are under way without the lock, by `overlap: allow`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,7 @@ async def job(store: Store, name: str) -> JobStatus:
 def schedule_in_words(spec: Spec) -> str:
     if not spec.enabled:
         return "disabled"
-    return f"after {spec.after}" if spec.after else _describe(spec.schedule)
+    return f"after {', '.join(spec.parents)}" if spec.parents else _describe(spec.schedule)
 
 
 async def progress_of_items(store: Store, lock: Lock) -> Progress | None:
@@ -81,4 +84,11 @@ async def _statuses(store: Store, listed: list[tuple[Lock, Condition]]) -> list[
     for some in chunks(fan_outs, _FAN_OUTS_AT_ONCE):
         found = await asyncio.gather(*(progress_of_items(store, lock) for lock in some))
         items |= zip((lock.job for lock in some), found, strict=True)
-    return [JobStatus(lock, how, schedule_in_words(lock.spec), items.get(lock.job)) for lock, how in listed]
+    running: dict[str, int] = {}
+    if overlapping := {lock.job for lock, _ in listed if lock.spec.overlaps}:
+        piles = await store.tasks.piles([TaskState.RUNNING], but=[])
+        running = {pile.job: pile.size for pile in piles if pile.job in overlapping}
+    return [
+        JobStatus(lock, how, schedule_in_words(lock.spec), items.get(lock.job), running.get(lock.job, 0))
+        for lock, how in listed
+    ]

@@ -1,7 +1,5 @@
 """From the names that people type to what they mean."""
 
-from datetime import UTC, datetime
-
 from cronce.errors import NotFoundError, UsageError
 from cronce.model.lease import Members
 from cronce.model.lock import Lock
@@ -40,7 +38,3 @@ def text(value: object, what: str, longest: int = 512) -> str:
     if not isinstance(value, str) or not value or len(value) > longest or "\0" in value:
         raise UsageError(f"{what} must be text of 1 to {longest} characters, not {repr(value)[:80]}")
     return value
-
-
-def aware(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

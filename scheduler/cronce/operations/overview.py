@@ -7,7 +7,8 @@ from itertools import islice, takewhile
 from typing import Any
 
 from cronce.model.condition import Condition
-from cronce.model.run import Run, RunBrief
+from cronce.model.pipeline_view import View
+from cronce.model.run import Kind, Run, RunBrief
 from cronce.operations import jobs
 from cronce.operations.jobs import JobStatus
 from cronce.operations.lookup import job_named
@@ -85,6 +86,12 @@ async def timeline(store: Store, job: str | None, since: datetime, most: int) ->
 async def lost_runs(store: Store, within: timedelta) -> list[Run]:
     """Newest first."""
     return await store.overview.lost_since(await store.now() - within, _MOST_LOST)
+
+
+async def pipeline_of(store: Store, run: Run) -> View | None:
+    """If it has more than one step."""
+    view = None if run.kind is Kind.ITEM else await store.pipelines.view(run.id)
+    return view if view and len(view.steps) > 1 else None
 
 
 async def payload_of(store: Store, run: Run) -> Any:

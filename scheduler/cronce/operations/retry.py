@@ -44,6 +44,10 @@ async def retry_set_aside(store: Store, job: str) -> list[str]:
     return ids
 
 
+def is_unrun_join(record: Run) -> bool:
+    return record.kind is Kind.FOLLOWER and record.state is RunState.SKIPPED and not record.attempt
+
+
 async def _requeue(store: Store, task: Task) -> None:
     redo, group = _with_failed_items(NO_INPUTS, await store.runs.get(task.run_id)), task.inputs.group
     place = (await store.groups.places(task.job, group, 1))[0] if group else None
@@ -58,14 +62,22 @@ async def _run_again(store: Store, record: Run) -> str:
             f"that record stands for {record.count:,} slots; to run them, use `cronce backfill "
             f"{record.job} --from {iso(record.slot)} --to {iso(record.last_slot or record.slot)}`"
         )
+    if is_unrun_join(record):
+        raise UsageError(
+            f"{record.job} did not run ({record.reason}), so it cannot be retried; retry the parent "
+            f"instead, and it is decided again. `cronce pipeline {record.id}` lists their runs"
+        )
+    busy = CronceError(f"{record.id} is still running, or has an attempt to come")
     if lock.claim and work_of(lock.claim.run_id) == work:
-        raise CronceError(f"{record.id} is still running, or has an attempt to come")
+        raise busy
     record = await store.runs.get(run_id(work, await store.runs.last_attempt(work))) or record
-    inputs = _with_failed_items(await _inputs_of(store, record), record)
     # Named after the attempt that it follows, so that asking twice runs it once.
-    move = Add(
-        f"retry-{record.id}", record.job, Kind.RETRY, await store.now(), inputs, slot=record.slot, work=work
-    )
+    task_id = f"retry-{record.id}"
+    overlapping = await store.tasks.open_for([work]) if lock.spec.overlaps else []
+    if any(task.state is TaskState.RUNNING or task.id.rstrip("+") != task_id for task in overlapping):
+        raise busy
+    inputs = _with_failed_items(await _inputs_of(store, record), record)
+    move = Add(task_id, record.job, Kind.RETRY, await store.now(), inputs, slot=record.slot, work=work)
     # One that was cancelled before it ran does not count.
     while await store.tasks.add([move]):
         known = await store.tasks.get(move.id)

@@ -1,20 +1,26 @@
 """History, and a run's output."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from cronce.errors import NotFoundError, UsageError
-from cronce.model.lock import Status
-from cronce.model.run import Output, Run, RunState
+from cronce.model.lock import Lock, Status
+from cronce.model.run import FAILURES, Output, Run, RunState
+from cronce.model.task import TaskState
 from cronce.operations.lookup import job_named, not_found, text
 from cronce.store.database import Store
 from cronce.text import did_you_mean
 
 RAN = tuple(state for state in RunState if state not in (RunState.SKIPPED, RunState.MISSED))
+UNSUCCESSFUL = sorted({*FAILURES, RunState.CANCELLED})
 MOST_RUNS = 1_000_000
 POLL = 0.2
+_MOST_SKIPPED = 1000
+_MOST_OVERLAPPING = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,7 @@ class RunInFull:
     run: Run
     output: str
     progress: Progress | None
+    result: Any
 
 
 class Unrecorded(Run):
@@ -40,6 +47,11 @@ class Unrecorded(Run):
 
 def run_id_of(record: Run) -> str | None:
     return None if isinstance(record, Unrecorded) else record.id
+
+
+def went_well(record: Run) -> bool:
+    """It succeeded, or ran and found nothing to do."""
+    return record.state is RunState.SUCCEEDED or (record.state is RunState.SKIPPED and record.attempt > 0)
 
 
 async def history(
@@ -70,7 +82,9 @@ async def run(store: Store, run_id: str) -> RunInFull:
 
 
 async def in_full(store: Store, record: Run) -> RunInFull:
-    return RunInFull(record, _text_from(await _output_of(store, record), 0), await progress(store, record))
+    first = await _first_of_batch(store, record)
+    result = json.loads(first.result or "null")
+    return RunInFull(record, _text_from(first.output, 0), await progress(store, record), result)
 
 
 async def progress(store: Store, record: Run) -> Progress | None:
@@ -95,12 +109,12 @@ async def latest(store: Store, target: str) -> Run:
     for _ in range(20):
         if (lock := await store.jobs.get(target)) is None:
             raise await not_found(store, "job or run", target)
-        if lock.claim is None or lock.status is not Status.RUNNING:
+        if (current := await _current(store, lock)) is None:
             break
-        if record := await store.runs.get(lock.claim.run_id):
+        if record := await store.runs.get(current):
             return record
         await asyncio.sleep(POLL / 2)  # It has only just started.
-    for found in await store.runs.recent(target, 1, items=False, states=RAN):
+    if found := await _last_that_ran(store, target):
         return await store.runs.get(found.id) or found
     raise NotFoundError(f"{target!r} has no run in history; `cronce why {target}` says when it will run")
 
@@ -113,13 +127,32 @@ async def follow(store: Store, target: str, write: Callable[[str], object]) -> R
     """Hand over a run's output as it comes, and return the run when it has ended."""
     record, shown = await latest(store, target), 0
     while True:
-        if (output := await _output_of(store, record)) and (more := _text_from(output, shown)):
+        output = (await _first_of_batch(store, record)).output
+        if output and (more := _text_from(output, shown)):
             write(more)
             shown = output.length
         if record.state is not RunState.RUNNING:
             return record
         await asyncio.sleep(POLL)
         record = await store.runs.get(record.id) or replace(record, state=RunState.LOST)
+
+
+async def _current(store: Store, lock: Lock) -> str | None:
+    """The id of the job's run that is under way; of several that overlap, the newest."""
+    if lock.claim and lock.status is Status.RUNNING:
+        return lock.claim.run_id
+    if lock.spec.overlaps:
+        running = await store.tasks.oldest(TaskState.RUNNING, lock.job, _MOST_OVERLAPPING)
+        return running[-1].run_id if running else None
+    return None
+
+
+async def _last_that_ran(store: Store, job: str) -> Run | None:
+    """A run that skipped itself has the state of a slot that was passed over, but it has an attempt."""
+    last = next(iter(await store.runs.recent(job, 1, items=False, states=RAN)), None)
+    since = last.recorded_at if last else None
+    skipped = await store.runs.recent(job, _MOST_SKIPPED, items=False, states=[RunState.SKIPPED], since=since)
+    return next((record for record in skipped if record.attempt), last)
 
 
 def _state_named(name: str) -> RunState:
@@ -139,8 +172,8 @@ def _text_from(output: Output | None, start: int) -> str:
     return f"{output.head[start:]}{note}{output.tail[max(start - tail_start, 0) :]}"
 
 
-async def _output_of(store: Store, record: Run) -> Output | None:
-    """The output of a batch is stored once, with its first message."""
+async def _first_of_batch(store: Store, record: Run) -> Run:
+    """The output and the result of a batch are stored once, with its first message."""
     if record.batch is None or record.batch == record.id:
-        return record.output
-    return (await store.runs.get(record.batch) or record).output
+        return record
+    return await store.runs.get(record.batch) or record

@@ -1,27 +1,22 @@
-"""Asking for work: queue messages, triggers, backfills and lists to fan out over."""
+"""Asking for work: queue messages, triggers and lists to fan out over."""
 
-import math
 import secrets
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import takewhile
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from cronce.errors import UsageError
 from cronce.model.claim import Inputs
 from cronce.model.lock import Lock
-from cronce.model.lock_transitions import reopen
-from cronce.model.run import Kind, slot_work
+from cronce.model.run import Kind
 from cronce.model.task import TaskState
 from cronce.model.task_transitions import Add
-from cronce.operations.lookup import aware, job_named, text
+from cronce.operations.lookup import job_named, text
 from cronce.payloads import MAX_PAYLOAD, encode, encode_items
 from cronce.store.database import Store
 from cronce.store.doorbell import News
-from cronce.text import iso, utc
 
-MOST_BACKFILLED = 10_000
 _LONGEST_DELAY = 36500 * 86400
 _MOST_IN_A_WRITE, _LARGEST_WRITE = 1000, 4 * 2**20
 _UNCLAIMED_LIST_KEPT = timedelta(days=7)
@@ -86,7 +81,7 @@ async def enqueue(
             )
             for n in numbers
         ]
-        known = await _add(store, job, tasks)
+        known = await add_tasks(store, job, tasks)
         ignored += len(known)
         for number in numbers:
             ids[number] = known.get(ids[number], ids[number])
@@ -105,6 +100,8 @@ async def enqueue_each(
     texts, encoded = encode_items(list(items)), _payload(payload, "the payload")
     key = None if key is None else text(key, "a key")
     lock = await enabled_job(store, job)
+    if lock.spec.each_node:
+        raise UsageError(f"{job!r} has `each_node`, so its items are the nodes; use `cronce trigger`")
     if key and (known := await store.tasks.ids_by_key(job, [key])):
         return Accepted([known[key]], 1)
     now = await store.now()
@@ -112,7 +109,7 @@ async def enqueue_each(
     until = now + _UNCLAIMED_LIST_KEPT
     await store.items.put_list(task_id, texts, until)
     inputs = Inputs(payload=encoded, item_list=task_id, for_each=lock.spec.fans_out or None, size=len(texts))
-    if known := await _add(store, job, [Add(task_id, job, Kind.SPLIT, now, inputs, key=key)]):
+    if known := await add_tasks(store, job, [Add(task_id, job, Kind.SPLIT, now, inputs, key=key)]):
         await store.items.expire_list(task_id, now)
     else:
         await store.items.keep_list(task_id, until)
@@ -125,40 +122,8 @@ async def trigger(store: Store, job: str, payload: Any = None) -> str:
     await enabled_job(store, job)
     now = await store.now()
     (task_id,) = task_ids(now, 1)
-    await _add(store, job, [Add(task_id, job, Kind.TRIGGER, now, Inputs(payload=encoded))])
+    await add_tasks(store, job, [Add(task_id, job, Kind.TRIGGER, now, Inputs(payload=encoded))])
     return task_id
-
-
-async def backfill(store: Store, job: str, start: datetime, end: datetime) -> list[str]:
-    """Run each past slot from `start` to `end`, both included, oldest first. Returns the tasks' ids."""
-    start, end = aware(start), aware(end)
-    lock, now = await enabled_job(store, job), await store.now()
-    schedule = lock.spec.schedule
-    if not schedule.cron and not schedule.every:
-        raise UsageError(f"{job!r} has no schedule, so it has no slots; use `cronce trigger`")
-    if end < start:
-        raise UsageError(f"the range ends at {iso(end)}, before it starts at {iso(start)}; swap them")
-    # Slots from the cursor on are the scheduler's, which would run them again. So may a reserved one be.
-    undecided = lock.slot if lock.claim and reopen(lock.claim) else lock.next_slot
-    last = min(end.timestamp(), now.timestamp(), undecided.timestamp() - 1 if undecided else math.inf)
-    slots: list[datetime] = []
-    for slot in takewhile(
-        lambda slot: slot <= last, schedule.slots_after(max(math.ceil(start.timestamp()) - 1, 0))
-    ):
-        slots.append(utc(slot))
-        if len(slots) > MOST_BACKFILLED:
-            raise UsageError(f"that range has over {MOST_BACKFILLED:,} slots; end it at {iso(slots[-2])}")
-    if not slots:
-        raise UsageError(
-            f"{job!r} has no past slot from {iso(start)} to {iso(end)}; see `cronce next --after`"
-        )
-    ids = task_ids(now, len(slots))
-    tasks = [
-        Add(task_id, job, Kind.BACKFILL, now, slot=slot, work=slot_work(job, slot))
-        for task_id, slot in zip(ids, slots, strict=True)
-    ]
-    await _add(store, job, tasks)
-    return ids
 
 
 def _writes(texts: Sequence[str | None]) -> Iterator[range]:
@@ -175,7 +140,7 @@ def _payload(payload: Any, what: str) -> str | None:
     return None if payload is None else encode(payload, what, MAX_PAYLOAD)
 
 
-async def _add(store: Store, job: str, tasks: list[Add]) -> dict[str, str]:
+async def add_tasks(store: Store, job: str, tasks: list[Add]) -> dict[str, str]:
     """For each task whose key is known, the id of the one that has it."""
     refused = {task.id: task.key for task in await store.tasks.add(tasks) if task.key is not None}
     ready = all(task.state is TaskState.READY for task in tasks)

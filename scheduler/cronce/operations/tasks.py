@@ -1,23 +1,21 @@
 """Looking at tasks: queues, lists, and waiting for one to end."""
 
-import asyncio
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from cronce.errors import CronceError, NotFoundError, UsageError
-from cronce.model.run import Run, RunState
+from cronce.errors import NotFoundError, UsageError
+from cronce.model.run import Kind, Run, RunState
 from cronce.model.task import Task, TaskState
 from cronce.operations import runs
 from cronce.operations.lookup import job_named, text
+from cronce.operations.polling import until_ended
 from cronce.operations.runs import RunInFull, Unrecorded
-from cronce.store.connection import StoreError
 from cronce.store.database import Store
 
-_LONGEST_OUTAGE = 60.0  # An election is over well within this.
+_MOST_RETRYING = 1000
 
 
 class Stage(StrEnum):
@@ -105,6 +103,12 @@ async def listing(
     return [ListedTask(task, stage, reasons.get(task.run_id)) for task, stage in found]
 
 
+async def between_attempts(store: Store, job: str) -> list[Task]:
+    """With `overlap: allow`: the runs that wait to retry, as those of other jobs do in their lock."""
+    ready = await store.tasks.oldest(TaskState.READY, job, _MOST_RETRYING)
+    return [task for task in ready if task.outcome and task.kind not in (Kind.MESSAGE, Kind.ITEM)]
+
+
 async def current_run(store: Store, task_id: str) -> tuple[Task, Run | None]:
     """The task, and the record of its current or last attempt. One that has ended always has a record."""
     task = await store.tasks.get(text(task_id, "a task's id"))
@@ -135,19 +139,13 @@ async def wait(
     watch: Callable[[RunInFull | None], object] | None = None,
 ) -> RunInFull:
     """Returns the task's last run. `watch` is shown the current one meanwhile."""
-    started, pause = time.monotonic(), 0.02
-    answered_at: float | None = None
-    while True:
-        try:
-            task, record = await current_run(store, task_id)
-            if task.has_ended and record:
-                return await runs.in_full(store, record)
-            if watch:
-                watch(await runs.in_full(store, record) if record else None)
-            answered_at = time.monotonic()
-        except StoreError:
-            if answered_at is None or time.monotonic() - answered_at > _LONGEST_OUTAGE:
-                raise
-        if timeout is not None and time.monotonic() - started > timeout:
-            raise CronceError(f"the task {task_id} has not ended after {timeout:g}s; it goes on")
-        await asyncio.sleep(pause := min(pause * 1.5, 0.5))
+
+    async def look() -> RunInFull | None:
+        task, record = await current_run(store, task_id)
+        if task.has_ended and record:
+            return await runs.in_full(store, record)
+        if watch:
+            watch(await runs.in_full(store, record) if record else None)
+        return None
+
+    return await until_ended(look, f"the task {task_id}", timeout)

@@ -7,28 +7,34 @@ from cronce.model.claim import Claim
 from cronce.model.condition import is_failing, is_late, is_silent
 from cronce.model.lease import Lease, Members
 from cronce.model.lock import Lock, Status, WaitsFor
-from cronce.model.run import FAILURES, RunState
-from cronce.model.task import TaskState
+from cronce.model.task import Task, TaskState
 from cronce.operations.jobs import progress_of_items
 from cronce.operations.lookup import job_named, members_of, task_holding
 from cronce.operations.nodes import describe_ailments
-from cronce.operations.runs import Progress
+from cronce.operations.pipelines import awaited_parents
+from cronce.operations.runs import UNSUCCESSFUL, Progress
+from cronce.operations.tasks import between_attempts
 from cronce.store.database import Store
 from cronce.text import counted, duration, iso, relative
 
-_UNSUCCESSFUL = sorted({*FAILURES, RunState.CANCELLED})
 _MOST_AILING = 3
 
 
 async def why(store: Store, name: str) -> str:
     lock, members, now = await job_named(store, name), await members_of(store), await store.now()
     sentences = list(_obstacles(lock, members, now))
+    running = await store.tasks.count(TaskState.RUNNING, name) if lock.spec.overlaps else 0
+    retrying = await between_attempts(store, name) if lock.spec.overlaps else []
     if lock.claim and lock.status is Status.RUNNING:
         sentences += _running(lock.claim, members, now)
     elif lock.claim:
         sentences.append(await _waiting(store, lock, lock.claim, now))
+    elif running or retrying:
+        sentences += _overlapping(lock, running, retrying, now)
     elif not sentences:
         sentences += _idle(lock, now)
+    if lock.spec.is_join:
+        sentences += _joining(await awaited_parents(store, name))
     sentences += _overload(lock, members)
     sentences += _disagreement(lock, members)
     sentences += _ailing_nodes(lock, members)
@@ -118,6 +124,24 @@ async def _waiting(store: Store, lock: Lock, claim: Claim, now: datetime) -> str
     return f"{name} has been waiting for a node to start it since {ready}."
 
 
+def _joining(awaited: list[tuple[datetime, list[str]]]) -> Iterator[str]:
+    for slot, parents in awaited[:1]:
+        more = f", and for parents in {counted(len(awaited) - 1, 'later pipeline')}" if awaited[1:] else ""
+        which = iso(slot.replace(microsecond=0))
+        yield f"In the pipeline of {which} it waits for {', '.join(parents)}{more}."
+
+
+def _overlapping(lock: Lock, running: int, retrying: list[Task], now: datetime) -> Iterator[str]:
+    count = running + len(retrying)
+    yield f"{lock.job} has {counted(count, 'run')} under way; with `overlap: allow`, none holds its lock."
+    if retrying:
+        yield f"Of those, {len(retrying):,} will retry, from {_when(retrying[0].ready_at, now)}."
+    if (most := lock.spec.max_parallel) and count >= most:
+        yield f"That is all that `max_parallel: {most}` allows, so slots are skipped until one ends."
+    if lock.next_slot:
+        yield f"Its next slot is {_when(lock.next_slot, now)}."
+
+
 def _idle(lock: Lock, now: datetime) -> Iterator[str]:
     name, spec, next_slot = lock.job, lock.spec, lock.next_slot
     if lock.guard_until and lock.guard_until > now and spec.drift_guard:
@@ -126,8 +150,8 @@ def _idle(lock: Lock, now: datetime) -> Iterator[str]:
     if next_slot:
         jitter = f", plus up to {duration(spec.jitter)} of jitter" if spec.jitter else ""
         yield f"{name} is idle; its next slot is {_when(next_slot, now)}{jitter}."
-    elif spec.after:
-        yield f"{name} is idle; it runs after {spec.after} (when: {spec.when})."
+    elif spec.parents:
+        yield f"{name} is idle; it runs after {', '.join(spec.parents)} (when: {spec.when})."
     elif spec.schedule.cron or spec.schedule.every:
         yield f"{name} is idle, and its schedule has no more slots."
     else:
@@ -170,7 +194,7 @@ async def _health(store: Store, lock: Lock, now: datetime) -> list[str]:
     sentences, health = [], lock.health
     if is_failing(health) and health.failing_since:
         sentences.append(f"It has been failing since {_when(health.failing_since, now)}.")
-        for last in await store.runs.recent(lock.job, 1, items=False, states=_UNSUCCESSFUL):
+        for last in await store.runs.recent(lock.job, 1, items=False, states=UNSUCCESSFUL):
             sentences.append(f"The run {last.id} ended as {last.state}: {last.reason}.")
     if (limit := lock.spec.expect_success_every) and is_late(lock.spec, health, now):
         since = f"last did {relative(health.last_success_at, now)}" if health.last_success_at else "never has"

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from cronce import rows
-from cronce.operations import control, jobs, nodes, retry, runs, submit, tasks, why
+from cronce.errors import UsageError
+from cronce.operations import backfill, control, jobs, nodes, pipelines, retry, runs, submit, tasks, why
 from cronce.web import shapes
 from cronce.web.needs import Caller, Cluster
 
@@ -77,10 +78,23 @@ async def enqueue_each(cluster: Cluster, job: str, body: shapes.EnqueueEach) -> 
 
 
 @router.post("/jobs/{job}/backfill", status_code=202)
-async def backfill_job(cluster: Cluster, job: str, body: shapes.Backfill) -> shapes.SomeTasks:
-    """Run its past slots in a range, oldest first."""
-    ids = await cluster.call(submit.backfill, job, body.start, body.end)
-    return shapes.SomeTasks(task_ids=ids, ignored=0)
+async def backfill_job(
+    cluster: Cluster, response: Response, job: str, body: shapes.Backfill
+) -> shapes.Backfilled:
+    """Run its past slots in a range, oldest first. A dry run answers 200."""
+    planned = await cluster.call(
+        backfill.plan, job, body.start, body.end, timezone=body.timezone, followers=body.followers
+    )
+    if body.dry_run:
+        response.status_code = 200
+        return shapes.Backfilled(task_ids=[], ignored=0, slots=planned.slots)
+    if body.followers and len(planned.slots) > 1:
+        raise UsageError(
+            f"that range has {len(planned.slots):,} slots, and `followers` takes one, since a request does "
+            "not wait; list them with `dry_run`, and ask for each when the last one's pipeline has ended"
+        )
+    ids = await cluster.call(backfill.queue, planned)
+    return shapes.Backfilled(task_ids=ids, ignored=0, slots=planned.slots)
 
 
 @router.post("/jobs/{job}/retry-set-aside", status_code=202)
@@ -152,6 +166,12 @@ async def list_failed_items(cluster: Cluster, run_id: str, limit: Limit = 100) -
     return [rows.run(run) for run in await cluster.call(runs.failed_items, run_id, limit)]
 
 
+@router.get("/runs/{run_id}/pipeline", response_model=shapes.Pipeline)
+async def get_pipeline_of_run(cluster: Cluster, run_id: str) -> object:
+    """Every step of the pipeline that it is part of."""
+    return rows.pipeline(await cluster.call(pipelines.pipeline, run_id))
+
+
 @router.post("/runs/{run_id}/cancel")
 async def cancel_run(cluster: Cluster, by: Caller, run_id: str) -> shapes.Cancelled:
     """Stop it, with any attempts to come."""
@@ -184,6 +204,12 @@ async def get_task(cluster: Cluster, task_id: str) -> object:
     task, record = await cluster.call(tasks.current_run, task_id)
     run = rows.run_in_full(await cluster.call(runs.in_full, record)) if record else None
     return {"task_id": task_id, "ended": task.has_ended, "run": run}
+
+
+@router.get("/tasks/{task_id}/pipeline", response_model=shapes.Pipeline)
+async def get_pipeline_of_task(cluster: Cluster, task_id: str) -> object:
+    """Poll this while `state` is `running` to wait for a task and its followers."""
+    return rows.pipeline(await cluster.call(pipelines.pipeline, task_id))
 
 
 @router.post("/tasks/{task_id}/cancel")

@@ -15,7 +15,7 @@ from cronce.model.condition import Condition
 from cronce.model.run import RunState
 from cronce.node.log import logger
 from cronce.node.status import NodeStatus
-from cronce.operations import jobs, nodes, runs, tasks
+from cronce.operations import jobs, nodes, tasks
 from cronce.operations.connection import Connection
 from cronce.web.needs import Cluster, ReadStatus
 from cronce.web.tally import MOST_NAMED_JOBS, Histogram, Tally
@@ -75,8 +75,8 @@ def _of_runs(tally: Tally) -> Iterator[Metric]:
     # Each copy is one step for the interpreter, so the node's thread cannot change a count half way.
     by_state, by_job, last = dict(tally.by_state), dict(tally.by_job), dict(tally.last_duration)
     total = CounterMetricFamily("cronce_runs", "Attempts that ended here.", labels=["state"])
-    for state in runs.RAN:
-        if state is not RunState.RUNNING:
+    for state in RunState:
+        if state not in (RunState.RUNNING, RunState.MISSED):
             total.add_metric([state], by_state.get(state, 0))
     yield total
     each = CounterMetricFamily("cronce_job_runs", "Attempts that ended here, by job.", labels=[_JOB, "state"])

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from cronce import rows
 from cronce.model.condition import Condition
 from cronce.model.run import RunState
-from cronce.operations import jobs, nodes, overview, runs, tasks, why
+from cronce.operations import jobs, nodes, overview, retry, runs, tasks, why
 from cronce.operations.connection import Connection
 from cronce.text import parse_duration
 from cronce.web import charts
@@ -86,7 +86,16 @@ async def run_page(request: Request, cluster: Cluster, run_id: str) -> Response:
     full = await cluster.call(runs.run, run_id)
     failed = await cluster.call(runs.failed_items, run_id) if full.progress else []
     payload, now = await cluster.call(overview.payload_of, full.run), await cluster.call(overview.now)
-    return render(request, "run.html", now=now, full=full, payload=payload, failed_items=failed)
+    return render(
+        request,
+        "run.html",
+        now=now,
+        full=full,
+        payload=payload,
+        failed_items=failed,
+        pipeline=await cluster.call(overview.pipeline_of, full.run),
+        can_retry=not retry.is_unrun_join(full.run),
+    )
 
 
 @router.get("/tasks/{task_id}")

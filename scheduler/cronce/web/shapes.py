@@ -50,10 +50,13 @@ class EnqueueEach(_Request):
 
 
 class Backfill(_Request):
-    """Both ends are included. A time without an offset is UTC."""
+    """Both ends are included. A date is the start of that day."""
 
     start: datetime = Field(alias="from")
     end: datetime = Field(alias="to")
+    timezone: str | None = Field(None, description="The zone of times without an offset. By default UTC.")
+    dry_run: bool = Field(False, description="Only list the slots.")
+    followers: bool = Field(False, description="For one slot: also run the other jobs that its joins need.")
 
 
 class CancelJob(_Request):
@@ -71,6 +74,10 @@ class OneTask(BaseModel):
 class SomeTasks(BaseModel):
     task_ids: list[str]
     ignored: int = Field(0, description="How many had a known key. Their ids are those of the first tasks.")
+
+
+class Backfilled(SomeTasks):
+    slots: list[Time] = Field(description="Oldest first, like their tasks.")
 
 
 class Changed(BaseModel):
@@ -114,6 +121,7 @@ class Job(BaseModel):
     schedule: str = Field(description="In words.")
     run_id: str | None = Field(description="The run that holds the lock.")
     progress: Progress | None
+    overlapping: int = Field(description="How many runs are under way without the lock, by `overlap: allow`.")
 
 
 class Run(BaseModel):
@@ -137,6 +145,17 @@ class RunInFull(Run):
     fence: int | None
     output: str
     progress: Progress | None
+    result: Any = Field(description="What it returned, or wrote to `$CRONCE_RESULT`.")
+
+
+class Step(Run):
+    run_id: str | None = Field(description="Null for a step that has no record yet.")
+    state: str = Field(description="That of a run, or waiting.")
+
+
+class Pipeline(BaseModel):
+    state: str = Field(description="running, succeeded, failed or cancelled.")
+    steps: list[Step] = Field(description="Each one's latest attempt, parents first.")
 
 
 class Task(BaseModel):
