@@ -1,11 +1,13 @@
 """The examples in config/ and jobs/, and the snippets in the docs about tasks."""
 
+import json
 import mailbox
 import re
 from datetime import UTC, datetime
 
 import psycopg
 import pytest
+import yaml
 
 from tests.cluster.task_jobs import unfinished
 from tests.support.cluster import ROOT
@@ -22,7 +24,9 @@ def snippets(page, language):
 def test_the_examples_fire_take_turns_and_none_fails(cluster, client):
     inbox = mailbox.Maildir(cluster.folder / "maildir")
     inbox.add("Subject: Invoice 7\n\nPlease pay.")
-    cluster.start_all("a", "b", "c", config=EXAMPLES, env={"MAILDIR": str(cluster.folder / "maildir")})
+    cluster.allow_new_features()
+    folders = {"MAILDIR": str(cluster.folder / "maildir"), "SALES_FOLDER": str(cluster.folder / "sales")}
+    cluster.start_all("a", "b", "c", config=EXAMPLES, env=folders)
 
     mail = client.wait(client.trigger("receive-email"), 60)
     assert mail["state"] == "succeeded"
@@ -45,6 +49,40 @@ def test_the_examples_fire_take_turns_and_none_fails(cluster, client):
     assert client.logs(greeting["run_id"]).startswith(f"Good day from {greeting['node']}")
     assert cluster.runs(state={"$in": ["failed", "timed_out", "lost"]}) == []
     assert cluster.runs("drain-events") == []
+
+
+def test_the_sales_pipeline_loads_cleans_up_after_a_failure_and_carries_on_from_a_retry(cluster, client):
+    folder = cluster.folder / "sales"
+    cluster.write_config((EXAMPLES / "sales.yaml").read_text())
+    cluster.allow_new_features()
+    cluster.start("a", env={"SALES_FOLDER": str(folder)})
+    assert cluster.cli("trigger", "sales", "--followers").stdout.endswith("The pipeline succeeded.\n")
+    (report,) = folder.iterdir()
+    assert json.loads(report.read_text()) == {"north": 180, "south": 45, "west": 300}
+
+    report.rename(folder / "offline")
+    failed = cluster.cli(
+        "backfill", "sales", "--from", "2026-03-02", "--to", "2026-03-03", "--followers", check=False
+    )
+    assert (failed.returncode, "failed at sales-load." in failed.stdout) == (1, True)
+    assert client.logs("sales-clean-up") == "cleaned up after sales-load\n"
+    (folder / "offline").unlink()
+    assert list(folder.iterdir()) == []
+
+    cluster.cli(*re.search(r"cronce (retry \S+ --followers)", failed.stdout)[1].split())
+    assert [path.name for path in folder.iterdir()] == ["2026-03-01.json"]
+    assert (len(cluster.runs("sales-merge")), len(cluster.runs("sales-clean-up", state="succeeded"))) == (
+        2,
+        1,
+    )
+
+
+def test_the_guide_to_pipelines_builds_up_the_example():
+    *parts, _variant = (yaml.safe_load(text) for text in snippets("pipelines.md", "yaml"))
+    example = yaml.safe_load((EXAMPLES / "sales.yaml").read_text())["jobs"]
+    for job in example.values():
+        del job["description"]
+    assert {name: job for part in parts for name, job in part["jobs"].items()} == example
 
 
 @pytest.mark.timeout(900)
