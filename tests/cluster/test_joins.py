@@ -121,7 +121,7 @@ def test_a_join_that_does_not_run_says_why_and_a_retry_carries_on(cluster, clien
     ]
     assert fates(cluster, "tidy") == [
         *["succeeded"] * 2,
-        "no parent failed: root succeeded; left succeeded; right succeeded; load succeeded",
+        "no parent failed: root, left, right, load succeeded",
     ]
     assert (fates(cluster, "left"), fates(cluster, "load")) == (["succeeded"], ["succeeded"])
 

@@ -157,7 +157,10 @@ def _decided(
 
 def _why(join: Follower, steps: Mapping[str, Step], graph: Graph) -> str:
     parents, on_failure = join.spec.parents, join.spec.when == "failure"
-    named = [p for p in parents if on_failure or _state(p, steps) is not RunState.SUCCEEDED]
+    named = [parent for parent in parents if _state(parent, steps) is not RunState.SUCCEEDED]
+    if not named:
+        listed = ", ".join(parents[:_MOST_NAMED]) + " and the rest" * (len(parents) > _MOST_NAMED)
+        return f"no parent failed: {listed} succeeded"
     told = [_fate(parent, steps, graph) for parent in named[:_MOST_NAMED]]
     told += [f"and {len(named) - _MOST_NAMED:,} more"] * (len(named) > _MOST_NAMED)
     return ("no parent failed: " if on_failure else "") + "; ".join(told)

@@ -19,7 +19,6 @@ RAN = tuple(state for state in RunState if state not in (RunState.SKIPPED, RunSt
 UNSUCCESSFUL = sorted({*FAILURES, RunState.CANCELLED})
 MOST_RUNS = 1_000_000
 POLL = 0.2
-_MOST_SKIPPED = 1000
 _MOST_OVERLAPPING = 1000
 
 
@@ -151,8 +150,10 @@ async def _last_that_ran(store: Store, job: str) -> Run | None:
     """A run that skipped itself has the state of a slot that was passed over, but it has an attempt."""
     last = next(iter(await store.runs.recent(job, 1, items=False, states=RAN)), None)
     since = last.recorded_at if last else None
-    skipped = await store.runs.recent(job, _MOST_SKIPPED, items=False, states=[RunState.SKIPPED], since=since)
-    return next((record for record in skipped if record.attempt), last)
+    skipped = await store.runs.recent(
+        job, 1, items=False, states=[RunState.SKIPPED], since=since, attempted=True
+    )
+    return next(iter(skipped), last)
 
 
 def _state_named(name: str) -> RunState:

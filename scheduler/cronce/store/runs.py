@@ -154,11 +154,14 @@ class Runs:
         items: bool = True,
         states: Sequence[RunState] = (),
         since: datetime | None = None,
+        attempted: bool = False,
     ) -> list[Run]:
-        """Newest first, without their output."""
+        """Newest first, without their output. `attempted` leaves out what was passed over."""
         match: Doc = {"is_item": {"$in": [False, True]} if items else False}
         if job is not None:
             match["job"] = job
+        if attempted:
+            match["attempt"] = {"$gt": 0}
         if since:
             match["recorded_at"] = {"$gte": since}
         found: dict[str, Run] = {}  # One that ends meanwhile is read twice.
