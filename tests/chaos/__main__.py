@@ -13,7 +13,7 @@ from bson import json_util
 from tests.chaos import progress
 from tests.chaos.checker import violations
 from tests.chaos.evidence import Evidence
-from tests.chaos.report import what_happened
+from tests.chaos.report import what_happened, what_new_features_did
 from tests.chaos.storm import ALL_FAULTS, storm_over
 from tests.support import points, servers
 from tests.support.cluster import Cluster
@@ -36,17 +36,17 @@ def left_untried(evidence: Evidence) -> list[str]:
         owed = [verdict.owed for verdict in kind(evidence)]
         if sum(owed) < _LEAST_OWED * len(owed):
             untried.append(f"only {sum(owed):,} of {len(owed):,} {kind.__name__} were owed progress")
-    return untried
+    return untried + [f"no {name}" for name, count in what_new_features_did(evidence).items() if not count]
 
 
 def judge(evidence: Evidence, **more: list[str]) -> bool:
     """Prints the figures. True if all is well."""
     broken = violations(evidence) | more | {"left untried": left_untried(evidence)}
     for name, figure in what_happened(evidence).items():
-        print(f"{name:40}{figure:8,}")
+        print(f"{name:44}{figure:8,}")
     print()
     for name, found in broken.items():
-        print(f"{name:40}{len(found):8,}", *found[:_EXAMPLES], sep="\n    ")
+        print(f"{name:44}{len(found):8,}", *found[:_EXAMPLES], sep="\n    ")
     return not any(broken.values())
 
 
@@ -80,7 +80,9 @@ def main() -> int:
     with (
         servers.partitionable() as server,
         Cluster(server, fork=False) as cluster,
-        storm_over(cluster, given.seed, burst=given.burst, command=command) as storm,
+        storm_over(
+            cluster, given.seed, burst=given.burst, command=command, new_features=not given.release
+        ) as storm,
     ):
         kinds = [faults[name] for name in given.faults or faults]
         storm.rage(given.seconds, kinds, say=partial(print, file=sys.stderr))

@@ -1,17 +1,26 @@
 """Counts broken promises. It reads what the jobs wrote and the history, and uses none of Cronce's code."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
 
-from tests.chaos import progress
-from tests.chaos.evidence import Evidence, fan_out_of, groups_of, handed_back, item_of
+from tests.chaos import join_checks, parallel_checks, progress
+from tests.chaos.evidence import (
+    Evidence,
+    fan_out_of,
+    groups_of,
+    handed_back,
+    in_company,
+    item_of,
+    lanes,
+    name_of,
+)
 from tests.support.ledger import Entry
 
 
 def double_starts(evidence: Evidence) -> Iterator[str]:
     succeeded = {record["run_id"] for record in evidence.history if record["state"] == "succeeded"}
-    for work, spans in _lanes(evidence.spans, evidence.works).items():
+    for work, spans in lanes(evidence.spans, evidence.works).items():
         keys = evidence.jobs[work[0]]
         may_repeat = (
             keys.get("retries") or keys.get("on_lost") or evidence.kind(spans[0]) in ("message", "item")
@@ -21,13 +30,13 @@ def double_starts(evidence: Evidence) -> Iterator[str]:
             numbered = later.run_id != earlier.run_id if "batch" in keys else later.attempt > earlier.attempt
             settled = "batch" not in keys and earlier.run_id in succeeded
             if not (may_repeat and numbered) or settled:
-                yield f"{_name(earlier)}, then {_name(later)}"
+                yield f"{name_of(earlier)}, then {name_of(later)}"
 
 
 def early_starts(evidence: Evidence) -> Iterator[str]:
     for span in evidence.spans:
         if evidence.kind(span) == "slot" and span.lateness < 0:
-            yield f"{_name(span)} was {-span.lateness:.3f} s early"
+            yield f"{name_of(span)} was {-span.lateness:.3f} s early"
 
 
 def overlaps(evidence: Evidence) -> Iterator[str]:
@@ -35,25 +44,22 @@ def overlaps(evidence: Evidence) -> Iterator[str]:
         shared = evidence.jobs[span.job].get("lock")
         return [("lock", shared)] if shared else groups_of(span) or evidence.fenced(span)
 
-    for spans in _lanes(evidence.spans, exclusive).values():
+    for spans in lanes(evidence.spans, exclusive).values():
         longest = spans[0]
         for span in spans[1:]:
             if span.time < longest.last_alive:
-                yield f"{_name(span)} met {_name(longest)} for {longest.last_alive - span.time:.3f} s"
+                yield f"{name_of(span)} met {name_of(longest)} for {longest.last_alive - span.time:.3f} s"
             longest = max(longest, span, key=lambda each: each.last_alive)
 
 
 def runs_beside_items(evidence: Evidence) -> Iterator[str]:
     """A fan-out keeps its job's lock until its last item has ended, whatever the job has become."""
-    for spans in _lanes(evidence.spans, lambda span: [span.job]).values():
-        living: list[Entry] = []
-        for span in spans:
-            living = [each for each in living if each.last_alive > span.time]
+    for spans in lanes(evidence.spans, lambda span: [span.job]).values():
+        for span, living in in_company(spans):
             for other in living:
                 runs = {fan_out_of(each) if evidence.kind(each) == "item" else None for each in (span, other)}
                 if len(runs) > 1:
-                    yield f"{_name(span)} met {_name(other)}"
-            living.append(span)
+                    yield f"{name_of(span)} met {name_of(other)}"
 
 
 def runs_of_another_kind(evidence: Evidence) -> Iterator[str]:
@@ -62,15 +68,15 @@ def runs_of_another_kind(evidence: Evidence) -> Iterator[str]:
             None,
             evidence.kind(span),
         ):
-            yield f"{_name(span)} ran the command for each {span.payload['written_for']}"
+            yield f"{name_of(span)} ran the command for each {span.payload['written_for']}"
 
 
 def tokens_gone_down(evidence: Evidence) -> Iterator[str]:
     alone = (span for span in evidence.spans if "batch" not in evidence.jobs[span.job])
-    for spans in _lanes(alone, evidence.fenced).values():
+    for spans in lanes(alone, evidence.fenced).values():
         for earlier, later in pairwise(spans):
             if later.fence <= earlier.fence:
-                yield f"{_name(earlier)} had {earlier.fence}, then {_name(later)} had {later.fence}"
+                yield f"{name_of(earlier)} had {earlier.fence}, then {name_of(later)} had {later.fence}"
 
 
 def slots_unaccounted_for(evidence: Evidence) -> Iterator[str]:
@@ -92,9 +98,9 @@ def untrue_history(evidence: Evidence) -> Iterator[str]:
         if span.slot.timestamp() <= evidence.ended and (
             record["state"] == "running" or record["node"] != span.node
         ):
-            yield f"{_name(span)} has no outcome in history"
+            yield f"{name_of(span)} has no outcome in history"
         if handed_back(record):
-            yield f"{_name(span)} is said not to have started"
+            yield f"{name_of(span)} is said not to have started"
     ended = {span.run_id for span in evidence.spans if span.ended}
     for record in evidence.history:
         is_a_call = "total" not in record
@@ -120,24 +126,25 @@ def tasks_lost(evidence: Evidence) -> Iterator[str]:
         if work not in done and receipt.task not in evidence.set_aside:
             yield f"{work} ({receipt.task}) never ran to its end"
     followed = {(r["job"], r["parent_run_id"]) for r in _followers(evidence) if r["state"] != "running"}
-    for record in _fan_outs(evidence):
-        for job, keys in evidence.jobs.items():
-            if keys.get("after") == record["job"] and (job, record["run_id"]) not in followed:
-                yield f"{job} never followed {record['run_id']}"
+    for job, keys in evidence.jobs.items():
+        if isinstance(parent := keys.get("after"), str):
+            for run_id in _to_be_followed(evidence, parent, keys.get("when", "success")):
+                if (job, run_id) not in followed:
+                    yield f"{job} never followed {run_id}"
 
 
 def tasks_out_of_order(evidence: Evidence) -> Iterator[str]:
-    for spans in _lanes(evidence.spans, groups_of).values():
+    for spans in lanes(evidence.spans, groups_of).values():
         for earlier, later in pairwise(spans):
             if later.payload["n"] < earlier.payload["n"]:
                 yield f"{later.job}: {earlier.payload['key']} started before {later.payload['key']}"
 
 
 def completed_early(evidence: Evidence) -> Iterator[str]:
-    items = _lanes(evidence.spans, lambda span: [fan_out_of(span)] if evidence.kind(span) == "item" else [])
+    items = lanes(evidence.spans, lambda span: [fan_out_of(span)] if evidence.kind(span) == "item" else [])
     for span in evidence.spans:
         if span.parent and any(item.last_alive > span.time for item in items.get(span.parent["run_id"], ())):
-            yield f"{_name(span)} started while an item of {span.parent['run_id']} was yet to end"
+            yield f"{name_of(span)} started while an item of {span.parent['run_id']} was yet to end"
     for record in _fan_outs(evidence):
         ended = {item_of(item) for item in items.get(record["run_id"], ()) if item.ended}
         if len(ended) < record["total"] - record["failed"]:
@@ -152,40 +159,32 @@ def completed_twice(evidence: Evidence) -> Iterator[str]:
 
 
 def slots_left_waiting(evidence: Evidence) -> Iterator[str]:
-    return _left_waiting(progress.slots(evidence))
+    return progress.left_waiting(progress.slots(evidence))
 
 
 def tasks_left_waiting(evidence: Evidence) -> Iterator[str]:
-    return _left_waiting(progress.tasks(evidence))
+    return progress.left_waiting(progress.tasks(evidence))
 
 
 # What these find may be only work that is still under way.
-OUTSTANDING = (slots_unaccounted_for, untrue_history, stuck_locks, tasks_lost)
+OUTSTANDING = (
+    slots_unaccounted_for,
+    untrue_history,
+    stuck_locks,
+    tasks_lost,
+    join_checks.joins_never_decided,
+)
 CHECKS = (
     *(double_starts, early_starts, overlaps, runs_beside_items, runs_of_another_kind, tokens_gone_down),
     *OUTSTANDING,
     *(tasks_out_of_order, completed_early, completed_twice, slots_left_waiting, tasks_left_waiting),
+    *join_checks.OF_DECISIONS,
+    *parallel_checks.CHECKS,
 )
 
 
 def violations(evidence: Evidence) -> dict[str, list[str]]:
     return {check.__name__.replace("_", " "): list(check(evidence)) for check in CHECKS}
-
-
-def _left_waiting(verdicts: Iterable[progress.Verdict]) -> Iterator[str]:
-    for what, _, _, idle in verdicts:
-        if idle:
-            yield f"{what} did not start in the {idle[1] - idle[0]:.1f} s from {idle[0]:.1f}"
-
-
-def _lanes(
-    spans: Iterable[Entry], keys: Callable[[Entry], Iterable[Hashable]]
-) -> dict[Hashable, list[Entry]]:
-    lanes = defaultdict(list)
-    for span in sorted(spans, key=lambda span: span.time):
-        for key in keys(span):
-            lanes[key].append(span)
-    return lanes
 
 
 def _fan_outs(evidence: Evidence) -> Iterator[dict]:
@@ -194,9 +193,19 @@ def _fan_outs(evidence: Evidence) -> Iterator[dict]:
             yield record
 
 
+def _to_be_followed(evidence: Evidence, job: str, when: str) -> Iterator[str]:
+    """A run that failed may have had another attempt, unless it is a fan-out."""
+    for record in evidence.history:
+        if record["job"] != job or record["kind"] == "item" or record["slot"].timestamp() > evidence.ended:
+            continue
+        if (record["state"] == "succeeded" and when != "failure") or (
+            "failed" in record and when == "always"
+        ):
+            yield record["run_id"]
+
+
 def _followers(evidence: Evidence) -> list[dict]:
-    return [record for record in evidence.history if record["kind"] == "follower" and not handed_back(record)]
-
-
-def _name(span: Entry) -> str:
-    return f"{span.run_id} on {span.node}"
+    """Of one parent. Joins have checks of their own."""
+    joins = evidence.joins
+    records = (each for each in evidence.history if each["kind"] == "follower" and each["job"] not in joins)
+    return [record for record in records if not handed_back(record)]

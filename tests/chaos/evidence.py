@@ -1,7 +1,8 @@
 """What a storm leaves for the checks: what the jobs wrote, the history, and what the storm itself saw."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -39,7 +40,7 @@ class Write(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """A node had the job's lock, or one of its tasks."""
+    """A node had the job's lock, or one of its tasks, or a task waited that only this node may run."""
 
     job: str
     node: str
@@ -95,6 +96,23 @@ class Evidence:
     def scheduled(self) -> list[str]:
         return [name for name, keys in self.jobs.items() if "every" in keys]
 
+    @property
+    def joins(self) -> list[str]:
+        return [name for name in self.jobs if len(self.parents(name)) > 1]
+
+    def parents(self, job: str) -> list[str]:
+        after = self.jobs[job].get("after", [])
+        return [after] if isinstance(after, str) else after
+
+    def ancestors(self, job: str) -> frozenset[str]:
+        return frozenset(each for parent in self.parents(job) for each in (parent, *self.ancestors(parent)))
+
+    def may_overlap(self, job: str) -> bool:
+        return self.jobs[job].get("overlap") == "allow"
+
+    def on_each_node(self, job: str) -> bool:
+        return self.jobs[job].get("each_node", False)
+
     def kind(self, span: Entry) -> str:
         if item_of(span) is not None:
             return "item"
@@ -103,6 +121,8 @@ class Evidence:
 
     def works(self, span: Entry) -> list[tuple]:
         """What a start was an attempt at. A batch is several."""
+        if len(self.parents(span.job)) > 1:
+            return [(span.job, span.slot)]
         return {
             "slot": lambda: [(span.job, span.slot)],
             "item": lambda: [(span.job, fan_out_of(span), item_of(span))],
@@ -112,7 +132,8 @@ class Evidence:
 
     def fenced(self, span: Entry) -> list[tuple]:
         """What it must have to itself: a job's lock, or a task."""
-        return [(span.job,)] if self.kind(span) in ("slot", "follower") else self.works(span)
+        locked = self.kind(span) in ("slot", "follower") and not self.may_overlap(span.job)
+        return [(span.job,)] if locked else self.works(span)
 
     def first_records(self) -> list[dict]:
         """Of scheduled slots. An attempt that was handed back may have none, so the first need not be 1."""
@@ -125,6 +146,28 @@ class Evidence:
                 slot = record["job"], record["slot"]
                 first[slot] = min(record["attempt"], first.get(slot, math.inf))
         return [each for each in records if each["attempt"] in (0, first.get((each["job"], each["slot"])))]
+
+
+def lanes(spans: Iterable[Entry], keys: Callable[[Entry], Iterable[Hashable]]) -> dict[Hashable, list[Entry]]:
+    """Each in order of time."""
+    found = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.time):
+        for key in keys(span):
+            found[key].append(span)
+    return found
+
+
+def in_company(lane: list[Entry]) -> Iterator[tuple[Entry, list[Entry]]]:
+    """Each start, with the earlier ones that still lived."""
+    living: list[Entry] = []
+    for span in lane:
+        living = [each for each in living if each.last_alive > span.time]
+        yield span, living
+        living = [*living, span]
+
+
+def name_of(span: Entry) -> str:
+    return f"{span.run_id} on {span.node}"
 
 
 def handed_back(record: dict) -> bool:

@@ -53,17 +53,35 @@ class Excuses:
             node: Periods(_may_hold(conditions, each) for each in _ailments(conditions, node))
             for node in conditions.nodes
         }
+        self._unwell = {
+            node: Periods(_unwell(conditions, each) for each in _ailments(conditions, node))
+            for node in conditions.nodes
+        }
+        # A node that lives and takes no work keeps the items that no other may run.
+        self._keeping = {
+            node: self._holding[node]
+            | Periods(_unwell(conditions, a) for a in _ailments(conditions, node) if a.harm is Harm.UNFIT)
+            for node in conditions.nodes
+        }
         self._held: dict[tuple, list[Period]] = defaultdict(list)
         for hold in (*conditions.holds, *_cut_short(evidence)):
-            self._held[self._lock(hold.job)] += self._holding[hold.node].within(hold.began, hold.ended)
+            self._held[self._lock(hold.job)] += self.of_work_kept_for(hold.node, hold.job).within(
+                hold.began, hold.ended
+            )
         self._rollouts = [(edit.jobs, _rollout(conditions, edit.time)) for edit in conditions.edits]
 
     def of(self, job: str) -> Periods:
-        rollouts = [period for jobs, period in self._rollouts if job in jobs]
-        return self._general | Periods([*self._held[self._lock(job)], *rollouts])
+        return self._general | Periods([*self._held[self._lock(job)], *self._rollouts_of(job)])
 
-    def of_work_kept_for(self, node: str) -> Periods:
-        return self._holding[node]
+    def of_work_kept_for(self, node: str, job: str) -> Periods:
+        return (self._keeping if self._jobs[job].get("each_node") else self._holding)[node]
+
+    def of_node(self, node: str, job: str) -> Periods:
+        """When it need not take the job's work, whatever the other nodes do."""
+        return self._general | self._unwell[node] | Periods(self._rollouts_of(job))
+
+    def _rollouts_of(self, job: str) -> list[Period]:
+        return [period for jobs, period in self._rollouts if job in jobs]
 
     def _lock(self, job: str) -> tuple:
         return ("shared", self._jobs[job]["lock"]) if "lock" in self._jobs[job] else ("own", job)

@@ -1,5 +1,6 @@
 """What the storm sees for itself: how MongoDB takes writes, who holds what, and whether CPUs are short."""
 
+import json
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -17,8 +18,10 @@ _EVERY = 0.25
 class Lookout:
     """It adds to `conditions` until it is stopped."""
 
-    def __init__(self, uri: str, conditions: Conditions, pids: Callable[[], Iterable[int]]) -> None:
-        self._conditions, self._pids = conditions, pids
+    def __init__(
+        self, uri: str, conditions: Conditions, pids: Callable[[], Iterable[int]], on_each_node: list[str]
+    ) -> None:
+        self._conditions, self._pids, self._on_each_node = conditions, pids, on_each_node
         self._client = MongoClient(uri, w="majority", journal=True, timeoutMS=2000, heartbeatFrequencyMS=500)
         self._db = self._client.get_database()
         self._stopping = threading.Event()
@@ -58,6 +61,11 @@ class Lookout:
         held |= {
             (task["job"], task["owner"]) for task in db.tasks.find({"state": "running"}, ["job", "owner"])
         }
+        if self._on_each_node:
+            waiting = {"state": "ready", "job": {"$in": self._on_each_node}, "kind": "item"}
+            held |= {
+                (task["job"], json.loads(task["item"])) for task in db.tasks.find(waiting, ["job", "item"])
+            }
         # It began after the last look, and may last until the next.
         period = self._seen_holders_at, time.time() + _EVERY
         self._conditions.holds += [Hold(job, node, *period) for job, node in held]

@@ -5,12 +5,13 @@ Only the ledger counts as proof of work, so it makes no difference what history 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from tests.chaos.evidence import Evidence, fan_out_of, groups_of
+from tests.chaos.evidence import Evidence, fan_out_of, groups_of, in_company, lanes
 from tests.chaos.excuses import Excuses, slowness
+from tests.chaos.joins import meetings
 from tests.chaos.periods import Period, Periods
 from tests.support.ledger import Entry
 
@@ -18,6 +19,8 @@ from tests.support.ledger import Entry
 PATIENCE = 5
 # From a run's last line in the ledger until its lock is free. A slot that arrives meanwhile is skipped.
 _TO_WIND_UP = 2
+# No run ends at a slot that is skipped or missed, so its joins are decided when a node next looks.
+_TO_NOTICE_A_PASS = 12
 
 
 class Verdict(NamedTuple):
@@ -48,22 +51,41 @@ def slots(evidence: Evidence) -> Iterator[Verdict]:
 
 def tasks(evidence: Evidence) -> Iterator[Verdict]:
     """Messages, items and followers: before the first attempt, and after each that was not the last."""
+    return _judge(evidence, _tasks(evidence))
+
+
+def joins(evidence: Evidence) -> Iterator[Verdict]:
+    """From the end of the last step before it, until it starts or history has it."""
+    return _judge(evidence, _joins(evidence))
+
+
+def left_waiting(verdicts: Iterable[Verdict]) -> Iterator[str]:
+    for what, _, _, idle in verdicts:
+        if idle:
+            yield f"{what} did not start in the {idle[1] - idle[0]:.1f} s from {idle[0]:.1f}"
+
+
+def _judge(evidence: Evidence, waiting: Iterable["_Task"]) -> Iterator[Verdict]:
     excuses, alive = Excuses(evidence), _signs_of_life(evidence)
     stretch = partial(slowness, evidence.conditions)
 
     @cache
     def excused(job: str, node: str | None) -> Periods:
-        return excuses.of(job) | (excuses.of_work_kept_for(node) if node else Periods())
+        found = excuses.of(job)
+        for ancestor in evidence.ancestors(job):
+            if "for_each" not in evidence.jobs[ancestor]:  # The node that ran it may have yet to say so.
+                found |= excuses.of(ancestor)
+        return found | (excuses.of_work_kept_for(node, job) if node else Periods())
 
     @cache
     def excused_or_in_line(job: str, node: str | None, line: object) -> Periods:
         return excused(job, node) | alive[line]
 
-    for task in _tasks(evidence):
+    for task in waiting:
         job, keys = task.work[0], evidence.jobs[task.work[0]]
         line = task.group or (job if {"max_parallel", "after"} & set(keys) else None)
         may_wait = excused_or_in_line(job, task.kept_for, line)
-        patience = PATIENCE * (2 if "after" in keys else 1)  # First a node has to end the fan-out.
+        patience = PATIENCE * (2 if "after" in keys else 1) + task.grace  # First its parent has to be ended.
         gaps = (gap for wait in task.waits(evidence.ended) for gap in may_wait.gaps(*wait))
         idle = next((gap for gap in gaps if gap[1] - gap[0] > patience * stretch(gap[0])), None)
         due_by = task.due + patience * stretch(task.due)
@@ -78,14 +100,17 @@ class _Task(NamedTuple):
     group: tuple | None = None
     kept_for: str | None = None
     still_waits: bool = False
+    waited_until: float | None = None
+    """For one that was dealt with, and never started."""
+    grace: float = 0
 
     def waits(self, until: float) -> Iterator[Period]:
         since = self.due
         for attempt in self.attempts:
             yield since, attempt.time
             since = attempt.last_alive
-        if self.still_waits:
-            yield since, until
+        if self.still_waits or self.waited_until:
+            yield since, self.waited_until or until
 
 
 def _tasks(evidence: Evidence) -> Iterator[_Task]:
@@ -101,21 +126,41 @@ def _tasks(evidence: Evidence) -> Iterator[_Task]:
         over = receipt.task in evidence.set_aside or any(span.ended for span in spans)
         yield _Task(work, receipt.time, spans, group, still_waits=not over)
     nodes = {record["run_id"]: record["node"] for record in evidence.history}
+    ends = {span.run_id: span.ended for span in evidence.spans}
     for work, spans in attempts.items():
         kind, parent = evidence.kind(spans[0]), work[1]
         if kind == "item":
-            yield _Task(work, items[parent][0].time, spans)
+            kept_for = spans[0].node if evidence.on_each_node(work[0]) else None
+            yield _Task(work, items[parent][0].time, spans, kept_for=kept_for)
         elif kind == "follower" and items[parent]:
             kept_for = nodes.get(parent) if evidence.jobs[work[0]].get("same_node") else None
             yield _Task(work, max(item.last_alive for item in items[parent]), spans, kept_for=kept_for)
+        elif kind == "follower" and ends.get(parent):
+            yield _Task(work, ends[parent], spans)
+
+
+def _joins(evidence: Evidence) -> Iterator[_Task]:
+    for meeting in meetings(evidence):
+        if meeting.settled and meeting.owed:
+            work, join = (meeting.job, meeting.slot), meeting.join
+            due = max(step.over_at for step in meeting.before.values())
+            grace = _TO_NOTICE_A_PASS if any(step.passed for step in meeting.before.values()) else 0
+            decided_at = None if join.starts else join.over_at
+            yield _Task(
+                work, due, join.starts, still_waits=not join.starts, waited_until=decided_at, grace=grace
+            )
 
 
 def _signs_of_life(evidence: Evidence) -> dict[object, Periods]:
-    """By job, and by ordered group."""
+    """By job, and by ordered group. A job whose runs may overlap counts only as it starts one, or is full."""
     found = defaultdict(list)
     for span in evidence.spans:
         for line in (span.job, *groups_of(span)):
-            found[line].append((span.time, span.last_alive))
+            found[line].append((span.time, span.time if evidence.may_overlap(span.job) else span.last_alive))
+    for job, spans in lanes(evidence.spans, lambda span: [span.job] * evidence.may_overlap(span.job)).items():
+        for span, living in in_company(spans):
+            if len(living) + 1 >= evidence.jobs[job]["max_parallel"]:
+                found[job].append((span.time, min(each.last_alive for each in (span, *living))))
     return defaultdict(Periods, {line: Periods(periods) for line, periods in found.items()})
 
 

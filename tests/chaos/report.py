@@ -1,9 +1,14 @@
 """A storm in figures."""
 
 from collections import Counter
+from itertools import combinations
 
-from tests.chaos import excuses, progress
-from tests.chaos.evidence import Evidence, handed_back
+from tests.chaos import excuses, parallel_checks, progress
+from tests.chaos.evidence import Evidence, handed_back, in_company, lanes
+from tests.chaos.joins import meetings
+
+# Parents that end so close together are completed at the same time.
+_CLOSE = 0.02
 
 
 def what_happened(evidence: Evidence) -> dict[str, int]:
@@ -32,8 +37,65 @@ def what_happened(evidence: Evidence) -> dict[str, int]:
         "  messages": len(evidence.acknowledged),
         "tasks that were owed progress": sum(task.owed for task in tasks),
         "fan-outs": sum("failed" in record for record in evidence.history),
+        **what_new_features_did(evidence),
         "tasks set aside, out of attempts": len(evidence.set_aside),
         "attempts handed back, with a record": sum(map(handed_back, evidence.history)),
         "runs cancelled by an edit": sum("definition" in reason for reason in reasons),
         "starts in the ledger": len(evidence.spans),
+    }
+
+
+def what_new_features_did(evidence: Evidence) -> dict[str, int]:
+    """Where one of these is 0, a check had nothing to judge. A storm without such jobs has none of them."""
+    return _joins(evidence) | _side_by_side(evidence) | _on_each_node(evidence)
+
+
+def _joins(evidence: Evidence) -> dict[str, int]:
+    if not evidence.joins:
+        return {}
+    met = [each for each in meetings(evidence) if each.owed]
+    run = [each for each in met if each.join.starts]
+    skipped = [each for each in met if each.join.passed]
+    ends = ([step.starts[-1] for step in each.parents.values() if step.starts] for each in run)
+    return {
+        "joins run": len(run),
+        "joins run on a failure": sum(each.when == "failure" for each in run),
+        "joins whose parents ended together": sum(
+            a.node != b.node and abs(a.last_alive - b.last_alive) < _CLOSE
+            for last in ends
+            for a, b in combinations(last, 2)
+        ),
+        "joins skipped": len(skipped),
+        "joins skipped for a slot that did not run": sum(
+            any(step.passed for step in each.before.values()) for each in skipped
+        ),
+        "joins that were owed progress": sum(each.owed for each in progress.joins(evidence)),
+    }
+
+
+def _side_by_side(evidence: Evidence) -> dict[str, int]:
+    jobs = set(filter(evidence.may_overlap, evidence.jobs))
+    if not jobs:
+        return {}
+    by_job = lanes(evidence.spans, lambda span: jobs & {span.job})
+    skipped = [each for each in evidence.history if each["job"] in jobs and each["state"] == "skipped"]
+    return {
+        "runs started beside another": sum(
+            bool(living) for lane in by_job.values() for _, living in in_company(lane)
+        ),
+        "slots skipped at max_parallel": sum(
+            each["count"] for each in skipped if "max_parallel" in each["reason"]
+        ),
+    }
+
+
+def _on_each_node(evidence: Evidence) -> dict[str, int]:
+    jobs = set(filter(evidence.on_each_node, evidence.jobs))
+    if not jobs:
+        return {}
+    items = [each for each in evidence.history if each["job"] in jobs and each["kind"] == "item"]
+    return {
+        "node items started": sum(span.job in jobs for span in evidence.spans),
+        "node items owed to a well node": len(list(parallel_checks.owed_an_item(evidence))),
+        "node items lost": sum(each["state"] == "lost" and not handed_back(each) for each in items),
     }

@@ -54,9 +54,19 @@ class _Strike:
 
 class Storm:
     def __init__(
-        self, cluster: Cluster, seed: int, nodes: int, burst: int, command: list[str], lease: int
+        self,
+        cluster: Cluster,
+        seed: int,
+        nodes: int,
+        burst: int,
+        command: list[str],
+        lease: int,
+        new_features: bool,
     ) -> None:
         self.cluster, self.jobs = cluster, workload.jobs(cluster.ledger, burst)
+        if new_features:
+            self.jobs |= workload.jobs_with_new_features(cluster.ledger)
+            cluster.allow_new_features()
         self.struck: Counter[str] = Counter()
         self._dice, self._lease = random.Random(seed), lease
         self._strikes: list[_Strike] = []
@@ -68,7 +78,10 @@ class Storm:
         for host in self.hosts:
             host.node.wait_until_ready(120)
         self.conditions = Conditions(lease, [host.name for host in self.hosts])
-        self._lookout = Lookout(cluster.uri, self.conditions, lambda: [host.node.pid for host in self.hosts])
+        on_each_node = [name for name, keys in self.jobs.items() if keys.get("each_node")]
+        self._lookout = Lookout(
+            cluster.uri, self.conditions, lambda: [host.node.pid for host in self.hosts], on_each_node
+        )
         wait_for(lambda: self.conditions.writes)
         self.began = self.ended = time.time()
         self.producer = workload.Producer(cluster.uri)
@@ -206,8 +219,10 @@ def storm_over(
     burst: int = 200,
     command: list[str] = points.COMMAND,
     lease: int = LEASE,
+    new_features: bool = True,
 ) -> Iterator[Storm]:
-    storm = Storm(cluster, seed, nodes, burst, command, lease)
+    """`new_features` must be off if any node will run release 1."""
+    storm = Storm(cluster, seed, nodes, burst, command, lease, new_features)
     try:
         yield storm
     finally:

@@ -1,13 +1,11 @@
 """Each check is shown evidence of the one thing that it is there to find."""
 
-from dataclasses import replace
-from datetime import UTC, datetime
-
 import pytest
 
+from tests.chaos import test_join_checks, test_parallel_checks
 from tests.chaos.checker import CHECKS, violations
-from tests.chaos.evidence import Conditions, Evidence, Receipt, Write
-from tests.support.ledger import Entry
+from tests.chaos.evidence import Evidence, Receipt
+from tests.chaos.made_up import HANDED_BACK, change, fair_conditions, record, span
 
 JOBS = {
     "tick": {"every": 10},
@@ -15,33 +13,10 @@ JOBS = {
     "spread": {"every": 20, "for_each": {"shards": 2}},
     "summary": {"after": "spread"},
 }
-HANDED_BACK = {"state": "lost", "reason": "it did not start: too many open files"}
-
-
-def span(run_id, job, slot, time, fence=1, **facts):
-    facts = {"shard": None, "payload": None, "item": None, "parent": None} | facts
-    slot = datetime.fromtimestamp(slot, UTC)
-    return Entry(
-        "start", time, 1, job, slot, "a", 1, fence, run_id, **facts, ended=time + 1, last_alive=time + 1
-    )
-
-
-def record(run_id, job, slot, kind, **fields):
-    common = {"attempt": 1, "state": "succeeded", "count": 1, "node": "a", "parent_run_id": None}
-    common["finished_at"] = datetime.fromtimestamp(slot, UTC)
-    return (
-        {"run_id": run_id, "job": job, "slot": datetime.fromtimestamp(slot, UTC), "kind": kind}
-        | common
-        | fields
-    )
 
 
 def message(n):
     return {"key": f"k{n}", "group": "g", "n": n}
-
-
-def fair_conditions(seconds):
-    return Conditions(5, ["a", "b"], writes=[Write(n / 4, n / 4 + 0.01, "p") for n in range(-4, 4 * seconds)])
 
 
 def miss(spans, records, run_id):
@@ -88,10 +63,6 @@ def broken(spans, records):
         JOBS, list(spans.values()), list(records.values()), 0, 25, fair_conditions(25), acknowledged
     )
     return {name for name, found in violations(evidence).items() if found}
-
-
-def change(spans, run_id, **fields):
-    spans[run_id] = replace(spans[run_id], **fields)
 
 
 HARMS = [
@@ -149,5 +120,6 @@ def test_each_harm_is_found_by_its_own_check(name, harm):
 
 
 def test_every_check_has_a_harm():
-    named = {name for names, _ in HARMS for name in names.split(", ")}
+    harms = [*HARMS, *test_join_checks.HARMS.values(), *test_parallel_checks.HARMS.values()]
+    named = {name for names, _ in harms for name in names.split(", ")}
     assert named == {check.__name__.replace("_", " ") for check in CHECKS}

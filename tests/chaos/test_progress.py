@@ -6,7 +6,7 @@ import pytest
 
 from tests.chaos import progress
 from tests.chaos.evidence import Ailment, Edit, Evidence, Harm, Hold, Receipt
-from tests.chaos.test_checker import fair_conditions, record, span
+from tests.chaos.made_up import fair_conditions, record, span
 
 ALL_SLOTS = set(range(5, 100, 5))
 

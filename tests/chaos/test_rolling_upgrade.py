@@ -78,7 +78,7 @@ def test_nodes_are_replaced_one_by_one_under_load(cluster, release, gently):
         assert_runs_code_from(code, host.node)
 
     # A lease that outlasts any hiccup of the machine, so that only the upgrade could lose a run.
-    with storm_over(cluster, seed=1, nodes=3, burst=60, command=old, lease=45) as storm:
+    with storm_over(cluster, seed=1, nodes=3, burst=60, command=old, lease=45, new_features=False) as storm:
         wait_until_all_share_the_work(storm)
         for host in storm.hosts:
             assert_runs_code_from(old_code, host.node)

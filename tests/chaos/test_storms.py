@@ -53,9 +53,9 @@ def test_without_the_deadline_the_checker_finds_that_a_frozen_nodes_run_overlaps
         )
 
 
-def with_a_hung_supervisor(cluster, command):
+def with_a_hung_supervisor(cluster, command, **options):
     """The evidence of a hang during which a burst was owed progress. A slow host can excuse a whole one."""
-    with storm_over(cluster, seed=1, nodes=3, burst=20, command=command) as storm:
+    with storm_over(cluster, seed=1, nodes=3, burst=20, command=command, **options) as storm:
         for _ in range(8):
             storm.strike(faults.hang_supervisor)
             storm.wait_out()
@@ -70,7 +70,7 @@ def with_a_hung_supervisor(cluster, command):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_in_release_1_a_hung_supervisor_leaves_work_waiting(cluster):
-    evidence = with_a_hung_supervisor(cluster, RELEASES[0].command())
+    evidence = with_a_hung_supervisor(cluster, RELEASES[0].command(), new_features=False)
     assert any(checker.slots_left_waiting(evidence))
     assert any(checker.tasks_left_waiting(evidence))
 

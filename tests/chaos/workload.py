@@ -5,6 +5,7 @@ import shlex
 import threading
 import time
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import cronce
@@ -51,6 +52,34 @@ def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
         "after-shards": {"after": "shards", "when": "always", **ledger.async_call()},
         "after-lines": {"after": "lines", "when": "always", "same_node": True, **ledger.async_call()},
         **{name: changeling(ledger, fans_out=bool(n)) for n, name in enumerate(CHANGELINGS)},
+    }
+
+
+def jobs_with_new_features(ledger: Ledger) -> dict[str, dict]:
+    """Those that nodes of release 1 cannot run. No follower has retries, so each starts once at most."""
+    step = partial(ledger.async_call, returns=True, end_on=0.5, beat=_BEAT)
+    # West's slot is skipped after one that needed a second attempt, while east's runs.
+    west = {"drift_guard": "6s", "retries": 1, "retry_delay": "1s", "on_lost": "rerun"}
+    return {
+        # Due with the burst, so that the root is reserved and claimed in batches too.
+        "root": {"every": 5, **ledger.async_call(fail=True, fail_every=35)},
+        "left": {"after": "root", **step()},
+        "right": {"after": "root", **step(fail=True, fail_every=15)},
+        "joined": {"after": ["left", "right"], "command": ledger.command()},
+        "mended": {"after": ["left", "right"], "when": "failure", **ledger.async_call()},
+        "east": {"every": 7, **step()},
+        "west": {"every": 7, **west, **step(fail_attempts=1, fail_every=28)},
+        "after-east": {"after": "east", **step(fail=True, fail_every=21)},
+        "met": {"after": ["east", "west"], **ledger.async_call()},
+        "met-later": {"after": ["after-east", "west"], "when": "always", **ledger.async_call()},
+        "everywhere": {"every": 9, "each_node": True, **ledger.async_call(seconds=1, beat=_BEAT)},
+        # Every fourth slot finds three runs open. They outlast the lease, like the long jobs.
+        "crowd": {
+            "every": 2,
+            "overlap": "allow",
+            "max_parallel": 3,
+            **ledger.async_call(seconds=7, beat=_BEAT),
+        },
     }
 
 

@@ -20,7 +20,10 @@ from typing import Any
 from tests.support.waiting import wait_for
 
 _FIELD, _ENTRY = "\x1f", "\x1e\n"
-_FACTS = ("JOB", "SLOT", "NODE", "ATTEMPT", "FENCE", "RUN_ID", "SHARD", "PAYLOAD", "ITEM", "PARENT")
+_FACTS = (
+    *("JOB", "SLOT", "NODE", "ATTEMPT", "FENCE", "RUN_ID", "SHARD"),
+    *("PAYLOAD", "ITEM", "PARENT", "PARENTS"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,8 @@ class Entry:
     payload: Any
     item: Any
     parent: dict[str, Any] | None
+    parents: dict[str, dict[str, Any]] | None = None
+    """By job."""
     ended: float | None = None
     """Only in `Ledger.spans`, like `last_alive`. None if the run was killed or goes on."""
     last_alive: float | None = None
@@ -163,25 +168,38 @@ def _json_or_text(text: str) -> Any:
 
 def write(ledger: str, event: str, ctx: Any) -> None:
     """For a test's own job functions."""
-    parent = ctx.parent and {name: ctx.parent[name] for name in ctx.parent.__dataclass_fields__}
+    parent = ctx.parent and _as_dict(ctx.parent)
+    # Release 1 has no `parents`.
+    parents = {job: _as_dict(each) for job, each in getattr(ctx, "parents", {}).items()} or None
     fields = [
         # The monotonic clock is never faked, and all processes share it.
         *(event, f"+{time.monotonic():.6f}", os.getpid(), ctx.job, ctx.slot.isoformat(), ctx.node),
         *(ctx.attempt, ctx.fence, ctx.run_id, "" if ctx.shard is None else ctx.shard),
-        *map(json.dumps, (ctx.payload, ctx.item, parent)),
+        *map(json.dumps, (ctx.payload, ctx.item, parent, parents)),
     ]
     with open(ledger, "ab", buffering=0) as file:
         file.write((_FIELD.join(map(str, fields)) + _ENTRY).encode())
 
 
-def record(ctx: Any, ledger: str, **behaviour: Any) -> None:
+def _as_dict(parent: Any) -> dict[str, Any]:
+    return {name: parent[name] for name in parent.__dataclass_fields__}
+
+
+def result_of(run: Any) -> dict[str, Any]:
+    """What a job with `returns` returns, from its context or its entry. No two attempts return the same."""
+    return {"by": run.run_id, "on": run.node, "fence": run.fence}
+
+
+def record(ctx: Any, ledger: str, returns: bool = False, **behaviour: Any) -> Any:
     for pause in _script(ctx, ledger, **behaviour):
         time.sleep(pause)
+    return result_of(ctx) if returns else None
 
 
-async def record_async(ctx: Any, ledger: str, **behaviour: Any) -> None:
+async def record_async(ctx: Any, ledger: str, returns: bool = False, **behaviour: Any) -> Any:
     for pause in _script(ctx, ledger, **behaviour):
         await asyncio.sleep(pause)
+    return result_of(ctx) if returns else None
 
 
 def _script(
@@ -192,14 +210,22 @@ def _script(
     beat: float | None = None,
     fail: bool = False,
     fail_attempts: int = 0,
+    fail_every: int = 1,
+    end_on: float | None = None,
 ) -> Iterator[float]:
-    """Last `seconds`, and until the file `until` exists. Then fail always, or in the first attempts."""
+    """Last `seconds`, and until the file `until` exists. Then fail always, or in the first attempts.
+
+    It fails only at slots that are a multiple of `fail_every` seconds. With `end_on` it goes on until a
+    multiple of so many seconds, so that runs on different nodes end in the same instant.
+    """
     write(ledger, "start", ctx)
     end = time.monotonic() + seconds
+    if end_on:
+        end += -end % end_on
     while (left := end - time.monotonic()) > 0 or (until and not os.path.exists(until)):
         yield min(left, beat or left) if left > 0 else beat or 0.05
         if beat:
             write(ledger, "beat", ctx)
     write(ledger, "end", ctx)
-    if fail or ctx.attempt <= fail_attempts:
+    if (fail or ctx.attempt <= fail_attempts) and int(ctx.slot.timestamp()) % fail_every == 0:
         raise RuntimeError("failing as asked")
