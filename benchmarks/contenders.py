@@ -64,8 +64,12 @@ class Cronce:
 
     def declare(self, rig: Rig, jobs: dict[str, dict[str, Any]]) -> None:
         """Starts its nodes with these jobs."""
-        rig.cluster.write(jobs, **({"max_running_per_node": self.places} if self.places else {}))
+        self.redeclare(rig, jobs)
         self._start(rig)
+
+    def redeclare(self, rig: Rig, jobs: dict[str, dict[str, Any]]) -> None:
+        """Its nodes reload by themselves."""
+        rig.cluster.write(jobs, **({"max_running_per_node": self.places} if self.places else {}))
 
     def schedule(self, rig: Rig, jobs: int, period: int, offset: int = 0) -> None:
         job = {"schedule": every(period, offset), "call": "benchmarks.probe:scheduled"}

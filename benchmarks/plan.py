@@ -16,6 +16,7 @@ class Plan:
     tasks: int = _option(10_000, "tasks in a queue, and items in the small fan-out")
     messages: int = _option(30_000, "tasks in a queue that is held against faster peers than Agenda")
     backlog: int = _option(1_000_000, "tasks in the long queue, and runs in the long history")
+    pipelines: int = _option(200, "pipelines that are due together, and that are timed one by one")
     watch: int = _option(20, "seconds for which a steady load is watched")
     nodes: int = _option(30, "nodes in the large cluster")
     runs: int = _option(100_000, "runs over which memory is watched")
@@ -37,6 +38,7 @@ PRESETS = {
         tasks=100,
         messages=100,
         backlog=1000,
+        pipelines=10,
         runs=400,
         idle=2,
         watch=2,

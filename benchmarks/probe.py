@@ -36,3 +36,11 @@ async def shard(ctx: Any) -> None:
 
 async def followed(ctx: Any) -> None:
     note(time.time(), f"after-{ctx.parent.payload}")
+
+
+async def step(ctx: Any) -> str:
+    """The root's run id is handed down as the result, and names the pipeline."""
+    started = time.time()
+    pipeline = ctx.parent.result if ctx.parent else ctx.run_id
+    note(started, f"{ctx.job}/{pipeline}", ctx.slot.timestamp())
+    return pipeline

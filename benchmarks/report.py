@@ -27,6 +27,7 @@ _TRIAL_COLUMNS = {
     "p50_ms": "p50 ms",
     "p99_ms": "p99 ms, median burst",
     "best_p99_ms": "p99 ms, best burst",
+    "overall_p99_ms": "p99 ms",
     "per_second": "runs/s",
     "cpu_ms": "CPU ms/run",
     "mongodb_cpu_ms": "of it MongoDB",

@@ -97,6 +97,11 @@ class Rig:
         """All that MongoDB has received."""
         return self.cluster.db.command("serverStatus")["network"]["numRequests"]
 
+    def operations(self) -> int:
+        """Commands, reads and writes. Each statement of a batch counts."""
+        counters = self.cluster.db.command("serverStatus")["opcounters"]
+        return sum(counters[kind] for kind in ("command", "query", "getmore", "insert", "update", "delete"))
+
     def used_since(self, before: dict[str, float], per: float) -> dict[str, Any]:
         used = {name: (value - before[name]) / per for name, value in self.meters().items()}
         return used | {"cpu_ms": used["node_cpu_ms"] + used["mongodb_cpu_ms"]}

@@ -1,6 +1,16 @@
 """Each scenario measures Cronce against one or more of its targets."""
 
-from benchmarks.scenarios import distance, footprint, overload, releases, scale, schedules, starvation, tasks
+from benchmarks.scenarios import (
+    distance,
+    footprint,
+    overload,
+    pipelines,
+    releases,
+    scale,
+    schedules,
+    starvation,
+    tasks,
+)
 
 SCENARIOS = {
     "lateness": schedules.lateness,
@@ -21,6 +31,8 @@ SCENARIOS = {
     "idle-queues": starvation.idle_queues,
     "groups": starvation.groups,
     "followers": starvation.followers,
+    "steps": pipelines.steps,
+    "pipelines": pipelines.pipelines,
     "distance": distance.distance,
     "many-jobs": scale.many_jobs,
     "many-nodes": scale.many_nodes,
