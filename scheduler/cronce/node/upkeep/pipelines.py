@@ -45,9 +45,10 @@ class PipelineWatch:
         events.on(Event.JOINED, Event.RELOADED, do=self.routine.again)
 
     async def _check(self) -> None:
+        if not self._joined():
+            return
         rank = min(self._turns.order().rank_for_chores(), 2)
-        # One node looks even without joins, for those of a configuration that has gone.
-        if not self._joined() or (rank and not self._has_joins()):
+        if rank and not self._has_joins():  # One node looks even so, for joins that have been removed.
             return
         await self._quiet()
         now = self._clock.date()
