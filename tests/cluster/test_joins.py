@@ -210,3 +210,24 @@ def test_a_fan_outs_results_are_in_order_and_whole_after_a_retry(cluster, client
     (total,) = cluster.runs("sum")
     assert failed["reason"] == "1 of 4 items failed"
     assert json.loads(total["result"])["told"] == {"wide": [{"$n": 1}, {"$n": 2}, {"$n": 3}, None]}
+
+
+def test_a_join_that_was_removed_binds_its_roots_no_longer(cluster, client):
+    jobs = {name: step(cluster, schedule="0 0 1 1 *") for name in ("orders", "rates")}
+    cluster.write(jobs | {"join": step(cluster, list(jobs))})
+    node = cluster.start("a")
+    cluster.write(jobs)
+    wait_for(lambda: node.lease()["jobs"] == 2)
+    cluster.cli("backfill", "orders", "--from", "2020-01-01", "--to", "2020-01-01", "--followers")
+    assert ([run["job"] for run in cluster.runs()], list(cluster.db.pipelines.find())) == (["orders"], [])
+
+
+def test_the_retry_of_a_step_that_was_superseded_is_judged_by_itself(cluster, client):
+    cluster.write({"root": step(cluster), "load": step(cluster, "root")})
+    cluster.start("a")
+    steer(cluster, "load.fail")
+    root, load = client.wait(client.trigger("root"), 60, followers=True)["steps"]
+    steer(cluster)
+    assert client.wait(client.retry(root["run_id"]), 60, followers=True)["state"] == "succeeded"
+    steer(cluster, "load.fail")
+    assert client.wait(client.retry(load["run_id"]), 60, followers=True)["state"] == "failed"

@@ -79,3 +79,35 @@ def test_backfills_run_side_by_side_but_two_of_one_slot_are_numbered_in_turn(clu
         *("daily@20200101T000000Z.1", "daily@20200102T000000Z.1", "daily@20200101T000000Z.2")
     ]
     assert again.time > first.ended
+
+
+def test_a_slot_that_is_cancelled_while_it_waits_for_a_place_is_in_history(cluster, client):
+    cluster.write({"poll": step(cluster, every="1s", overlap="allow")}, max_running_per_node=2)
+    steer(cluster, "poll.hold")
+    cluster.start("a")
+    waiting = wait_for(
+        lambda: cluster.db.tasks.find_one(
+            {"state": "ready", "_id": {"$gt": max(cluster.db.runs.distinct("task"), default="z")}}
+        )
+    )
+    client.cancel("poll", queued=True)
+    steer(cluster)
+    assert (
+        wait_for(lambda: cluster.runs(task=waiting["_id"], state="cancelled"))[0]["slot"] == waiting["slot"]
+    )
+
+
+def test_runs_that_wait_when_it_is_taken_off_take_the_lock_and_its_fences(cluster, client):
+    cluster.write({"job": step(cluster, overlap="allow", max_parallel=1)})
+    cluster.start("a")
+    steer(cluster, "job.hold")
+    for _ in range(4):
+        client.trigger("job")
+    wait_for(lambda: cluster.ledger.starts() and cluster.db.tasks.count_documents({"state": "ready"}) == 3)
+    cluster.write({"job": step(cluster)})
+    wait_for(lambda: cluster.lock("job")["status"] == "running")
+    steer(cluster)
+    settle(cluster)
+    spans = cluster.ledger.spans()
+    fences = [span.fence for span in spans]
+    assert (len(spans), most_at_once(spans[1:]), fences) == (4, 1, sorted(set(fences)))

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from pymongo.errors import PyMongoError
 
+from cronce.store import schema
 from tests.support import servers
 from tests.support.cluster import Cluster, NodeProcess
 from tests.support.history import assert_promises_kept
@@ -81,11 +82,11 @@ def test_a_node_waits_for_a_mongodb_that_is_unreachable_at_its_start_and_can_be_
 def test_a_node_that_comes_back_to_a_newer_schema_refuses_it(cluster):
     cluster.write({"job": {"every": "1s", "command": cluster.ledger.command()}}, lease=LEASE)
     node = cluster.start("a")
-    cluster.db.meta.update_one({"_id": "schema"}, {"$set": {"version": 2}})
+    cluster.db.meta.update_one({"_id": "schema"}, {"$set": {"version": schema.VERSION + 1}})
     cluster.db.nodes.delete_many({})
 
     assert node.wait() == 1
-    assert "schema version 2" in node.log()
+    assert f"schema version {schema.VERSION + 1}" in node.log()
 
 
 def test_nodes_carry_on_in_a_database_that_was_emptied_under_them(cluster):

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from cronce.store import schema
 from tests.support.history import accounted_for, assert_unbroken
 from tests.support.waiting import wait_for
 
@@ -129,10 +130,10 @@ def test_mongodb_holds_no_command_and_no_secret(cluster):
 
 def test_a_newer_schema_is_refused(cluster):
     cluster.write({"job": {"every": "1s", "command": "true"}})
-    cluster.db.meta.insert_one({"_id": "schema", "version": 2})
+    cluster.db.meta.insert_one({"_id": "schema", "version": schema.VERSION + 1})
     node = cluster.start("a", wait=False)
     assert node.wait() == 1
-    assert "schema version 2" in node.log()
+    assert f"schema version {schema.VERSION + 1}" in node.log()
     status = cluster.cli("status", check=False)
     assert (status.returncode, "upgrade Cronce" in status.stderr) == (1, True)
     assert cluster.db.list_collection_names() == ["meta"]

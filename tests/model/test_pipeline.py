@@ -7,8 +7,9 @@ import pytest
 from cronce.model.graph import Graph
 from cronce.model.lock import Follower
 from cronce.model.origin import Origin
-from cronce.model.pipeline import Step, begin, joins, new_joins, noted, settled
-from cronce.model.run import RunState, slot_work
+from cronce.model.pipeline import Step, begin, continued, joins, new_joins, noted, settled
+from cronce.model.pipeline_view import StepView, View, stand_in
+from cronce.model.run import Kind, RunState, slot_work
 from tests.model.builders import at, spec
 
 DIAMOND = {"root": None, "a": "root", "b": "root", "join": ["a", "b"]}
@@ -111,6 +112,52 @@ def test_an_edit_of_a_join_that_was_decided_does_not_run_it_again():
     play = Play(DIAMOND, "root").end("root").end("a").end("b")
     play.graph = graph_of(DIAMOND | {"join": ["b", "a", "root"]}, join="always")
     assert len(play.note().decided) == 1
+
+
+@pytest.mark.parametrize(
+    "edited", [{"b": None, "c": None, "join": ["b", "c"]}, TWO_ROOTS | {"0": None, "join": ["0", "a", "b"]}]
+)
+def test_nor_does_taking_a_root_away_or_adding_one(edited):
+    play = Play(TWO_ROOTS | {"c": None, "join": ["a", "b", "c"]}, "a").end("a").end("b").end("c")
+    stored, play.graph = dict.fromkeys(play.pipeline.starts.values(), play.pipeline), graph_of(edited)
+    assert (
+        continued(begin(Origin("b", slot_work("b", at(60)), at(60)), play.graph, at(99)), stored)
+        is play.pipeline
+    )
+    play.note()
+    if "0" in edited:
+        play.note(("0", Step(play.pipeline.steps["0"].work, None)))
+    assert (len(play.end("join", "failed").decided), play.pipeline.steps["join"].state) == (1, "failed")
+
+
+def test_always_takes_a_parent_that_was_cancelled_while_it_waited():
+    assert Play(TWO_ROOTS, "a", join="always").end("a").end("b", "cancelled", 0).decided == [
+        ("join", "running")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ({"root": "failed", "mid": "succeeded", "load": "succeeded"}, "succeeded"),
+        ({"root": "succeeded", "mid": "succeeded", "load": "failed"}, "failed"),
+        ({"root": "succeeded", "mid": "running"}, "running"),
+        ({"root": "running"}, "running"),
+        ({"root": "failed"}, "cancelled"),
+    ],
+)
+def test_what_follows_a_step_is_good_only_if_the_step_is_in_sight(steps, expected):
+    parents = {"mid": ("root",), "load": ("mid",)}
+    runs = {
+        job: stand_in(Origin(job, job, at(0)), Kind.SLOT, RunState(state)) for job, state in steps.items()
+    }
+    view = View(
+        tuple(
+            StepView(j, run, is_open=run.state == "running", parents=parents.get(j, ()))
+            for j, run in runs.items()
+        )
+    )
+    assert view.after("mid") == expected
 
 
 def test_a_parent_that_is_not_in_use_is_not_waited_for():

@@ -1,7 +1,7 @@
-"""The joins, and all the jobs that lead to them. Only their runs are tracked in a `Pipeline`."""
+"""The joins that are in use, and all the jobs that lead to them. A `Pipeline` tracks only their runs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from cronce.model.lock import Follower
 from cronce.model.origin import Origin
@@ -47,10 +47,15 @@ class Graph:
                     ordered.append(child)
         return ordered
 
-    def agrees_with(self, parents: Collection[str], followers: Collection[Follower]) -> bool:
+    def agrees_with(
+        self, parents: Collection[str], followers: Collection[Follower], in_use: Callable[[Follower], bool]
+    ) -> bool:
         """Whether it has what was just read: all the followers of these jobs."""
         known = {(job, self.jobs[job].definition) for each in parents for job in self._children.get(each, ())}
-        return known == {(f.job, f.definition) for f in followers if f.spec.is_join or f.job in self.jobs}
+        tracked = (
+            each for each in followers if each.job in self.jobs or (each.spec.is_join and in_use(each))
+        )
+        return known == {(each.job, each.definition) for each in tracked}
 
     def _reached(self, starts: Iterable[str], *, upwards: bool) -> set[str]:
         reached = set(starts)

@@ -205,7 +205,7 @@ class ReturnSlot:
 
 def return_slot(claim: Claim) -> ReturnSlot | None:
     """A run that has waited in line keeps its place there instead."""
-    is_fresh = claim.attempt.kind is Kind.SLOT and claim.attempt.number == 1 and not claim.spec.lock
+    is_fresh = claim.attempt.task is None and claim.attempt.number == 1 and not claim.spec.lock
     return ReturnSlot(claim) if is_fresh else None
 
 

@@ -77,6 +77,12 @@ def begin(origin: Origin, graph: Graph, now: datetime) -> Pipeline:
     return Pipeline(Origin(*next(iter(starts.items())), origin.slot).text, origin, now, starts=starts)
 
 
+def continued(new: Pipeline, stored: Mapping[str, Pipeline]) -> Pipeline:
+    """`stored` is by the work of each start. An edit of the roots changes the id that a new one would get."""
+    known = (stored[work] for work in new.starts.values() if work in stored)
+    return min(known, key=lambda each: (each.created_at, each.id), default=new)
+
+
 def noted(pipeline: Pipeline, ended: Iterable[tuple[str, Step]]) -> Pipeline:
     """A repeat changes nothing, nor does a step that followed a run which has been superseded."""
     steps = dict(pipeline.steps)
@@ -92,7 +98,7 @@ def settled(
     pipeline: Pipeline, graph: Graph, in_use: Callable[[Follower], bool], redone: Collection[str] = ()
 ) -> Pipeline:
     """With all that can be decided. `redone` are the jobs whose steps have been asked to run again."""
-    starts, undecided = graph.starts(pipeline.origin), []
+    starts, undecided = _starts(pipeline, graph), []
     steps: dict[str, Step] = {}
     may_change: set[str] = set()
     for job in graph.below(starts):
@@ -121,7 +127,18 @@ def joins(when: str, parents: Collection[Step | None]) -> bool:
     ran = [step.state for step in parents if step and step.state and step.run_id]
     if when != "failure" and ran.count(RunState.SUCCEEDED) == len(parents):
         return True
-    return any(follows(when, state) for state in ran if state not in FINE)
+    cancelled = any(step and step.state is RunState.CANCELLED for step in parents)  # Perhaps while it waited.
+    return bool(when == "always" and cancelled and ran) or any(follows(when, s) for s in ran if s not in FINE)
+
+
+def _starts(pipeline: Pipeline, graph: Graph) -> dict[str, str]:
+    """An edit can add one and takes none away, so that the pipeline is still found by each."""
+    starts, seen = dict(pipeline.starts), set[str]()
+    for job, work in pipeline.starts.items():
+        if job not in seen:
+            starts |= (beside := graph.starts(Origin(job, work, pipeline.origin.slot)))
+            seen.update(beside)
+    return starts
 
 
 def _decided(
@@ -135,8 +152,9 @@ def _decided(
     def run_of(parent: str) -> str | None:
         return steps[parent].run_id if parent in steps else None
 
-    # By the parents that it had then, so that an edit of `after` or `when` does not run it again.
-    if old and old.basis and all(run_of(parent) == run for parent, run in old.basis):
+    # By the parents that it had and still has, so that an edit of `after` or `when` does not run it again.
+    kept = [(parent, run) for parent, run in old.basis if parent in job.spec.parents] if old else []
+    if kept and all(run_of(parent) == run for parent, run in kept):
         return old
     basis = tuple((parent, run_of(parent)) for parent in job.spec.parents)
     if job.spec.is_join:

@@ -46,13 +46,16 @@ class View:
             return PipelineState.FAILED
         return PipelineState.CANCELLED if RunState.CANCELLED in states else PipelineState.SUCCEEDED
 
-    def after(self, job: str) -> "View":
-        """The steps that follow from this job's."""
+    def after(self, job: str) -> PipelineState:
+        """Of the steps that follow from this job's."""
+        if not any(step.job == job and not step.is_open for step in self.steps):
+            # It, or a step above it, is being run again or has been, and did not get this far.
+            return PipelineState.RUNNING if self.state is PipelineState.RUNNING else PipelineState.CANCELLED
         reached = {job}
         for step in self.steps:
             if reached.intersection(step.parents):
                 reached.add(step.job)
-        return View(tuple(step for step in self.steps if step.job in reached - {job}), self.is_deciding)
+        return View(tuple(step for step in self.steps if step.job in reached - {job}), self.is_deciding).state
 
 
 def parents_first(steps: Sequence[StepView]) -> tuple[StepView, ...]:

@@ -82,7 +82,10 @@ class HoldItems:
 
 @dataclass(frozen=True, slots=True)
 class SendToLock:
-    """Messages for a job that fans out or has a shared `lock` run under its lock, one at a time."""
+    """Messages for a job that fans out or has a shared `lock` run under its lock, one at a time.
+
+    So do the runs that still wait when `overlap: allow` is taken off.
+    """
 
     FROM, TO = (READY,), PENDING
     ids: Sequence[str]
@@ -187,7 +190,10 @@ def end(kind: Kind, outcome: RunState, at: datetime, expires_at: datetime) -> Fi
 
 @dataclass(frozen=True, slots=True)
 class RequestCancel:
-    """The state stays, until their nodes have stopped them."""
+    """The state stays, until their nodes have stopped them.
+
+    It is also for a slot that is ready and has no record, which the node that claims it then writes.
+    """
 
     FROM = (RUNNING,)
     which: Selection

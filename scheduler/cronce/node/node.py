@@ -154,7 +154,7 @@ class RunningNode:
         def in_use(follower: Follower) -> bool:
             return is_in_use(follower, jobs(), members())
 
-        joins = JoinKeeper(store, clock, in_use=in_use, has_joins=shape.has_joins, expiry=expiry)
+        joins = JoinKeeper(store, clock, events, in_use=in_use, has_joins=shape.has_joins, expiry=expiry)
         followers = Followers(store, joins, clock, in_use)
         self._completer = completer = Completer(store, followers, health, clock, expiry)
         self._backlog = backlog = Backlogs(completer, quiet.wait, tenure)

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from functools import partial
 
 from cronce.errors import NotFoundError
+from cronce.model.graph import Graph
+from cronce.model.origin import Origin
 from cronce.model.pipeline_view import PipelineState, StepView, View
-from cronce.model.run import RunState
+from cronce.model.run import Kind, RunState
 from cronce.operations import runs, tasks
-from cronce.operations.lookup import text
+from cronce.operations.lookup import members_of, text
 from cronce.operations.polling import patiently, until_ended
 from cronce.operations.runs import RunInFull
 from cronce.store.database import Store
@@ -37,7 +39,7 @@ class Finished:
 async def pipeline(store: Store, target: str) -> View:
     """That of a run, an item or a task."""
     if view := await store.pipelines.view(text(target, "a run's id")):
-        return await _minding_cancel(store, target, view)
+        return await _minding_request(store, target, view)
     if await store.jobs.get(target):
         raise NotFoundError(f"{target!r} is a job; name one of its runs, which `cronce history` lists")
     raise NotFoundError(f"there is no run or task {target!r}; `cronce history` lists the runs")
@@ -71,7 +73,7 @@ async def followers_of(store: Store, job: str) -> list[str]:
 
 async def roots_beside(store: Store, job: str) -> list[str]:
     """The other scheduled jobs whose slots are joined with its own."""
-    return (await store.pipelines.graph()).roots_beside(job)
+    return (await _graph(store)).roots_beside(job)
 
 
 async def awaited_parents(store: Store, join: str) -> list[tuple[datetime, list[str]]]:
@@ -79,7 +81,7 @@ async def awaited_parents(store: Store, join: str) -> list[tuple[datetime, list[
     under_way = await store.joins.to_check(datetime.max.replace(tzinfo=UTC), _MOST_SEARCHED)
     if not (undecided := [each for each in under_way if join in each.undecided]):
         return []
-    graph, found = await store.pipelines.graph(), []
+    graph, found = await _graph(store), []
     for each in sorted(undecided, key=lambda each: each.origin.slot):
         to_come = set(each.undecided)
         for job in graph.below(each.starts):
@@ -99,14 +101,23 @@ def bad_steps(view: View) -> list[StepView]:
     return [step for step in view.steps if not step.is_open and step.run.state in runs.UNSUCCESSFUL]
 
 
-async def _minding_cancel(store: Store, target: str, view: View) -> View:
-    """A backfill or a retry that never ran is no success, whatever its slot's earlier runs were."""
+async def _graph(store: Store) -> Graph:
+    """Without the joins whose locks only linger."""
+    members = await members_of(store)
+    return await store.jobs.graph(
+        lambda join: join.spec.enabled and bool(members.knowing(join.definition) or not members.live)
+    )
+
+
+async def _minding_request(store: Store, target: str, view: View) -> View:
+    """Other runs do not speak for a task that never ran, or that retries a step which they supersede."""
     if view.state is not PipelineState.SUCCEEDED:
         return view
     task = await store.tasks.get(target)
-    if task is None or task.outcome is not RunState.CANCELLED:
-        return view
-    _, record = await tasks.current_run(store, target)
-    if record is None or runs.run_id_of(record):
-        return view
-    return replace(view, steps=(StepView(task.job, record, is_recorded=False),))
+    if task and task.outcome is RunState.CANCELLED:
+        _, record = await tasks.current_run(store, target)
+        if record and not runs.run_id_of(record):
+            return replace(view, steps=(StepView(task.job, record, is_recorded=False),))
+    if task and task.kind is Kind.RETRY and task.work not in {None, *(step.run.work for step in view.steps)}:
+        return await store.pipelines.view_from(Origin(task.job, task.work or task.id, task.slot))
+    return view

@@ -53,7 +53,7 @@ class Alerts:
     async def add(self, alert: Alert, now: datetime, *, held: bool = False) -> None:
         doc: Doc = {"job": alert.job, "event": alert.event, "since": alert.since, "tries": 0, "delivered": []}
         doc |= {"created_at": now, "held_until" if held else "next_try_at": now, "expires_at": now + KEPT}
-        doc |= {"schema_version": schema.VERSION} | ({"run_id": alert.run_id} if alert.run_id else {})
+        doc |= {"schema_version": schema.FIRST_VERSION} | ({"run_id": alert.run_id} if alert.run_id else {})
         await self._alerts.update_one({"_id": alert.id}, {"$setOnInsert": doc}, upsert=True)
 
     async def held(self, by: datetime, limit: int) -> list[Held]:

@@ -5,7 +5,7 @@ lock_documents.py shows the document. Locks are read here without the payload an
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -38,7 +38,12 @@ class Jobs:
     async def create(self, moves: Sequence[Create]) -> bool:
         """False if some existed."""
         existed = []
-        new: Doc = {"status": Create.TO, "version": 0, "paused": False, "schema_version": schema.VERSION}
+        new: Doc = {
+            "status": Create.TO,
+            "version": 0,
+            "paused": False,
+            "schema_version": schema.FIRST_VERSION,
+        }
         new |= dict.fromkeys(("owner", "last_owner", "slot", "locked_at", "guard_until", "last_state"))
         for part in chunks(moves):
             docs = [
@@ -159,8 +164,9 @@ class Jobs:
     async def followers_of(self, names: list[str]) -> list[Follower]:
         return await self._in_pipelines({"spec.after": {"$in": names}})
 
-    async def graph(self) -> Graph:
-        found = await self._in_pipelines({"spec.after": {"$gt": ""}, "spec.after.1": {"$exists": True}})
+    async def graph(self, in_use: Callable[[Follower], bool]) -> Graph:
+        joins = await self._in_pipelines({"spec.after": {"$gt": ""}, "spec.after.1": {"$exists": True}})
+        found = list(filter(in_use, joins))
         jobs, asked = list(found), {each.job for each in found}
         while above := list({parent for each in found for parent in each.spec.parents} - asked):
             asked.update(above)

@@ -6,7 +6,7 @@ from datetime import datetime
 from pymongo import UpdateOne
 
 from cronce.model.pipeline import Pipeline
-from cronce.store.connection import Database, Doc, duplicates, find_named
+from cronce.store.connection import CHUNK, Database, Doc, chunks, duplicates
 from cronce.store.pipeline_documents import next_document, read_pipeline
 from cronce.store.unreadable import read_each
 
@@ -29,10 +29,10 @@ class Joins:
         )
 
     async def open_missing(self, pipelines: Sequence[Pipeline], check_at: datetime) -> None:
-        by_id = {each.id: each for each in pipelines}
-        for known in await find_named(self._pipelines, list(by_id), {}, {"_id": True}, None):
-            del by_id[known["_id"]]
-        if docs := [next_document(each) | {"check_at": check_at} for each in by_id.values()]:
+        found = await self._starting_with(pipelines, {"starts": True})
+        known = {start["work"] for doc in found for start in doc["starts"]}
+        missing = {each.id: each for each in pipelines if known.isdisjoint(each.starts.values())}
+        if docs := [next_document(each) | {"check_at": check_at} for each in missing.values()]:
             await duplicates(self._pipelines.insert_many(docs, ordered=False))
 
     async def put_off(self, until: Mapping[str, datetime]) -> None:
@@ -44,13 +44,27 @@ class Joins:
         if writes:
             await self._pipelines.bulk_write(writes, ordered=False)
 
-    async def read(self, ids: Sequence[str]) -> dict[str, Pipeline]:
-        docs = await find_named(self._pipelines, ids, {}, {"schema_version": False}, None)
-        return {doc["_id"]: read_pipeline(doc) for doc in docs}
+    async def get(self, pipeline_id: str) -> Pipeline | None:
+        doc = await self._pipelines.find_one({"_id": pipeline_id})
+        return read_pipeline(doc) if doc else None
+
+    async def by_start(self, like: Sequence[Pipeline]) -> dict[str, Pipeline]:
+        """By the work of each start, the oldest of those that share one with any of these."""
+        found = map(read_pipeline, await self._starting_with(like, None))
+        newest_first = sorted(found, key=lambda each: (each.created_at, each.id), reverse=True)
+        return {work: each for each in newest_first for work in each.starts.values()}
 
     async def to_check(self, by: datetime, limit: int) -> list[Pipeline]:
         docs = self._pipelines.find({"check_at": {"$lte": by}}, sort=[("check_at", 1)], limit=limit)
         return read_each(read_pipeline, await docs.to_list())
+
+    async def _starting_with(self, like: Sequence[Pipeline], fields: Doc | None) -> list[Doc]:
+        works = list({work for each in like for work in each.starts.values()})
+        finds = (
+            self._pipelines.find({"starts.work": {"$in": some}}, fields, batch_size=CHUNK)
+            for some in chunks(works)
+        )
+        return [doc for find in finds async for doc in find]
 
 
 def is_as_read(pipeline: Pipeline) -> Doc:

@@ -41,7 +41,7 @@ def next_document(pipeline: Pipeline) -> Doc:
         ],
         "undecided": pipeline.undecided,
         "created_at": pipeline.created_at,
-        "schema_version": schema.VERSION,
+        "schema_version": schema.NOVELTIES,
     }
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from cronce.model.graph import Graph
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Pipeline
 from cronce.model.pipeline_view import StepView, View, parents_first, sighted, stand_in
@@ -21,9 +20,6 @@ from cronce.store.tasks import Tasks
 class Pipelines:
     def __init__(self, db: Database) -> None:
         self._db, self._jobs, self._tasks, self._runs = db, Jobs(db), Tasks(db), Runs(db)
-
-    async def graph(self) -> Graph:
-        return await self._jobs.graph()
 
     async def origin(self, target: str) -> Origin | None:
         """Of a run or a task. What release 1 stored does not name it, so that is traced parent by parent."""
@@ -45,6 +41,11 @@ class Pipelines:
             # A step that has ended since the first read may have decided a join.
             now = await self._tracked(origin, session)
         return View(parents_first(steps), now != tracked or (tracked is not None and tracked.is_open))
+
+    async def view_from(self, start: Origin) -> View:
+        """Of this work and what has followed from it, whatever has become of the rest of its pipeline."""
+        async with in_order(self._db) as session:
+            return View(parents_first(await self._walk(start, None, session)))
 
     async def look_up(
         self, works: Mapping[str, str], slot: datetime, session: Session
@@ -94,8 +95,8 @@ class Pipelines:
         return steps
 
     async def _tracked(self, origin: Origin, session: Session) -> Pipeline | None:
-        match, newest = {"starts.work": origin.work}, [("created_at", -1)]
-        doc = await self._db.pipelines.find_one(match, sort=newest, session=session)
+        match, oldest = {"starts.work": origin.work}, [("created_at", 1), ("_id", 1)]
+        doc = await self._db.pipelines.find_one(match, sort=oldest, session=session)
         return read_pipeline(doc) if doc else None
 
     async def _find(self, target: str) -> tuple[Origin, str | None, str | None] | None:

@@ -50,7 +50,7 @@ _BLANK = {
     **dict.fromkeys(("reason", "node", "started_at", "finished_at", "exit_code", "item", "parent_run_id")),
     "count": 1,
     "is_item": False,
-    "schema_version": schema.VERSION,
+    "schema_version": schema.FIRST_VERSION,
 }
 _DEEPEST_ITEM = 20
 

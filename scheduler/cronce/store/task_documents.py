@@ -92,7 +92,7 @@ def new_document(move: Add, nudge: str) -> Doc:
         "slot": move.slot or move.at,
         "ready_at": move.ready_at or move.at,
         "created_at": move.at,
-        "schema_version": schema.VERSION,
+        "schema_version": schema.FIRST_VERSION,
         **input_fields(move.inputs),
     }
     optional: Doc = {"key": move.key, "work": move.work}

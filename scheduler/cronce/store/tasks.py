@@ -156,12 +156,14 @@ class Tasks:
         return (await self._tasks.bulk_write(writes, ordered=False)).matched_count if writes else 0
 
     async def request_cancel(self, move: RequestCancel) -> int:
-        match = _selected(move.which) | {"state": one_of(move.FROM)}
+        unrecorded = {"state": TaskState.READY, "kind": Kind.SLOT, "outcome": None}
+        match = _selected(move.which) | {"$or": [{"state": one_of(move.FROM)}, unrecorded]}
         return (await self._tasks.update_many(match, {"$set": {"cancel": move.reason}})).matched_count
 
     async def cancel_some(self, move: CancelWaiting | CancelItems) -> int:
         """A chunk of them. Returns how many; call again until that is none."""
         match = _selected(move.which) | {"state": one_of(move.FROM)}
+        match["$or"] = [{"kind": {"$ne": Kind.SLOT}}, {"outcome": {"$exists": True}}]
         docs = await self._tasks.find(match, ["open_in", "group", "list"], limit=CHUNK).to_list()
         if lists := [doc["list"] for doc in docs if "list" in doc]:
             await self._lists.update_many({"list": {"$in": lists}}, {"$set": {"expires_at": move.expires_at}})

@@ -58,7 +58,7 @@ class Node:
             return is_in_use(follower, self.jobs, self._members)
 
         joins = JoinKeeper(
-            store, clock, in_use=in_use, has_joins=lambda: False, expiry=lambda: clock.date() + KEPT
+            store, clock, events, in_use=in_use, has_joins=lambda: False, expiry=lambda: clock.date() + KEPT
         )
         followers = Followers(store, joins, clock, in_use)
         self._reopener = Reopener(store.locks, store.verdicts, events)

@@ -65,8 +65,7 @@ class GoodNews:
         view = await self._store.pipelines.view(run_id) if run_id else None
         if view is None:
             return PipelineState.SUCCEEDED
-        is_over = not any(step.is_open for step in view.steps if step.job == alert.job)
-        return view.after(alert.job).state if is_over else PipelineState.RUNNING
+        return view.after(alert.job)
 
     async def _last_success(self, job: str) -> str | None:
         runs = await self._store.runs.recent(job, 1, items=False, states=[RunState.SUCCEEDED])

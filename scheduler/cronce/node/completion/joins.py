@@ -17,10 +17,11 @@ from cronce.model.followers import follower_task
 from cronce.model.graph import Graph
 from cronce.model.lock import Follower, Owing
 from cronce.model.origin import Origin
-from cronce.model.pipeline import Pipeline, Step, begin, new_joins, noted, settled
+from cronce.model.pipeline import Pipeline, Step, begin, continued, new_joins, noted, settled
 from cronce.model.run import Ending, Passed, slot_work, work_of
 from cronce.model.task_transitions import Add
 from cronce.node.completion.parents import from_history, origin_of
+from cronce.node.events import Event, Events
 from cronce.node.refusals import side_by_side
 from cronce.node.session.clock import Clock
 from cronce.store.database import Store
@@ -36,6 +37,7 @@ class JoinKeeper:
         self,
         store: Store,
         clock: Clock,
+        events: Events,
         *,
         in_use: Callable[[Follower], bool],
         has_joins: Callable[[], bool],
@@ -45,12 +47,13 @@ class JoinKeeper:
         self._store, self._clock, self._expiry = store, clock, expiry
         self._in_use, self._has_joins = in_use, has_joins
         self._graph, self._graph_until, self._reading = Graph(), 0.0, asyncio.Lock()
+        events.on(Event.RELOADED, Event.MEMBERS_CHANGED, Event.HEARD_OF_CLUSTER_CHANGE, do=self._forget_graph)
 
     async def graph(self, is_right: Callable[[Graph], bool] = lambda _: True) -> Graph:
         """As the locks have it, so that a node without the jobs decides alike."""
         async with self._reading:
             if time.monotonic() > self._graph_until or not is_right(self._graph):
-                self._graph = await self._store.jobs.graph()
+                self._graph = await self._store.jobs.graph(self._in_use)
                 self._graph_until = time.monotonic() + _GRAPH_KEEPS_FOR
             return self._graph
 
@@ -59,22 +62,32 @@ class JoinKeeper:
         jobs, joins = {claim.job for claim, _ in ended}, {c.job for c, _ in ended if c.spec.is_join}
         if not (followers or joins):
             return []
-        graph = await self.graph(lambda each: each.agrees_with(jobs, followers) and joins <= each.jobs.keys())
-        new: dict[str, Pipeline] = {}
+        graph = await self.graph(
+            lambda each: each.agrees_with(jobs, followers, self._in_use) and joins <= each.jobs.keys()
+        )
+        steps = [
+            (
+                begin(await origin_of(self._store, claim), graph, self._clock.date()),
+                claim.job,
+                _step(claim, ending),
+            )
+            for claim, ending in ended
+            if claim.job in graph.jobs
+        ]
+        stored = await self._store.joins.by_start([new for new, _, _ in steps])
+        pipelines: dict[str, Pipeline] = {}
         news: dict[str, list[tuple[str, Step]]] = defaultdict(list)
-        for claim, ending in ended:
-            if claim.job in graph.jobs:
-                pipeline = begin(await origin_of(self._store, claim), graph, self._clock.date())
-                step = Step(work_of(claim.run_id), ending.state, claim.attempt.number, claim.attempt.task)
-                new[pipeline.id] = pipeline
-                news[pipeline.id].append((claim.job, step))
-        stored = await self._store.joins.read(list(new))
+        for new, job, step in steps:
+            pipeline = continued(new, stored)
+            pipelines[pipeline.id] = pipeline
+            news[pipeline.id].append((job, step))
         tasks: list[Add] = []
 
-        async def advance(pipeline: Pipeline) -> None:
-            tasks.extend(await self.advance(pipeline, news[pipeline.id], graph))
+        async def advance(before: Pipeline) -> None:
+            after, decided = await self.advance(before, news[before.id], graph)
+            tasks.extend(await self.tasks_of(after, decided, graph))
 
-        await side_by_side(advance, list((new | stored).values()))
+        await side_by_side(advance, list(pipelines.values()))
         return tasks
 
     async def note_passed(self, owing: Iterable[Owing]) -> None:
@@ -92,31 +105,43 @@ class JoinKeeper:
         await self._store.joins.open_missing([settled(each, graph, self._in_use) for each in pipelines], now)
 
     async def advance(
-        self,
-        before: Pipeline,
-        ended: Sequence[tuple[str, Step]],
-        graph: Graph,
-        *,
-        added: Collection[str] | None = None,
-    ) -> list[Add]:
-        """Returns the tasks to add: those of joins or, given the work that is `added`, all that are not."""
-        joins, check_at = self._store.joins, self._clock.date() + FIRST_CHECK
-        while (after := await self._settled(before, ended, graph)) != before:
-            closes = not (after.is_open or _skipped(after.joins))
-            if await joins.save(after, check_at=None if closes else check_at, expires_at=self._expiry()):
-                after, owed = replace(after, version=after.version + 1), new_joins(before, after)
-                break
-            before = (await joins.read([before.id])).get(before.id) or replace(before, version=0)
-        else:  # It may be a repeat, after a crash between the decision and what that owes.
-            closes, owed = False, after.joins
-        await self._store.runs.record_skipped_joins(
-            _skipped(owed if after.is_open else after.joins), after.origin, self._clock.date(), self._expiry()
-        )
-        if not (after.is_open or closes):
-            await joins.close(after, self._expiry())
-        if added is not None:
-            owed = {job: step for job, step in after.steps.items() if step.basis and step.work not in added}
-        return [await self._task(graph.jobs[job], step, after) for job, step in owed.items() if step.is_open]
+        self, before: Pipeline, ended: Sequence[tuple[str, Step]], graph: Graph
+    ) -> tuple[Pipeline, Mapping[str, Step]]:
+        """Stores the decisions, and the records of skipped joins. Returns the joins that may lack a task."""
+        before, after = await self._decide(before, ended, graph)
+        # With no change it may be a repeat, after a crash between a decision and what that owes.
+        decided = after.joins if after == before else new_joins(before, after)
+        skipped = _skipped(decided if after.is_open else after.joins)
+        await self._store.runs.record_skipped_joins(skipped, after.origin, self._clock.date(), self._expiry())
+        if not after.is_open and (skipped or after == before):
+            await self._store.joins.close(after, self._expiry())
+        return after, decided
+
+    async def tasks_of(self, pipeline: Pipeline, steps: Mapping[str, Step], graph: Graph) -> list[Add]:
+        """For those of the steps that are to run."""
+        tasks = []
+        for job, step in steps.items():
+            if step.is_open and step.basis:
+                parents, now = await from_history(self._store, step.basis, pipeline.steps), self._clock.date()
+                tasks.append(follower_task(step.work, graph.jobs[job], parents, pipeline.origin, now))
+        return tasks
+
+    def _forget_graph(self) -> None:
+        self._graph_until = 0.0
+
+    async def _decide(
+        self, before: Pipeline, ended: Sequence[tuple[str, Step]], graph: Graph
+    ) -> tuple[Pipeline, Pipeline]:
+        """The pipeline as the write that won found it, and as it left it."""
+        while True:
+            after = await self._settled(before, ended, graph)
+            if after == before:
+                return before, after
+            # It stays open until the records of its skipped joins are written.
+            check_at = self._clock.date() + FIRST_CHECK if after.is_open or _skipped(after.joins) else None
+            if await self._store.joins.save(after, check_at=check_at, expires_at=self._expiry()):
+                return before, replace(after, version=after.version + 1)
+            before = await self._store.joins.get(before.id) or replace(before, version=0)
 
     async def _settled(self, before: Pipeline, ended: Sequence[tuple[str, Step]], graph: Graph) -> Pipeline:
         pipeline = noted(before, ended)
@@ -127,9 +152,9 @@ class JoinKeeper:
         redone = {job for job, task in tasks if task != pipeline.steps[job].task}
         return settled(pipeline, graph, self._in_use, redone) if redone else after
 
-    async def _task(self, job: Follower, step: Step, pipeline: Pipeline) -> Add:
-        parents = await from_history(self._store, step.basis, pipeline.steps)
-        return follower_task(step.work, job, parents, pipeline.origin, self._clock.date())
+
+def _step(claim: Claim, ending: Ending) -> Step:
+    return Step(work_of(claim.run_id), ending.state, claim.attempt.number, claim.attempt.task)
 
 
 def _skipped(joins: Mapping[str, Step]) -> dict[str, Step]:

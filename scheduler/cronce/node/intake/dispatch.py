@@ -6,9 +6,9 @@ from datetime import datetime
 from cronce.model import beside
 from cronce.model.lock import Owing, WaitingLock
 from cronce.model.lock_transitions import ReleaseBeside
-from cronce.model.run import RunState
+from cronce.model.run import RunState, work_of
 from cronce.model.task import OneTask
-from cronce.model.task_transitions import CancelWaiting
+from cronce.model.task_transitions import CancelWaiting, RequestCancel
 from cronce.node.completion.joins import JoinKeeper
 from cronce.node.events import Event, Events
 from cronce.node.session.clock import Clock
@@ -31,6 +31,8 @@ class Dispatcher:
         store, task = self._store, lock.claim.attempt.task
         if task is None:
             await self._add_slot(lock)
+            if reason := lock.claim.cancel:
+                await store.tasks.request_cancel(RequestCancel(OneTask(work_of(lock.claim.run_id)), reason))
         elif lock.claim.cancel:
             await store.tasks.cancel_some(CancelWaiting(OneTask(task), self._clock.date(), self._expiry()))
         else:

@@ -12,8 +12,9 @@ from cronce.model.edits import may_claim_items
 from cronce.model.lock import LockHead
 from cronce.model.lock_transitions import DrawFences
 from cronce.model.queue import free_seats, in_batches
+from cronce.model.run import Kind
 from cronce.model.task import Candidate, TaskState
-from cronce.model.task_transitions import ClaimTasks
+from cronce.model.task_transitions import ClaimTasks, PutBack, SendToLock
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
@@ -221,8 +222,24 @@ class Queue:
             rest = [one for batch in batches if batch[0] in won for one in batch[1:]]
         if rest:
             won |= await self._tasks.claim(ClaimTasks(rest, now, items=items), holder, job.spec)
+        if not job.spec.overlaps:
+            won = await self._without_overlapping(won)
         calls = (Call(job, [won[one] for one in batch if one in won]) for batch in batches)
         return [call for call in calls if call.claims]
+
+    async def _without_overlapping(self, won: dict[str, Claim]) -> dict[str, Claim]:
+        """Runs that `overlap: allow` let in, before it was taken off. Only a claim shows their kind."""
+        left_over = {
+            one: c
+            for one, c in won.items()
+            if c.attempt.kind not in (Kind.MESSAGE, Kind.ITEM) and not c.cancel
+        }
+        if not left_over:
+            return won
+        await self._tasks.put_back(PutBack(list(left_over.values())))
+        await self._tasks.send_to_lock(SendToLock(list(left_over)))
+        self._events.tell(Event.WORK_UNBLOCKED)
+        return {one: claim for one, claim in won.items() if one not in left_over}
 
 
 def _bars_items(job: Job, lock: LockHead) -> bool:

@@ -74,6 +74,11 @@ class PipelineWatch:
                 ended.append((job, Step(work, seen.run.state, seen.run.attempt, seen.run.task)))
             elif (seen.is_waiting and not can_run) if seen else (job in pipeline.starts or not can_run):
                 ended.append((job, Step(work, None)))
-        if tasks := await self._joins.advance(pipeline, ended, graph, added={works[job] for job in found}):
+        after, _ = await self._joins.advance(pipeline, ended, graph)
+        added = {works[job] for job in found}
+        lacking = {
+            job: step for job, step in after.steps.items() if step.work not in added and job in graph.jobs
+        }
+        if tasks := await self._joins.tasks_of(after, lacking, graph):
             await self._store.tasks.add(tasks)
             self._events.tell(Event.WORK_UNBLOCKED)
