@@ -155,7 +155,7 @@ class RunningNode:
             return is_in_use(follower, jobs(), members())
 
         joins = JoinKeeper(store, clock, events, in_use=in_use, has_joins=shape.has_joins, expiry=expiry)
-        followers = Followers(store, joins, clock, in_use)
+        followers = Followers(store, joins, clock, events, in_use)
         self._completer = completer = Completer(store, followers, health, clock, expiry)
         self._backlog = backlog = Backlogs(completer, quiet.wait, tenure)
         owed = OwedHistory(store.locks, store.runs, health, joins, clock, expiry)

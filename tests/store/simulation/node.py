@@ -60,7 +60,7 @@ class Node:
         joins = JoinKeeper(
             store, clock, events, in_use=in_use, has_joins=lambda: False, expiry=lambda: clock.date() + KEPT
         )
-        followers = Followers(store, joins, clock, in_use)
+        followers = Followers(store, joins, clock, events, in_use)
         self._reopener = Reopener(store.locks, store.verdicts, events)
         health = HealthKeeper(store.jobs, store.alerts, clock, events)
         self._completer = Completer(store, followers, health, clock, lambda: clock.date() + KEPT)

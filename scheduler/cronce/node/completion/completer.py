@@ -30,8 +30,6 @@ class Completed:
     """As this node saw them, without those of other nodes whose outcome was stored already."""
     own: bool
     """They ran on this node."""
-    followed: bool
-    """Some have followers."""
 
 
 class Completer:
@@ -67,7 +65,7 @@ class Completer:
         over = finals(conclusions)
         followed = await self._followers.create(over)
         await self._health.note(
-            [Result(c.job, c.spec, c.run_id, e.state, e.finished_at, c.job in followed.jobs) for c, e in over]
+            [Result(c.job, c.spec, c.run_id, e.state, e.finished_at, c.job in followed) for c, e in over]
         )
         for move in note_messages(over):
             await store.jobs.note_message(move)
@@ -79,7 +77,7 @@ class Completer:
         await store.locks.release([(each.claim, each.lock) for each in conclusions if each.lock])
 
         offered = [a for a in attempts if own or a.claim.run_id not in earlier]
-        completed = Completed(conclusions, offered, own, followed.added)
+        completed = Completed(conclusions, offered, own)
         for listener in self._listeners:
             listener(completed)
 

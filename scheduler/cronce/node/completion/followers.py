@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
 
 from cronce.model.claim import Claim
 from cronce.model.followers import follower_id, follower_task, follows
@@ -10,25 +9,27 @@ from cronce.model.lock import Follower
 from cronce.model.run import Ending
 from cronce.node.completion.joins import JoinKeeper
 from cronce.node.completion.parents import just_ended, origin_of
+from cronce.node.events import Event, Events
 from cronce.node.session.clock import Clock
 from cronce.store.database import Store
 
 
-class Followed(NamedTuple):
-    jobs: Collection[str] = ()
-    """Those that have followers, whether or not these runs called for them."""
-    added: bool = False
-
-
 class Followers:
     def __init__(
-        self, store: Store, joins: JoinKeeper, clock: Clock, in_use: Callable[[Follower], bool]
+        self,
+        store: Store,
+        joins: JoinKeeper,
+        clock: Clock,
+        events: Events,
+        in_use: Callable[[Follower], bool],
     ) -> None:
         self._store, self.joins, self._clock, self._in_use = store, joins, clock, in_use
+        self._events = events
 
-    async def create(self, parents: Sequence[tuple[Claim, Ending]]) -> Followed:
+    async def create(self, parents: Sequence[tuple[Claim, Ending]]) -> Collection[str]:
+        """Returns the jobs that have followers, whether or not these runs called for them."""
         if not parents:
-            return Followed()
+            return ()
         followers = await self._store.jobs.followers_of(list({claim.job for claim, _ in parents}))
         by_parent: dict[str, list[Follower]] = defaultdict(list)
         for follower in filter(self._in_use, followers):
@@ -51,4 +52,5 @@ class Followers:
                 ]
         if tasks:
             await self._store.tasks.add(tasks)
-        return Followed(by_parent.keys(), bool(tasks))
+            self._events.tell(Event.WORK_UNBLOCKED)  # They need not wait for their parents' release.
+        return by_parent.keys()

@@ -45,6 +45,8 @@ class Requests:
         self._series = series
         self._awaited: set[str] = set()
         """Jobs for whose lock a task was last seen to wait."""
+        self._released: set[str] = set()
+        """Jobs whose locks have come free here. The other nodes are told only if a task still waits."""
         self.routine = Routine("requests", self._serve, every, rest=0.01)
         self._contender = Contender(turns, capacity, clock, self.routine, events)
         events.on(Event.HEARD_OF_UNBLOCKED_WORK, Event.MEMBERS_CHANGED, do=self.routine.again)
@@ -55,8 +57,9 @@ class Requests:
     def completed(self, done: Completed) -> None:
         of_locks = (each for each in done.conclusions if each.lock)
         released = [each.claim for each in of_locks if not (done.own and self._series.goes_on_after(each))]
-        if done.followed or any(claim.attempt.task or claim.job in self._awaited for claim in released):
-            self._events.tell(Event.WORK_UNBLOCKED)
+        if wanted := {claim.job for claim in released if claim.attempt.task or claim.job in self._awaited}:
+            self._released |= wanted
+            self.routine.again()
 
     async def _serve(self) -> None:
         if not self._admission.has_joined():
@@ -66,8 +69,12 @@ class Requests:
             await self._start_oldest()
 
     async def _start_oldest(self) -> None:
-        store = self._store
-        self._awaited = set(await store.tasks.jobs_with(TaskState.PENDING))
+        store, released, self._released = self._store, self._released, set()
+        try:
+            self._awaited = set(await store.tasks.jobs_with(TaskState.PENDING))
+        finally:
+            if released & self._awaited:
+                self._events.tell(Event.WORK_UNBLOCKED)
         names = [name for name in self._awaited if name in self._declared()]
         # The lock is read before the task. A task ends before its lock is released, so one that is still
         # pending then has not run, unless the lock changes again, which the claim would notice.
