@@ -231,3 +231,21 @@ def test_the_retry_of_a_step_that_was_superseded_is_judged_by_itself(cluster, cl
     assert client.wait(client.retry(root["run_id"]), 60, followers=True)["state"] == "succeeded"
     steer(cluster, "load.fail")
     assert client.wait(client.retry(load["run_id"]), 60, followers=True)["state"] == "failed"
+
+
+def test_steps_are_told_the_date_in_their_roots_zone_and_a_retried_item_its_key(cluster, client):
+    say = {"command": 'echo "$CRONCE_LOCAL_DATE $CRONCE_KEY"; test ! -e say.fail'}
+    cluster.write(
+        {"say": say | {"schedule": "0 2 1 1 *", "timezone": "Asia/Tokyo"}, "load": say | {"after": "say"}}
+    )
+    cluster.start("a")
+    dates = ("--from", "2020-01-01", "--to", "2020-01-02", "--timezone", "Asia/Tokyo")
+    cluster.cli("backfill", "say", *dates, "--followers")
+    assert client.logs("load") == "2020-01-01 \n"
+
+    steer(cluster, "say.fail")
+    failed = client.wait(client.enqueue_each("say", [1], key="batch-7"), 60)
+    steer(cluster)
+    client.wait(client.retry(failed["run_id"]), 60)
+    (redone,) = cluster.runs("say", is_item=True, state="succeeded")
+    assert client.logs(redone["_id"]).endswith(" batch-7\n")

@@ -1,5 +1,6 @@
 """`overlap: allow`: runs side by side, up to `max_parallel` across the cluster."""
 
+import time
 from collections import Counter
 
 import pytest
@@ -111,3 +112,16 @@ def test_runs_that_wait_when_it_is_taken_off_take_the_lock_and_its_fences(cluste
     spans = cluster.ledger.spans()
     fences = [span.fence for span in spans]
     assert (len(spans), most_at_once(spans[1:]), fences) == (4, 1, sorted(set(fences)))
+
+
+@pytest.mark.slow
+def test_catchup_all_runs_every_overdue_slot_within_the_limit(cluster):
+    job = {"every": "1s", "overlap": "allow", "max_parallel": 2, "catchup": "all"}
+    cluster.write({"poll": job | cluster.ledger.async_call(seconds=0.3)})
+    node = cluster.start("a")
+    cluster.ledger.wait_for_starts("poll")
+    node.stop()
+    wait_for(lambda: time.time() > cluster.ledger.starts()[-1].time + 8)
+    cluster.start("a")
+    cluster.ledger.wait_for_more("poll", 10)
+    assert (cluster.runs(state="skipped"), most_at_once(cluster.ledger.spans())) == ([], 2)

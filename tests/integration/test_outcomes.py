@@ -38,6 +38,7 @@ def here(tmp_path_factory):
     jobs["zero"] = {"command": "true", "exit_codes": {0: "skip", 1: "skip"}, "for_each": {"command": "false"}}
     with serving(Obliging) as site:
         jobs["http"] = {"http": f"http://127.0.0.1:{site.port}/", "env": {"no_proxy": "*"}}
+        jobs["http-on-each"] = jobs["http"] | {"each_node": True}
         with Supervised(tmp_path_factory.mktemp("outcomes"), jobs) as here:
             yield here
 
@@ -181,3 +182,7 @@ class TestTry:
         code, told = self.tried(tmp_path, job)
         assert (code, told.splitlines()[-1]) == (0, "job: 1 of 2 items succeeded, and 1 skipped")
         assert "its result was dropped: it is not JSON" in told
+
+
+def test_a_request_on_each_node_sends_the_payload_and_not_the_nodes_name(here):
+    assert here.run("http-on-each", item='"node-a"', payload="[418, {}]").reason.startswith("HTTP 418")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from cronce.model.beside import is_skipped
 from cronce.model.claim import Attempt, Ended, Item
 from cronce.model.completion import decided, note_messages
 from cronce.model.condition import is_late
@@ -13,7 +14,7 @@ from cronce.model.fanout import with_results
 from cronce.model.origin import Origin
 from cronce.model.pipeline_view import stand_in
 from cronce.model.run import Count, Kind, Retry, Sequel
-from tests.model.builders import at, claim, ending, health, lease, members, spec, task
+from tests.model.builders import at, claim, ending, health, lease, members, spec, task, waiting
 
 
 @pytest.mark.parametrize(
@@ -77,6 +78,24 @@ def test_one_that_is_too_large_is_dropped_whole_also_after_a_retry(total, result
     assert (first.result, second.result) == (None, None)
     assert first.reason == f"1 failed; {second.reason}"
     assert "64 KiB" in second.reason
+
+
+@pytest.mark.parametrize(
+    ("all_caught_up", "behind", "open_runs", "slots_waiting", "expected"),
+    [
+        (False, False, 1, 0, False),
+        (False, False, 2, 1, True),
+        (True, False, 2, 0, True),
+        (True, True, 2, 0, False),
+        (True, False, 2, 1, False),
+        (True, False, 2, 1000, True),
+    ],
+)
+def test_a_slot_at_the_limit_is_skipped_unless_it_is_in_a_backlog(
+    all_caught_up, behind, open_runs, slots_waiting, expected
+):
+    lock = waiting(spec=spec(overlap="allow", max_parallel=2, catches_up_all=all_caught_up), behind=behind)
+    assert is_skipped(lock, open_runs, slots_waiting) == expected
 
 
 def test_an_item_for_one_node_is_not_run_again_when_lost():

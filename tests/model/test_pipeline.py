@@ -141,6 +141,8 @@ def test_always_takes_a_parent_that_was_cancelled_while_it_waited():
     [
         ({"root": "failed", "mid": "succeeded", "load": "succeeded"}, "succeeded"),
         ({"root": "succeeded", "mid": "succeeded", "load": "failed"}, "failed"),
+        ({"other": "failed", "mid": "succeeded", "load": "skipped"}, "failed"),
+        ({"other": "succeeded", "mid": "succeeded", "load": "skipped"}, "succeeded"),
         ({"root": "succeeded", "mid": "running"}, "running"),
         ({"root": "running"}, "running"),
         ({"root": "failed"}, "cancelled"),

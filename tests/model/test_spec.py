@@ -6,7 +6,14 @@ from cronce.config.job import Job
 from cronce.config.models import JobKeys
 from cronce.model.spec import Spec
 
-KEYS = {key.name for key in fields(Spec)} - {"published", "fans_out", "notify", "after", "first_slot"}
+KEYS = {key.name for key in fields(Spec)} - {
+    "published",
+    "fans_out",
+    "notify",
+    "after",
+    "first_slot",
+    "catches_up_all",
+}
 
 
 def test_a_key_that_is_not_published_has_the_default_of_the_yaml():

@@ -211,3 +211,12 @@ def test_the_longest_ladder_of_joins_is_checked_in_linear_time(last, found):
     began = time.process_time()
     assert len(list(after_mistakes(parents, lambda _: Schedule(every=60)))) == found
     assert time.process_time() - began < 10
+
+
+def test_a_follower_that_names_no_zone_has_its_first_parents_also_after_a_reload(load):
+    followers = {"c": "after: [b, own]", "b": "after: a", "own": "after: a, timezone: UTC", "d": "after: own"}
+    first = load(**followers, a="every: 1d, timezone: Asia/Tokyo")
+    second = load(earlier=first, **followers, a="every: 1d")
+    assert [job.zone for job in first.jobs.values()] == ["Asia/Tokyo"] * 2 + ["UTC"] * 2 + ["Asia/Tokyo"]
+    assert {job.zone for job in second.jobs.values()} == {"UTC"}
+    assert first.jobs["c"].definition == second.jobs["c"].definition

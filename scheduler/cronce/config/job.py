@@ -1,6 +1,6 @@
 """A checked job, and the whole configuration."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,8 @@ class Job:
     spec: Spec
     definition: str
     """A hash of the name and the keys as written, on which nodes with different secrets agree."""
+    zone: str
+    """That of `ctx.local_slot`."""
 
     @property
     def is_unprompted(self) -> bool:
@@ -65,6 +67,8 @@ class Job:
             spec["each_node"] = True
         if keys.overlap == "allow" and keys.max_parallel:
             spec["max_parallel"] = keys.max_parallel
+        if keys.overlap == "allow" and keys.catchup == "all":
+            spec["catches_up_all"] = True
         if keys.notify:
             spec["notify"] = list(keys.notify.events)
         definition = digest([name, written, spec])
@@ -73,7 +77,7 @@ class Job:
         if schedule.starting:
             spec["first_slot"] = schedule.next_after(0)
         rules = SlotRules(schedule, delay, keys.overlap, keys.catchup, keys.catchup_window)
-        return cls(name, keys, rules, Spec.of(spec), definition)
+        return cls(name, keys, rules, Spec.of(spec), definition, keys.timezone)
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,22 @@ class Config:
     warnings: list[Problem]
     by_wording: dict[int, Job] = field(default_factory=dict)
     """The jobs that a reload can keep if it finds them written alike."""
+
+
+def with_parents_zones(jobs: dict[str, Job]) -> dict[str, Job]:
+    """A follower that names no zone has its first parent's, so that a pipeline has one date."""
+    zones: dict[str, str] = {}
+    for name in [name for name, job in jobs.items() if job.keys.after]:
+        heirs = []
+        while (
+            (job := jobs[name]).keys.after
+            and name not in zones
+            and "timezone" not in job.keys.model_fields_set
+        ):
+            heirs.append(name)
+            name = job.keys.after[0]
+        zones |= dict.fromkeys(heirs, zones.get(name, job.zone))
+    return jobs | {name: replace(jobs[name], zone=zone) for name, zone in zones.items() if zone != "UTC"}
 
 
 def schedule_of(keys: JobKeys) -> Schedule:

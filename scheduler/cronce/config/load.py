@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from cronce.config import checks, limits, lineage, variables
 from cronce.config.explain import explain, unknown_key
 from cronce.config.files import yaml_files
-from cronce.config.job import Config, Job, as_written
+from cronce.config.job import Config, Job, as_written, with_parents_zones
 from cronce.config.models import ClusterSettings, JobKeys, PythonSettings, Section
 from cronce.config.needless import needless_keys
 from cronce.config.problems import InvalidConfig, Place, Problem
@@ -72,6 +72,7 @@ class _Loader:
         self._check_lineage(jobs, defaults)
         if self._problems or not cluster or not python:
             raise InvalidConfig(self._problems)
+        jobs = with_parents_zones(jobs)
         return Config(path, jobs, cluster, python, list(dict.fromkeys(self._warnings)), self._by_wording)
 
     def _refuse(self, place: Place, message: str, job: str | None = None) -> None:

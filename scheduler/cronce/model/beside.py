@@ -14,11 +14,19 @@ def limit_of(spec: Spec) -> int:
     return spec.max_parallel or MOST_SIDE_BY_SIDE
 
 
-def slot_task(lock: WaitingLock, open_runs: int, now: datetime, expires_at: datetime) -> Add:
+def is_skipped(lock: WaitingLock, open_runs: int, slots_waiting: int) -> bool:
+    """With `catchup: all`, overdue slots wait their turn, and new ones queue behind those."""
+    queues = lock.behind or (lock.spec.catches_up_all and 0 < slots_waiting < MOST_SIDE_BY_SIDE)
+    return open_runs >= limit_of(lock.spec) and not queues
+
+
+def slot_task(lock: WaitingLock, now: datetime, skipped_until: datetime | None) -> Add:
     """Its id is the slot's, so the first node to add it decides whether it runs."""
     slot = lock.claim.slot
-    work, skipped = slot_work(lock.job, slot), expires_at if open_runs >= limit_of(lock.spec) else None
-    return Add(work, lock.job, Kind.SLOT, now, slot=slot, work=work, turn=lock.version, skipped_until=skipped)
+    work = slot_work(lock.job, slot)
+    return Add(
+        work, lock.job, Kind.SLOT, now, slot=slot, work=work, turn=lock.version, skipped_until=skipped_until
+    )
 
 
 def skipped_slot(slot: datetime) -> Passed:

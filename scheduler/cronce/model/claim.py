@@ -32,6 +32,8 @@ class Inputs:
     pinned_to: str | None = None
     """The name of the node that is to run it, while that lives."""
     group: str | None = None
+    first_key: str | None = None
+    """For a retry: the key of the task that it repeats, which stays that one's alone."""
     item_list: str | None = None
     """To fan out over: the list that `enqueue --each` stored."""
     for_each: bool | None = None

@@ -127,7 +127,7 @@ def take_for_task(
         task=task.id,
         work=task.work or task.id,
         inputs=task.inputs,
-        key=task.key,
+        key=task.key or task.inputs.first_key,
         each_node=fans_out and spec.each_node and task.inputs.item_list is None,
         beside=spec.overlaps and not fans_out,
     )

@@ -55,7 +55,10 @@ class View:
         for step in self.steps:
             if reached.intersection(step.parents):
                 reached.add(step.job)
-        return View(tuple(step for step in self.steps if step.job in reached - {job}), self.is_deciding).state
+        later = tuple(step for step in self.steps if step.job in reached and step.job != job)
+        # Another branch may be why a join did not run.
+        is_cut_short = any(step.run.state is RunState.SKIPPED and not step.run.attempt for step in later)
+        return self.state if is_cut_short else View(later, self.is_deciding).state
 
 
 def parents_first(steps: Sequence[StepView]) -> tuple[StepView, ...]:

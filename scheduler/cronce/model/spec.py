@@ -28,7 +28,8 @@ class Spec:
     lock: str | None = None
     overlap: str = "skip"
     max_parallel: int | None = None
-    """Published only with `overlap: allow`."""
+    """Published only with `overlap: allow`, like `catches_up_all`."""
+    catches_up_all: bool = False
     after: str | Sequence[str] | None = None
     """A list only for a join, so that release 1 can read the rest."""
     when: str = "success"

@@ -93,7 +93,8 @@ async def _inputs_of(store: Store, record: Run) -> Inputs:
         return NO_INPUTS
     if (origin := await store.tasks.get(record.task)) is None:
         raise UsageError(f"what {record.id} was given has expired from history; start a new run instead")
-    return replace(origin.inputs, group=None)  # A retry waits for the lock, and has no place in a group.
+    # A retry waits for the lock, and has no place in a group.
+    return replace(origin.inputs, group=None, first_key=origin.key or origin.inputs.first_key)
 
 
 def _with_failed_items(inputs: Inputs, record: Run | None) -> Inputs:

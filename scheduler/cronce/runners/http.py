@@ -24,10 +24,15 @@ _UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
 
 
 async def request(
-    ctx: "Context", url: str, method: str | None, headers: dict[str, str] | None, body: Any
+    ctx: "Context",
+    url: str,
+    method: str | None,
+    headers: dict[str, str] | None,
+    body: Any,
+    sends_item: bool = True,
 ) -> None:
     if body is None:
-        body = ctx.payload if ctx.item is None else ctx.item
+        body = ctx.item if sends_item and ctx.item is not None else ctx.payload
     told = {"Cronce-Run-Id": ctx.run_id, "Cronce-Slot": iso(ctx.slot), "Cronce-Fence": str(ctx.fence)}
     content: dict[str, Any] = {"content": body} if isinstance(body, str) else {"json": body}
     proxy = None

@@ -34,7 +34,9 @@ class Recipes:
         if job not in self._built:
             keys = job.keys
             if keys.http:
-                recipe = self._call(job, _REQUEST, dict(keys.http))
+                # A node's name as the body would turn a GET into a POST.
+                more = {"sends_item": False} if keys.each_node else {}
+                recipe = self._call(job, _REQUEST, dict(keys.http) | more)
             elif keys.call:
                 recipe = self._call(job, keys.call, keys.args)
             else:

@@ -52,8 +52,8 @@ async def try_job(
     """A fan-out's items run one after another. True unless one fails."""
     recipes, echo = Recipes(config.python), {"echo": True}
     facts: Facts = {"job": job.name, "slot": iso(slot.replace(microsecond=0))}
-    if job.keys.timezone != "UTC":
-        facts["timezone"] = job.keys.timezone
+    if job.zone != "UTC":
+        facts["timezone"] = job.zone
     if job.keys.each_node:
         facts["item"] = encode_items([socket.gethostname()])[0]
     if payload is not None:

@@ -13,6 +13,7 @@ _STORED_AS = {
     "parent_run_id": "parent_run_id",
     "pinned_to": "node",
     "group": "group",
+    "first_key": "first_key",
     "item_list": "list",
     "for_each": "for_each",
     "redo": "redo",

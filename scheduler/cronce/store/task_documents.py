@@ -49,7 +49,7 @@ def read_claim(doc: Doc, spec: Spec, *, abridged: bool = False) -> Claim:
         task=doc["_id"],
         inputs=read_inputs(doc),
         item=read_item(doc) if "item" in doc else None,
-        key=doc.get("key"),
+        key=doc.get("key", doc.get("first_key")),
     )
     return Claim(
         job=doc["job"],

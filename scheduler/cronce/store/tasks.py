@@ -56,8 +56,9 @@ from cronce.store.unreadable import read_each
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat", "seized"), "")
 _BULKY = dict.fromkeys(("payload", "parent", "parents"), False)
-_INHERITED = dict.fromkeys((*_BULKY, "key"), True) | {"_id": False}
+_INHERITED = dict.fromkeys((*_BULKY, "key", "first_key"), True) | {"_id": False}
 _NOT_OF_A_CLAIM = dict.fromkeys(("state", "turn", "created_at", "schema_version", "open_in"), False)
+_UNSTARTED_SLOT = {"state": TaskState.READY, "kind": Kind.SLOT, "outcome": None}
 _ITEMS_IN_A_REPLY = 100
 _INDEXED = dict.fromkeys(("_id", "ready_at", "turn"), True)
 _WEIGHT = {"$strLenBytes": {"$ifNull": ["$payload", {"$ifNull": ["$item", ""]}]}}
@@ -156,8 +157,7 @@ class Tasks:
         return (await self._tasks.bulk_write(writes, ordered=False)).matched_count if writes else 0
 
     async def request_cancel(self, move: RequestCancel) -> int:
-        unrecorded = {"state": TaskState.READY, "kind": Kind.SLOT, "outcome": None}
-        match = _selected(move.which) | {"$or": [{"state": one_of(move.FROM)}, unrecorded]}
+        match = _selected(move.which) | {"$or": [{"state": one_of(move.FROM)}, _UNSTARTED_SLOT]}
         return (await self._tasks.update_many(match, {"$set": {"cancel": move.reason}})).matched_count
 
     async def cancel_some(self, move: CancelWaiting | CancelItems) -> int:
@@ -216,6 +216,9 @@ class Tasks:
         match = {"state": {"$in": [TaskState.READY, TaskState.RUNNING]}, "job": job}
         found = self._tasks.find(match, {"_id": True}, limit=up_to, batch_size=up_to, hint=TASKS_BY_STATE)
         return len({doc["_id"] async for doc in found})
+
+    async def count_unstarted_slots(self, job: str) -> int:
+        return await self._tasks.count_documents(_UNSTARTED_SLOT | {"job": job}, hint=TASKS_BY_STATE)
 
     async def ids_by_key(self, job: str, keys: Sequence[str]) -> dict[str, str]:
         found: list[Doc] = []

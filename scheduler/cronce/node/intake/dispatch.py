@@ -46,8 +46,9 @@ class Dispatcher:
     async def _add_slot(self, lock: WaitingLock) -> None:
         store, now = self._store, self._clock.date()
         open_runs = await store.tasks.count_runs(lock.job, beside.limit_of(lock.spec))
-        move = beside.slot_task(lock, open_runs, now, self._expiry())
-        is_skipped = move.skipped_until is not None
+        waiting = await store.tasks.count_unstarted_slots(lock.job) if lock.spec.catches_up_all else 0
+        is_skipped = beside.is_skipped(lock, open_runs, waiting)
+        move = beside.slot_task(lock, now, self._expiry() if is_skipped else None)
         if await store.tasks.add([move]):
             first = await store.tasks.get(move.id)
             is_skipped = first is not None and first.outcome is RunState.SKIPPED and not first.attempt
