@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from cronce.store.doorbell import News
 from tests.cluster.step_jobs import diamond, fates, settle, steer, step
 from tests.support.points import Point
 from tests.support.waiting import wait_for
@@ -43,6 +44,22 @@ def test_parents_that_end_at_once_on_two_nodes_give_one_run_that_is_told_both(cl
     assert json.loads(join["result"])["told"] == told
     assert len(cluster.ledger.starts("join")) == 1
     assert told["left"]["told"]["root"]["by"] == left["parent_run_id"]
+
+
+def test_a_node_that_cannot_run_the_join_that_it_decided_tells_the_others(cluster, client):
+    jobs = diamond(cluster, run_on="b")
+    jobs["left"]["run_on"] = jobs["right"]["run_on"] = "a"
+    cluster.write(jobs)
+    for name in "ab":
+        cluster.start(name, "--tag", name)
+    steer(cluster, "right.hold")
+    client.trigger("root")
+    wait_for(lambda: succeeded(cluster, "left") and cluster.runs("right"))
+    cluster.db.doorbell.delete_many({})
+    steer(cluster)
+    settle(cluster)
+    assert [run["node"] for run in succeeded(cluster, "join")] == ["b"]
+    wait_for(lambda: cluster.db.doorbell.find_one({"_id": {"$bitsAllSet": int(News.PENDING)}}))
 
 
 def slow(*values):

@@ -1,10 +1,14 @@
 """The order in which nodes try for a slot."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
+from cronce.model.lease import Tenure
+from cronce.node.intake.turns import Turns
 from cronce.schedule import turns
+from tests.model.builders import at, lease, lock, members
 
 
 def order(job, version, nodes):
@@ -73,3 +77,15 @@ def test_the_step_grows_with_slow_claims_and_comes_back():
     assert pace.step(120) == turns.STEP
     pace.note(30, now=121)
     assert pace.step(121) == 2
+
+
+def test_the_first_to_know_of_work_goes_out_of_turn_unless_it_is_behind_or_the_work_is_pinned():
+    def waits(*, first, behind=False, pinned_to=None):
+        nodes, clock = members(lease("a"), lease("b")), SimpleNamespace(date=lambda: at(0))
+        ours = Turns("a", clock, lambda: nodes, lambda: Tenure("a"), lambda: 1, lambda: True, lambda: behind)
+        return {ours.wait_for(lock(version=n), pinned_to, first=first) for n in range(2)}
+
+    assert max(waits(first=False)) > 0
+    assert waits(first=True) == {0}
+    assert min(waits(first=True, behind=True)) > 0
+    assert waits(first=True, pinned_to="b") == {None}

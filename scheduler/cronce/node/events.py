@@ -44,11 +44,14 @@ class Event(Enum):
     TASKS_MADE_READY = auto()
     WORK_UNBLOCKED = auto()
     """Something that waits for a lock, or behind its group, may be able to go on."""
+    TASKS_PENDING = auto()
+    """Tasks wait for their own jobs' locks, and nothing else has been unblocked."""
     ALERT_RAISED = auto()
 
     # The doorbell, whichever node or client rang it. To hear of work from anywhere, listen to these.
     HEARD_OF_READY_TASKS = auto()
     HEARD_OF_UNBLOCKED_WORK = auto()
+    HEARD_OF_PENDING_TASKS = auto()
     HEARD_OF_CLUSTER_CHANGE = auto()
 
 

@@ -221,6 +221,7 @@ class RunningNode:
         completer.listen(lambda done: relay.note_tasks_ended(sum(not c.lock for c in done.conclusions)))
         listening = (slots, line, waiting, fan_outs, requests, promoter, queue)
         completer.listen(*(part.completed for part in listening))
+        followers.on_joins_added(requests.joins_added)
 
         for routine in (*of_the_slots, waiting.routine, requests.routine, queue.routine):
             events.on(Event.WELL_AGAIN, do=routine.again)

@@ -22,6 +22,8 @@ class News(IntFlag):
     """Something that waits for a lock, or behind its group, may be able to go on."""
     CONTROL = 4
     """A node has come, gone or changed, a slot is open again, or a run is to be cancelled."""
+    PENDING = 8
+    """The part of `WAITING` that concerns tasks which need their own job's lock."""
     ANY = QUEUES | WAITING | CONTROL
 
 
@@ -32,10 +34,10 @@ class Doorbell:
 
     async def ring(self, news: News = News.ANY) -> None:
         with suppress(StoreError):  # Nodes poll too.
-            await self._bells.update_one({"_id": int(news)}, {"$inc": {"rings": 1}}, upsert=True)
+            await self._bells.update_one({"_id": _bell(news)}, {"$inc": {"rings": 1}}, upsert=True)
 
     async def rings(self) -> dict[News, int]:
-        return {News(bell["_id"]): bell["rings"] async for bell in self._bells.find()}
+        return {_news(bell["_id"]): bell["rings"] async for bell in self._bells.find()}
 
     async def listen(self, rang: Callable[[News], None], until: Callable[[], bool] = lambda: False) -> bool:
         """Calls once when it starts to listen. False if the server has no change streams for us."""
@@ -47,9 +49,21 @@ class Doorbell:
                     rang(News.ANY)
                     while rings.alive and not until():
                         if ring := await rings.try_next():
-                            rang(News(ring["documentKey"]["_id"]) if "documentKey" in ring else News.ANY)
+                            rang(_news(ring["documentKey"]["_id"]) if "documentKey" in ring else News.ANY)
         except OperationFailure as error:
             if error.code not in (_NEEDS_REPLICA_SET, UNAUTHORIZED):
                 raise
             return False
         return True
+
+
+def _bell(news: News) -> int:
+    """Release 1 knows no `PENDING`, so that is rung together with `WAITING`, which it then narrows."""
+    if News.PENDING not in news:
+        return int(news)
+    return int(news ^ News.PENDING if News.WAITING in news else news | News.WAITING)
+
+
+def _news(bell: int) -> News:
+    news = News(bell)
+    return news & ~News.WAITING if News.PENDING in news else news

@@ -25,6 +25,11 @@ class Followers:
     ) -> None:
         self._store, self.joins, self._clock, self._in_use = store, joins, clock, in_use
         self._events = events
+        self._listeners: list[Callable[[Collection[str]], None]] = []
+
+    def on_joins_added(self, listener: Callable[[Collection[str]], None]) -> None:
+        """It is given their jobs, and sees to it that they start here or that the other nodes are told."""
+        self._listeners.append(listener)
 
     async def create(self, parents: Sequence[tuple[Claim, Ending]]) -> Collection[str]:
         """Returns the jobs that have followers, whether or not these runs called for them."""
@@ -36,7 +41,7 @@ class Followers:
             for parent in follower.spec.parents:
                 by_parent[parent].append(follower)
         # First, so that no step can end before its pipeline expects it.
-        tasks = await self.joins.note(parents, followers)
+        joins, tasks = await self.joins.note(parents, followers), []
         for claim, ending in parents:
             of_one = (each for each in by_parent.get(claim.job, ()) if not each.spec.is_join)
             if called_for := [each for each in of_one if follows(each.spec.when, ending.state)]:
@@ -50,7 +55,11 @@ class Followers:
                     )
                     for each in called_for
                 ]
+        await self._store.tasks.add(joins + tasks)
+        # They need not wait for their parents' release.
+        if joins:
+            for listener in self._listeners:
+                listener({each.job for each in joins})
         if tasks:
-            await self._store.tasks.add(tasks)
-            self._events.tell(Event.WORK_UNBLOCKED)  # They need not wait for their parents' release.
+            self._events.tell(Event.TASKS_PENDING)
         return by_parent.keys()

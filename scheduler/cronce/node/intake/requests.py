@@ -47,9 +47,14 @@ class Requests:
         """Jobs for whose lock a task was last seen to wait."""
         self._released: set[str] = set()
         """Jobs whose locks have come free here. The other nodes are told only if a task still waits."""
+        self._decided_here: set[str] = set()
+        """Joins that this node tries out of turn. The other nodes are told only of those that it leaves."""
         self.routine = Routine("requests", self._serve, every, rest=0.01)
         self._contender = Contender(turns, capacity, clock, self.routine, events)
-        events.on(Event.HEARD_OF_UNBLOCKED_WORK, Event.MEMBERS_CHANGED, do=self.routine.again)
+        events.on(
+            *(Event.HEARD_OF_PENDING_TASKS, Event.HEARD_OF_UNBLOCKED_WORK, Event.MEMBERS_CHANGED),
+            do=self.routine.again,
+        )
 
     def is_starved(self) -> bool:
         return self._contender.is_starved()
@@ -61,12 +66,22 @@ class Requests:
             self._released |= wanted
             self.routine.again()
 
+    def joins_added(self, jobs: Collection[str]) -> None:
+        self._decided_here.update(jobs)
+        self.routine.again()
+
     async def _serve(self) -> None:
         if not self._admission.has_joined():
             return
         await self._quiet()
-        with self._contender.round():
-            await self._start_oldest()
+        tried = set(self._decided_here)
+        try:
+            with self._contender.round():
+                await self._start_oldest()
+        finally:
+            if left := tried & self._decided_here:
+                self._decided_here -= left
+                self._events.tell(Event.TASKS_PENDING)
 
     async def _start_oldest(self) -> None:
         store, released, self._released = self._store, self._released, set()
@@ -90,9 +105,9 @@ class Requests:
 
     async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:
         now = self._clock.now()
-        if slot_goes_first(lock, job.rules, now) or not self._contender.may_start(
-            lock, task.inputs.pinned_to
-        ):
+        if slot_goes_first(lock, job.rules, now):
+            return
+        if not self._contender.may_start(lock, task.inputs.pinned_to, first=job.name in self._decided_here):
             return
         if job.spec.overlaps and await self._is_being_attempted(task, session):
             return self.routine.again(_WHILE_ATTEMPTED)
@@ -104,6 +119,7 @@ class Requests:
             )
             if isinstance(move, ClaimForTask):
                 if claim := await self._claims.claim_lock(job, place, partial(locks.claim_for_task, move)):
+                    self._decided_here.discard(job.name)
                     self._series.begin(job, lock, claim, session)
             else:
                 place.give_back()

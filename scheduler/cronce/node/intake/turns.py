@@ -36,10 +36,15 @@ class Turns:
         """How long the node whose turn it is may need to hear of a task and claim it."""
         return max(self.step(), 0 if self._hears_doorbell() else _WITHOUT_DOORBELL)
 
-    def wait_for(self, lock: LockHead, pinned_to: str | None) -> float | None:
-        """How long to leave a lock to the others, from first sight. None if it is another node's alone."""
+    def wait_for(self, lock: LockHead, pinned_to: str | None, *, first: bool = False) -> float | None:
+        """How long to leave a lock to the others, from first sight. None if it is another node's alone.
+
+        A node that is the `first` to know of the work need not wait for the others to hear of it.
+        """
         if pinned_to and any(lease.name == pinned_to for lease in self._members().able(lock.definition)):
             return 0 if pinned_to == self._name else None
+        if first and not self._behind():
+            return 0
         return turns.wait(self.order().rank(lock), step=self.patience())
 
 
@@ -73,8 +78,8 @@ class Contender:
                 self._starved = False
                 self._events.tell(Event.ROOM_LEFT)
 
-    def may_start(self, lock: LockHead, pinned_to: str | None) -> bool:
-        if (wait := self._turns.wait_for(lock, pinned_to)) is None:
+    def may_start(self, lock: LockHead, pinned_to: str | None, *, first: bool = False) -> bool:
+        if (wait := self._turns.wait_for(lock, pinned_to, first=first)) is None:
             return False
         key, now = (lock.job, lock.token), self._clock.now()
         self._sighted[key] = self._earlier.get(key, now)

@@ -81,4 +81,4 @@ class PipelineWatch:
         }
         if tasks := await self._joins.tasks_of(after, lacking, graph):
             await self._store.tasks.add(tasks)
-            self._events.tell(Event.WORK_UNBLOCKED)
+            self._events.tell(Event.TASKS_PENDING)
