@@ -73,6 +73,8 @@ def key_mistakes(keys: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tu
 
 def clashes(filled: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Pairs of the key to blame, which is the job's own if it can be, and the message."""
+    if "each_node" not in filled and "overlap" not in filled:
+        return
     holds = {
         "each_node": str(filled.get("each_node")).lower() in _TRUE,
         _ALLOW: str(filled.get("overlap")).lower() == "allow",

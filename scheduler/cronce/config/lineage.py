@@ -59,12 +59,12 @@ def _bad_names(parents: Parents) -> Iterator[Finding]:
 
 
 def _parents_first(parents: Parents) -> tuple[list[str], list[Finding]]:
-    """Depth first, on a stack of its own, since a chain may hold every job."""
+    """The jobs in pipelines. Depth first, on a stack of its own, since a chain may hold every job."""
     depths: dict[str, int] = {}
     done: dict[str, None] = {}
     cycles: dict[str, Finding] = {}
     for start in parents:
-        if start in done:
+        if start in done or not parents[start]:
             continue
         path, entries, depths[start] = [start], [-1], 0
         while path:

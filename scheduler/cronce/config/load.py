@@ -167,7 +167,8 @@ class _Loader:
             if shared not in own and needed not in raw:
                 raw.pop(shared, None)
         keys, filled = self._validate(JobKeys, raw, place, name)
-        self._parents[name] = _parents_in(filled.get("after", []))
+        if "after" in filled:
+            self._parents[name] = _parents_in(filled["after"])
         for key, message in (*checks.key_mistakes(raw, own), *checks.clashes(filled, own)):
             self._refuse(raw.places[key] if key else place, message, name)
         if isinstance(codes := raw.get("exit_codes"), Map):
@@ -182,9 +183,8 @@ class _Loader:
             return None
         job = Job.build(name, keys, raw)
         self._warn_if_spent(job, raw)
-        for key, message in needless_keys(
-            keys, (own.keys() & raw.keys()) - set(own.merged), defaults
-        ).items():
+        chosen = [key for key in own if key in raw and key not in own.merged]
+        for key, message in needless_keys(keys, chosen, defaults).items():
             self._warnings.append(Problem(_place_of_needless(raw, key), message, name))
         return job
 

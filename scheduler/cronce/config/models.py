@@ -132,3 +132,12 @@ class JobKeys(Section):
     def _as_wall_time(cls, typed: str | None, info: ValidationInfo) -> str | None:
         zone = info.data.get("timezone")  # Absent if it has a mistake.
         return None if typed is None else parse_starting(typed, load_zone(zone) if zone else None)
+
+    def model_post_init(self, _context: Any, /) -> None:
+        """A copy of every default would be half of what a job costs in memory, so the class keeps them."""
+        values = vars(self)
+        object.__setattr__(self, "__dict__", {key: values[key] for key in self.model_fields_set})
+
+
+for _key, _field in JobKeys.model_fields.items():
+    setattr(JobKeys, _key, _field.default)

@@ -9,11 +9,17 @@ from typing import Any
 from cronce.config.models import JobKeys
 
 _FOR_SLOTS = ("jitter", "catchup", "catchup_window", "overlap", "drift_guard", "skip_on", "dialect")
+# A job that sets only these is spared the search, which counts when there are thousands.
+_NEVER_NEEDLESS = frozenset(
+    {"schedule", "every", "timezone", "command", "call", "http", "args", "env", "timeout"}
+)
 
 
 def needless_keys(keys: JobKeys, own: Collection[str], defaults: Mapping[str, Any]) -> dict[str, str]:
     """A warning by key. Only for the job's `own`: what jobs share need not suit each of them."""
     found: dict[str, str] = {}
+    if _NEVER_NEEDLESS.issuperset(own):
+        return found
     for key, message in (
         *_about_slots(keys, defaults),
         *_about_retries(keys),

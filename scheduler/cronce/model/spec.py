@@ -67,13 +67,13 @@ class Spec:
     @property
     def novelty(self) -> str | None:
         """What it has that a node of release 1 would mishandle."""
-        features = {
-            "`after` with several parents": self.is_join,
-            "`each_node`": self.each_node,
-            "`overlap: allow`": self.overlaps,
-            "`starting`": "starting" in self.published.get("schedule", ()),
-        }
-        return next((feature for feature, is_used in features.items() if is_used), None)
+        if self.is_join:
+            return "`after` with several parents"
+        if self.each_node:
+            return "`each_node`"
+        if self.overlaps:
+            return "`overlap: allow`"
+        return "`starting`" if "starting" in self.published.get("schedule", ()) else None
 
 
 _KEYS = frozenset(key.name for key in fields(Spec)) - {"published"}
