@@ -110,6 +110,32 @@ def test_overlap(overlap, lock, now, expected):
     assert steps(replace(RULES, overlap=overlap), lock, now) == expected
 
 
+@pytest.mark.parametrize(
+    ("catchup", "ended_at", "guard_until", "behind"),
+    [
+        ("all", 1050, NEVER, True),
+        ("all", 990, 1050, True),
+        ("all", 990, 995, False),
+        ("latest", 1050, NEVER, False),
+    ],
+)
+def test_a_backlog_lasts_until_a_slot_need_not_wait_for_it(catchup, ended_at, guard_until, behind):
+    lock = IDLE._replace(behind=True, locked_at=960, ended_at=ended_at, guard_until=guard_until)
+    assert steps(replace(RULES, catchup=catchup), lock, 1050) == [Run(1000, behind)]
+
+
+@given(st.integers(1100, 3000), st.integers(1, 95))
+def test_runs_that_fit_their_interval_catch_up_on_all_and_lose_no_slot(now, takes):
+    rules, lock = replace(RULES, catchup="all"), IDLE
+    for slot in range(1000, 50_000, 100):
+        now = max(now, slot)
+        run = decide(rules, lock, now)
+        assert isinstance(run, Run) and run.slot == slot
+        lock = LockState(slot + 100, behind=run.behind, locked_at=now, ended_at=now + takes)
+        now += takes
+    assert not lock.behind
+
+
 def test_a_slot_that_waited_for_a_long_run_is_not_overdue():
     lock = IDLE._replace(locked_at=900, ended_at=1090)
     assert steps(replace(RULES, overlap="wait", catchup="none"), lock, 1091) == [Run(1000)]

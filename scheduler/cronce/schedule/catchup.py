@@ -100,7 +100,9 @@ def decide(rules: SlotRules, lock: LockState, now: float) -> Run | Pass | Replac
 
     age = now - waiting_since
     if due.size == 1 and age <= OVERDUE_AFTER:
-        return Run(first)
+        # One that a backlog made late is part of it, or its run could cost the next slot.
+        queued = lock.behind and arrived < max(lock.ended_at, lock.guard_until)
+        return Run(first, behind=queued and rules.catchup == "all")
     if rules.catchup == "all":
         if age <= rules.catchup_window:
             return Run(first, behind=True)
