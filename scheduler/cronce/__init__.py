@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cronce.client import Client
+    from cronce.client.awaited import AsyncClient
+    from cronce.client.blocking import Client
     from cronce.context import Context, Parent
     from cronce.embedded import Node
     from cronce.errors import ConfigError, CronceError, DatabaseError, NotFoundError, UsageError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "AsyncClient",
     "Client",
     "ConfigError",
     "Context",
@@ -29,7 +31,8 @@ __all__ = [
     "UsageError",
 ]
 
-_MODULES = {"Client": "client", "Node": "embedded", "Context": "context", "Parent": "context"}
+_MODULES = {"AsyncClient": "client.awaited", "Client": "client.blocking", "Node": "embedded"}
+_MODULES |= dict.fromkeys(("Context", "Parent"), "context")
 _MODULES |= dict.fromkeys(("Fail", "Retry", "Skip"), "outcomes")
 
 

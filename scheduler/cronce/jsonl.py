@@ -8,12 +8,10 @@ from typing import Any
 from cronce.errors import UsageError
 from cronce.payloads import MAX_LIST_SIZE, MAX_MESSAGES, encode
 from cronce.reading import MIB, Limits, LongLine, Source, TooLarge, Undecodable, read_text
-from cronce.text import counted
+from cronce.text import MOST_MISTAKES, refusal
 
 # With escapes and spaces, a line may be many times as long as the payload that it holds.
 _LIMITS = Limits(size=MAX_LIST_SIZE, lines=MAX_MESSAGES, line_size=4 * MIB)
-_MOST_SHOWN = 20
-_MOST_MISTAKES = 1000
 _LARGEST_DOCUMENT = 16 * MIB
 _ONE_ON_EACH = (
     "write one value on each line, as `jq -c '.[]'` does for an array and `jq -c .` for anything else"
@@ -35,20 +33,24 @@ def parse_json(text: str, where: str) -> Any:
     )
 
 
-def parse_lines(source: Source, name: str, limit: int, most: int = MAX_MESSAGES) -> list[tuple[int, Any]]:
+def parse_lines(
+    source: Source, name: str, limit: int, most: int = MAX_MESSAGES, undone: str = "queued"
+) -> list[tuple[int, Any]]:
     """Pairs of line number and value, or an error that names the bad lines.
 
     There may be `most` values, of `limit` bytes each.
     """
-    split = f"Nothing was queued; split it into parts of up to {most:,} values"
+    split = f"Nothing was {undone}; split it into parts of up to {most:,} values"
     try:
         text = read_text(source, _LIMITS)
     except Undecodable as error:
         raise UsageError(
-            f"{name}:{error.line}: this is not {error.encoding}; save the file as UTF-8. Nothing was queued"
+            f"{name}:{error.line}: this is not {error.encoding}; save the file as UTF-8. Nothing was {undone}"
         ) from None
     except LongLine as error:
-        raise UsageError(f"{name} {error}, which is the limit. Nothing was queued; {_ONE_ON_EACH}") from None
+        raise UsageError(
+            f"{name} {error}, which is the limit. Nothing was {undone}; {_ONE_ON_EACH}"
+        ) from None
     except TooLarge as error:
         raise UsageError(f"{name} {error}, which is the limit. {split}") from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -62,17 +64,14 @@ def parse_lines(source: Source, name: str, limit: int, most: int = MAX_MESSAGES)
             values.append((number, value))
         except UsageError as error:
             mistakes.append(str(error))
-            if len(mistakes) == _MOST_MISTAKES:
+            if len(mistakes) == MOST_MISTAKES:
                 break
     if mistakes and len(text) <= _LARGEST_DOCUMENT and "\n" in text.strip() and _is_one_value(text):
         raise UsageError(
-            f"{name}: this is one JSON value over several lines, so nothing was queued; {_ONE_ON_EACH}"
+            f"{name}: this is one JSON value over several lines, so nothing was {undone}; {_ONE_ON_EACH}"
         )
     if mistakes:
-        more = [f"... and {len(mistakes) - _MOST_SHOWN:,} more"] if mistakes[_MOST_SHOWN:] else []
-        about = "at least " if len(mistakes) == _MOST_MISTAKES else ""
-        headline = f"nothing was queued, because of {about}{counted(len(mistakes), 'bad line')}:"
-        raise UsageError("\n".join([headline, *mistakes[:_MOST_SHOWN], *more]))
+        raise UsageError(refusal(mistakes, "bad line", undone))
     return values
 
 

@@ -6,6 +6,7 @@ Rows hold only JSON's types and aware datetimes, never an enum, since users pick
 import json
 from typing import Any
 
+from cronce.model.app_schedule import AppSchedule, Damaged
 from cronce.model.pipeline_view import View
 from cronce.model.run import Run
 from cronce.operations.jobs import JobStatus
@@ -16,6 +17,8 @@ from cronce.operations.tasks import ListedTask, Queue
 
 Row = dict[str, Any]
 
+_OF_A_SCHEDULE = ("next_slot", "payload", "cron", "every", "at", "timezone", "dialect", "problem")
+
 
 def job(status: JobStatus) -> Row:
     lock = status.lock
@@ -25,7 +28,7 @@ def job(status: JobStatus) -> Row:
         "owner": lock.owner,
         "version": lock.version,
         "slot": lock.slot,
-        "next_slot": lock.next_slot,
+        "next_slot": status.next_slot,
         "paused": lock.paused,
         "last_state": lock.last_state.value if lock.last_state else None,
         "condition": status.condition.value,
@@ -59,6 +62,7 @@ def run(record: Run) -> Row:
         "item": record.item,
         "parent_run_id": record.parent_run_id,
         "kind": record.kind.value,
+        "key": record.key,
     }
 
 
@@ -83,7 +87,7 @@ def task(listed: ListedTask) -> Row:
         "kind": stored.kind.value,
         "state": listed.stage.value,
         "group": stored.inputs.group,
-        "key": stored.key,
+        "key": stored.key or stored.inputs.first_key,
         "attempt": stored.attempt,
         "created_at": stored.created_at,
         "ready_at": stored.ready_at,
@@ -91,7 +95,19 @@ def task(listed: ListedTask) -> Row:
         "item": json.loads(stored.item.text) if stored.item else None,
         "run_id": stored.run_id if stored.attempt else None,
         "reason": listed.reason,
+        "priority": stored.priority,
     }
+
+
+def schedule(found: AppSchedule | Damaged) -> Row:
+    row: Row = {"job": found.job, "key": found.key} | dict.fromkeys(_OF_A_SCHEDULE)
+    if isinstance(found, Damaged):
+        return row | {"problem": found.problem}
+    if found.timing:
+        slots, at = found.timing
+        row |= {"cron": next(iter(slots.cron), None), "every": slots.every, "at": at}
+        row |= {"timezone": slots.timezone, "dialect": slots.dialect}
+    return row | {"next_slot": found.next_slot, "payload": json.loads(found.payload or "null")}
 
 
 def queue(backlog: Queue) -> Row:

@@ -2,9 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
+MOST_MISTAKES = 1000
+"""Checking a list stops there."""
+_MOST_SHOWN = 20
 _UNITS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _DURATION_PART = rf"({_NUMBER}) ?(ms|[wdhms]) ?"
@@ -65,6 +68,14 @@ def iso(moment: datetime) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def refusal(mistakes: Sequence[str], noun: str, undone: str) -> str:
+    """Of a whole list, for what is wrong with some of it."""
+    more = [f"... and {len(mistakes) - _MOST_SHOWN:,} more"] if mistakes[_MOST_SHOWN:] else []
+    about = "at least " if len(mistakes) == MOST_MISTAKES else ""
+    headline = f"nothing was {undone}, because of {about}{counted(len(mistakes), noun)}:"
+    return "\n".join([headline, *mistakes[:_MOST_SHOWN], *more])
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

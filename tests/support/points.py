@@ -19,12 +19,14 @@ from pymongo.asynchronous.collection import AsyncCollection
 from cronce.model.lock_transitions import Release
 from cronce.model.run import Ending, Kind, RunState
 from cronce.store import upgrade
+from cronce.store.app_schedules import AppSchedules
 from cronce.store.doorbell import Doorbell
 from cronce.store.groups import Groups
 from cronce.store.items import Items
 from cronce.store.joins import Joins
 from cronce.store.leases import Leases
 from cronce.store.locks import Locks
+from cronce.store.rates import Rates
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
 from cronce.store.verdicts import Verdicts
@@ -97,6 +99,15 @@ class Point(Enum):
 
     # With `overlap: allow`.
     ADD_SLOT_TASK = At(Tasks, "add", lambda moves: moves[0].kind is Kind.SLOT)
+
+    # An application's schedule.
+    DECIDE_SCHEDULES = At(AppSchedules, "decide")
+    ADD_FIRING = At(Tasks, "add", lambda moves: moves[0].inputs.is_firing)
+    SETTLE_SCHEDULES = At(AppSchedules, "settle")
+
+    # A rate limit.
+    TAKE_STARTS = At(Rates, "take")
+    CONFIRM_STARTS = At(Rates, "confirm")
 
     # The rest.
     CLAIM_WAITING = At(Locks, "claim_waiting")

@@ -28,8 +28,8 @@ def warnings(tmp_path):
     ("keys", "words"),
     [
         ("jitter: 5m", "without `schedule` or `every`"),
-        ("catchup: all", "without `schedule` or `every`"),
-        ("catchup_window: 2h", "without `schedule` or `every`"),
+        ("after: root; catchup: all", "without `schedule` or `every`"),
+        ("after: root; catchup_window: 2h", "without `schedule` or `every`"),
         ("overlap: wait", "without `schedule` or `every`"),
         ("drift_guard: 1s", "without `schedule` or `every`"),
         ("dialect: unix", "without `schedule` or `every`"),

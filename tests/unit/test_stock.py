@@ -5,6 +5,8 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+from cronce.model.claim import Attempt
+from cronce.model.run import Kind
 from cronce.node.events import Events
 from cronce.node.execution.call import Call
 from cronce.node.intake.stock import Stock
@@ -36,7 +38,7 @@ class Node:
 
 
 def claim(job, run_id, cancel=None):
-    attempt = SimpleNamespace(losses=0)
+    attempt = Attempt(Kind.MESSAGE)
     return SimpleNamespace(job=job, run_id=run_id, cancel=cancel, lease="lease", token="t", attempt=attempt)
 
 

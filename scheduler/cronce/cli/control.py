@@ -76,8 +76,9 @@ def drain(
 
 
 def forget(job: JobArgument, config: ConfigOption = None, uri: UriOption = None) -> None:
-    """Remove the lock and tasks of a job that no node declares."""
+    """Remove the lock, tasks and schedules of a job that no node declares."""
     from cronce.operations import control
 
-    on_cluster(uri, config, lambda store: control.forget(store, job))
-    say(f"Forgot {job}. Its history stays until it expires.")
+    schedules = on_cluster(uri, config, lambda store: control.forget(store, job))
+    also = f", and removed {counted(schedules, 'schedule')}" if schedules else ""
+    say(f"Forgot {job}{also}. Its history stays until it expires.")

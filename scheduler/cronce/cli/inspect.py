@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cronce.cli import output
-from cronce.cli.options import ConfigOption, JobArgument, JsonOption, UriOption, on_cluster
+from cronce.cli.options import ConfigOption, JobArgument, JsonOption, OptionalJob, UriOption, on_cluster
 from cronce.cli.output import Cell, brief, print_json, print_table, say, second, styled
 from cronce.text import counted, duration, relative
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from cronce.operations.nodes import LiveNode
     from cronce.store.database import Store
 
-OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job.")]
 _STATUS = ("JOB", "STATUS", "NODE", "LAST RUN", "NEXT SLOT", "SCHEDULE")
 _SPARE_IN_STATUS = ("SCHEDULE", "NODE")
 _NO_JOBS = "No jobs yet. They appear when a node joins this database."
@@ -120,7 +119,7 @@ def _status_row(job: "JobStatus", now: datetime) -> Sequence[Cell]:
     words += ["paused"] if lock.paused else []
     words += [state] if lock.status is not Status.IDLE or job.overlapping or not words else []
     node = lock.owner or (lock.last_owner and (lock.last_owner, "dim"))
-    next_slot = relative(lock.next_slot, now) if lock.next_slot else None
+    next_slot = relative(job.next_slot, now) if job.next_slot else None
     usual = Status.RUNNING if job.overlapping else Status.IDLE
     condition = styled(usual if job.condition is Condition.OK else job.condition, ", ".join(words))
     return lock.job, condition, node, styled(lock.last_state), next_slot, job.schedule
@@ -140,6 +139,7 @@ def history(
     job: OptionalJob = None,
     limit: Annotated[int, typer.Option("--limit", "-n", help="How many runs.")] = 20,
     state: Annotated[list[str] | None, typer.Option(help="Only runs in this state. Can be repeated.")] = None,
+    key: Annotated[str | None, typer.Option(help="Only the runs of this schedule or message.")] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     uri: UriOption = None,
@@ -149,19 +149,19 @@ def history(
     from cronce.operations import runs
 
     states = [_state(typed) for typed in state or ()]
-    found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=states))
+    found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=states, key=key))
     if as_json:
         print_json([rows.run(run) for run in found])
     elif found:
         # The id of a slot's run names its job.
         with_job = job is None and not all(run.id.startswith(f"{run.job}@") for run in found)
         print_table(
-            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "ITEM", "REASON"),
+            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "KEY", "ITEM", "REASON"),
             (_history_row(run, with_job) for run in found),
-            spare=("STARTED", "ITEM", "TOOK", "NODE"),
+            spare=("STARTED", "ITEM", "TOOK", "NODE", "KEY"),
         )
     else:
-        say("No runs yet.")
+        say("No runs yet." if key is None else "No runs with that key.")
 
 
 def _history_row(run: "Run", with_job: bool) -> Sequence[Cell]:
@@ -175,6 +175,7 @@ def _history_row(run: "Run", with_job: bool) -> Sequence[Cell]:
         run.node,
         second(started),
         took,
+        brief(run.key, 30),
         brief(run.item, 30),
         brief(run.reason, 100),
     )

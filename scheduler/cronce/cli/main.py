@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from cronce import __version__
-from cronce.cli import backfill, control, inspect, nodes, pipeline, prepare, submit
+from cronce.cli import backfill, coming, control, inspect, nodes, pipeline, prepare, schedules, submit
 from cronce.errors import CronceError, UsageError
 from cronce.text import printable, redact
 
 _PANELS = {
-    "Set up": (prepare.init, prepare.import_, prepare.validate, prepare.next_, prepare.try_, prepare.doctor),
+    "Set up": (prepare.init, prepare.import_, prepare.validate, coming.next_, prepare.try_, prepare.doctor),
     "Run nodes": (nodes.dev, nodes.start),
     "Look": (
         inspect.status,
@@ -26,6 +26,7 @@ _PANELS = {
         inspect.tasks,
     ),
     "Ask for work": (submit.trigger, submit.enqueue, backfill.backfill, submit.retry),
+    "Schedules by key": (schedules.schedule, schedules.unschedule, schedules.schedules),
     "Control": (control.pause, control.resume, control.cancel, control.drain, control.forget),
 }
 

@@ -37,6 +37,7 @@ FollowersOption = Annotated[
     bool, typer.Option("--followers", help="Wait for the whole pipeline, and exit 1 unless it succeeds.")
 ]
 PayloadOption = Annotated[str | None, typer.Option(metavar="JSON", help="What the run is given.")]
+OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job.")]
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
 
 
@@ -90,6 +91,8 @@ def opened(name: str) -> Iterator[BufferedReader]:
             os.set_blocking(file.fileno(), True)  # Or a pause in a pipe would look like its end.
             yield file
     except OSError as error:
-        raise UsageError(
-            f"cannot read {'standard input' if name == '-' else name}: {error.strerror}"
-        ) from None
+        raise UsageError(f"cannot read {name_of(name)}: {error.strerror}") from None
+
+
+def name_of(file: str) -> str:
+    return "standard input" if file == "-" else file

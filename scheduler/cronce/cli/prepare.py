@@ -1,7 +1,5 @@
 """Commands for writing and checking a configuration."""
 
-from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,13 +9,10 @@ from cronce.cli import options, output
 from cronce.cli.options import ConfigOption, JobArgument, JsonOption, PayloadOption, UriOption
 from cronce.config.files import find_config, require_config, yaml_files
 from cronce.errors import NotFoundError, UsageError
-from cronce.text import counted, did_you_mean, iso, relative, utc
+from cronce.text import counted, did_you_mean
 
 if TYPE_CHECKING:
     from cronce.config.job import Config, Job
-    from cronce.schedule.slots import Schedule
-
-_MOST_SLOTS = 100_000
 
 
 def init(config: ConfigOption = None) -> None:
@@ -63,7 +58,7 @@ def validate(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     from cronce.config.uri import configured_uri
 
     try:
-        loaded = _load(config, warn=not as_json)
+        loaded = load(config, warn=not as_json)
         configured_uri(loaded.path)
     except InvalidConfig as error:
         if as_json:
@@ -76,85 +71,6 @@ def validate(as_json: JsonOption = False, config: ConfigOption = None) -> None:
         output.print_json({"valid": True, "jobs": len(loaded.jobs), "mistakes": [], "warnings": warnings})
     else:
         output.say(f"{loaded.path} is valid: {counted(len(loaded.jobs), 'job')}.")
-
-
-def next_(
-    job: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", help="From the YAML here, else from MongoDB.")
-    ] = None,
-    cron: Annotated[
-        str | None, typer.Option(metavar="EXPR", help="An expression, in place of a job.")
-    ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The expression's zone. By default UTC.")
-    ] = None,
-    dialect: Annotated[
-        str | None, typer.Option(help="The expression's dialect: unix, spring or quartz.")
-    ] = None,
-    after: Annotated[
-        str, typer.Option(metavar="TIME", help="Without an offset, in the schedule's zone.")
-    ] = "now",
-    count: Annotated[int, typer.Option("--count", "-n", min=1, max=_MOST_SLOTS, help="How many slots.")] = 5,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
-    uri: UriOption = None,
-) -> None:
-    """Show the coming slots, and the schedule in words."""
-    from cronce.schedule.zones import load_zone
-
-    if (job is None) == (cron is None) or (job and (timezone or dialect)):
-        raise UsageError("name a job, or give --cron with its --timezone and --dialect")
-    schedule = (
-        _job_schedule(job, config, uri) if job else _cron_schedule(cron or "", dialect, timezone or "UTC")
-    )
-    zone = load_zone(schedule.timezone)
-    slots = [
-        utc(slot)
-        for slot in islice(schedule.slots_after(options.moment(after, "--after", zone).timestamp()), count)
-    ]
-    if as_json:
-        return output.print_json(slots)
-    from cronce.schedule.words import describe
-
-    words, now = describe(schedule), datetime.now(UTC)
-    output.say(words[0].upper() + words[1:] + ("" if slots else "; no coming slots"))
-    for slot in slots:
-        local = slot.astimezone(zone).strftime(
-            "%a" if schedule.timezone == "UTC" else "%a %Y-%m-%d %H:%M:%S %Z"
-        )
-        output.say(f"  {iso(slot)}  {local}  {relative(slot, now)}")
-
-
-def _cron_schedule(expression: str, dialect: str | None, timezone: str) -> "Schedule":
-    from cronce.schedule.cron import DIALECTS, parse_cron
-    from cronce.schedule.fields import ScheduleError
-    from cronce.schedule.slots import Schedule
-    from cronce.schedule.zones import zone_name
-
-    if dialect is not None and dialect.lower() not in DIALECTS:
-        raise UsageError(f"--dialect {dialect!r}: use unix, spring or quartz")
-    dialect = dialect and dialect.lower()
-    place = f"--timezone {timezone!r}"
-    try:
-        timezone = zone_name(timezone)
-        place = f"--cron {expression!r}"
-        for warning in parse_cron(expression, dialect).warnings:
-            output.note(f"warning: {warning}")
-    except ScheduleError as error:
-        raise UsageError(f"{place}: {error}") from None
-    return Schedule((expression,), dialect, timezone=timezone)
-
-
-def _job_schedule(name: str, config: Path | None, uri: str | None) -> "Schedule":
-    if find_config(config):
-        try:
-            return _job(_load(config), name).rules.schedule
-        except UsageError:
-            if not uri:
-                raise
-    from cronce.operations.lookup import job_named
-
-    return options.on_cluster(uri, config, lambda store: job_named(store, name)).spec.schedule
 
 
 def try_(
@@ -170,10 +86,10 @@ def try_(
     from cronce.payloads import MAX_PAYLOAD, encode
     from cronce.runners.trial import try_job
 
-    loaded = _load(config)
+    loaded = load(config)
     given = None if payload is None else encode(parse_json(payload, "--payload"), "--payload", MAX_PAYLOAD)
     if not asyncio.run(
-        try_job(loaded, _job(loaded, job), options.moment(slot, "--slot"), given, output.note)
+        try_job(loaded, job_of(loaded, job), options.moment(slot, "--slot"), given, output.note)
     ):
         raise typer.Exit(1)
 
@@ -195,7 +111,7 @@ def doctor(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpt
         raise typer.Exit(1)
 
 
-def _load(config: Path | None, *, warn: bool = True) -> "Config":
+def load(config: Path | None, *, warn: bool = True) -> "Config":
     from cronce.config.load import load_config
 
     loaded = load_config(require_config(config))
@@ -204,7 +120,7 @@ def _load(config: Path | None, *, warn: bool = True) -> "Config":
     return loaded
 
 
-def _job(config: "Config", name: str) -> "Job":
+def job_of(config: "Config", name: str) -> "Job":
     if name not in config.jobs:
         raise NotFoundError(f"there is no job {name!r} in {config.path}.{did_you_mean(name, config.jobs)}")
     return config.jobs[name]

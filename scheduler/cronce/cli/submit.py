@@ -67,6 +67,7 @@ def enqueue(
     ] = None,
     key: Annotated[str | None, typer.Option(help="Ignore this request if the job has seen the key.")] = None,
     delay: Annotated[str | None, typer.Option(metavar="DURATION", help="Start no sooner than this.")] = None,
+    priority: Annotated[int, typer.Option(metavar="N", help="From -100 to 100; higher goes first.")] = 0,
     wait: WaitOption = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -77,9 +78,10 @@ def enqueue(
 
     value = None if payload is None else parse_json(payload, "--payload")
     if each is not None:
-        if (file, group, delay) != (None, None, None):
+        if (file, group, delay, priority) != (None, None, None, 0):
             raise UsageError(
-                "--each makes one run, which takes the job's lock; leave out --file, --group and --delay"
+                "--each makes one run, which takes the job's lock; "
+                "leave out --file, --group, --delay and --priority"
             )
         items = _read_lines(each, MAX_ITEM, MAX_ITEMS)
         accepted = on_cluster(
@@ -98,14 +100,19 @@ def enqueue(
         accepted = on_cluster(
             uri,
             config,
-            lambda store: submit.enqueue(store, job, payloads, group=group, keys=keys, delay=seconds),
+            lambda store: submit.enqueue(
+                store, job, payloads, group=group, keys=keys, delay=seconds, priority=priority
+            ),
         )
         message = f"Queued {counted(len(payloads) - accepted.ignored, 'message')} for {job}"
         message += f", as task {accepted.ids[0]}." if len(payloads) == 1 else "."
     if accepted.ignored == len(accepted.ids) > 0:
         message = f"Queued nothing: {job} has already seen the key {key!r}."
+        message += " A known key is ignored; to have a message that you can move, use `cronce schedule --at`."
     elif accepted.ignored:
         message += f" The key had been seen with {accepted.ignored:,} more."
+    if accepted.ignored and as_json and not wait:
+        output.note(message)
     report(message, accepted.ids, wait, as_json, config, uri, followers=None)
 
 
@@ -133,11 +140,14 @@ def retry(
 
 
 def _read_lines(file: str, limit: int, most: int) -> list[Any]:
-    name = "standard input" if file == "-" else file
+    return [value for _, value in read_numbered(file, limit, most, "queued")]
+
+
+def read_numbered(file: str, limit: int, most: int, undone: str) -> list[tuple[int, Any]]:
     with options.opened(file) as stream:
-        values = [value for _, value in parse_lines(stream, name, limit, most)]
+        values = parse_lines(stream, options.name_of(file), limit, most, undone)
     if not values:
-        output.note(f"Note: {name} is empty.")
+        output.note(f"Note: {options.name_of(file)} is empty.")
     return values
 
 

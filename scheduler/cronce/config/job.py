@@ -69,6 +69,8 @@ class Job:
             spec["max_parallel"] = keys.max_parallel
         if keys.overlap == "allow" and keys.catchup == "all":
             spec["catches_up_all"] = True
+        if keys.rate_limit:
+            spec["rate_limit"] = str(keys.rate_limit)
         if keys.notify:
             spec["notify"] = list(keys.notify.events)
         definition = digest([name, written, spec])

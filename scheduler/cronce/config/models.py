@@ -119,6 +119,7 @@ class JobKeys(Section):
     for_each: ForEach | None = None
     each_node: bool = False
     max_parallel: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    rate_limit: v.RateLimit | None = None
     batch: Annotated[int, Field(ge=1, le=1000)] = 1
     after: v.Parents = ()
     when: Annotated[Literal["success", "failure", "always"], v.AnyCase] = "success"

@@ -8,7 +8,8 @@ from typing import Any
 
 from cronce.config.models import JobKeys
 
-_FOR_SLOTS = ("jitter", "catchup", "catchup_window", "overlap", "drift_guard", "skip_on", "dialect")
+_FOR_OWN_SLOTS = ("jitter", "overlap", "drift_guard", "skip_on", "dialect")
+_FOR_ANY_SLOTS = ("catchup", "catchup_window")
 # A job that sets only these is spared the search, which counts when there are thousands.
 _NEVER_NEEDLESS = frozenset(
     {"schedule", "every", "timezone", "command", "call", "http", "args", "env", "timeout"}
@@ -45,7 +46,9 @@ def _about_slots(keys: JobKeys, defaults: Mapping[str, Any]) -> Iterator[tuple[s
         fix = "set it on the job that has the schedule" if keys.after else "add one, or remove it"
         # `allow` also lets triggers and followers run side by side, so it matters, as does undoing it.
         side_by_side = "allow" in (keys.overlap, _default(defaults, "overlap"))
-        yield from (_no_effect(key, why, fix) for key in _FOR_SLOTS if key != "overlap" or not side_by_side)
+        # An application may give the job schedules, though hardly a follower.
+        needless = (*_FOR_OWN_SLOTS, *(_FOR_ANY_SLOTS if keys.after else ()))
+        yield from (_no_effect(key, why, fix) for key in needless if key != "overlap" or not side_by_side)
     if keys.every:
         yield _no_effect("dialect", "with `every`, since it is about cron expressions")
     if keys.catchup == "none":

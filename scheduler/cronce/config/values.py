@@ -6,11 +6,12 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
 from cronce.config.alert_urls import check_urls
 from cronce.config.limits import MAX_PARENTS
 from cronce.config.tree import Bare, is_null
+from cronce.model.rate import Rate, parse_rate
 from cronce.schedule.skips import HOLIDAYS, parse_skip
 from cronce.schedule.zones import zone_name
 from cronce.text import parse_duration
@@ -141,6 +142,7 @@ Duration = Annotated[float, BeforeValidator(_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 WholeSeconds = Annotated[int, BeforeValidator(_whole_seconds)]
 Guard = Annotated[float | None, BeforeValidator(_guard)]
+RateLimit = Annotated[Rate, PlainValidator(lambda value: parse_rate(str(value)), json_schema_input_type=str)]
 Json = Annotated[Any, BeforeValidator(_json)]
 Argument = Annotated[str, NoNul]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]

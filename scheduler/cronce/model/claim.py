@@ -33,7 +33,9 @@ class Inputs:
     """The name of the node that is to run it, while that lives."""
     group: str | None = None
     first_key: str | None = None
-    """For a retry: the key of the task that it repeats, which stays that one's alone."""
+    """A key that other tasks may have too: that of a firing, or of the task that a retry repeats."""
+    timezone: str | None = None
+    """For a firing: that of its schedule."""
     item_list: str | None = None
     """To fan out over: the list that `enqueue --each` stored."""
     for_each: bool | None = None
@@ -44,6 +46,11 @@ class Inputs:
     """The number of items in `item_list` or `redo`."""
     total: int | None = None
     """With `redo`: the number of items that the run had at first."""
+
+    @property
+    def is_firing(self) -> bool:
+        """The task stands for a slot of an application's schedule."""
+        return self.timezone is not None
 
     @property
     def brings_items(self) -> bool:

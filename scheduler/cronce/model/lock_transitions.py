@@ -400,16 +400,20 @@ def _step(rules: SlotRules, run: catchup.Run, fans_out: bool, each_node: bool) -
 
 
 def _records(lock: LockHead, schedule: Schedule, passes: Iterable[Pass]) -> tuple[Passed, ...]:
-    """Where a stretch goes on from the lock's latest record, for the same reason, that record grows."""
-    records, latest = [], lock.passed
+    # After a change of schedule, a slot of the old one may have run since the lock's latest record.
+    is_stale = lock.passed and lock.last_decided and lock.last_decided > lock.passed.last_slot
+    return passed_records(None if is_stale else lock.passed, schedule, passes)
+
+
+def passed_records(latest: Passed | None, schedule: Schedule, passes: Iterable[Pass]) -> tuple[Passed, ...]:
+    """Where a stretch goes on from the latest record, for the same reason, that record grows."""
+    records = []
     for span, state, reason in passes:
         first, count = utc(span.first), span.size
         if (
             latest
             and (latest.state, latest.reason) == (state, reason)
             and schedule.next_after(latest.last_slot.timestamp()) == span.first
-            # After a change of schedule, a slot of the old one may have run in between.
-            and not (lock.last_decided and lock.last_decided > latest.last_slot)
         ):
             first, count = latest.slot, latest.count + span.size
         latest = Passed(first, utc(span.last), count, RunState(state), reason)

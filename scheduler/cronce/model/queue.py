@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 
 from cronce.model.run import Kind
 from cronce.model.task import Candidate
@@ -11,7 +12,7 @@ from cronce.model.task import Candidate
 @dataclass(frozen=True, slots=True)
 class Choice:
     to_claim: list[Candidate]
-    """The tasks whose turn is ours, then those that their own node has left lying."""
+    """By priority, and then the tasks whose turn is ours before those that their own node has left lying."""
     for_the_lock: list[str]
     sighted: dict[str, float]
     """Since when we have seen each task lie that is another node's."""
@@ -25,20 +26,23 @@ def choose(
     now: float,
     *,
     needs_lock: bool = False,
+    in_order: bool = False,
     sighted: Mapping[str, float] | None = None,
 ) -> Choice:
-    """`candidates` are the oldest, in order, and `place` is our position and the number of nodes.
+    """`candidates` are the first in line, and `place` is our position and the number of nodes.
 
     In a backlog all are old, and nodes that went by age would fight over the same ones. Then pass `sighted`,
-    from the choice before, and patience counts from first sight.
+    from the choice before, and patience counts from first sight. With `in_order`, ours do not go first.
     """
     (position, nodes), seen = place, {}
-    ours, left_lying, for_the_lock, waits = [], [], [], []
+    ours: list[Candidate] = []
+    left_lying: list[Candidate] = []
+    for_the_lock, waits = [], []
     for task in candidates:
         age = now - task.ready_at.timestamp()
         if age < 0:
             waits.append(-age)
-            break
+            continue
         if needs_lock and task.kind is Kind.MESSAGE:
             for_the_lock.append(task.id)
         elif (task.turn - position) % nodes == 0:
@@ -48,10 +52,11 @@ def choose(
                 seen[task.id] = since = sighted.get(task.id, now)
                 age = now - since
             if age >= patience:
-                left_lying.append(task)
+                (ours if in_order else left_lying).append(task)
             else:
                 waits.append(patience - age)
-    return Choice(ours + left_lying, for_the_lock, seen, min(waits, default=None))
+    to_claim = sorted(ours + left_lying, key=attrgetter("priority"), reverse=True) if left_lying else ours
+    return Choice(to_claim, for_the_lock, seen, min(waits, default=None))
 
 
 def free_seats(max_parallel: int, taken: Collection[int], most: int) -> list[int]:

@@ -27,7 +27,9 @@ def next_attempt(
         if attempt.item and attempt.item.lease:
             return None  # It is for one node, and moves nowhere.
         # Listing a fan-out's items has no side effects of the job's.
-        by_default = attempt.kind in (Kind.MESSAGE, Kind.ITEM) or attempt.fans_out
+        by_default = attempt.fans_out or attempt.kind is Kind.ITEM
+        # A firing is a slot, which starts at most once.
+        by_default |= attempt.kind is Kind.MESSAGE and not attempt.inputs.is_firing
         reruns = spec.on_lost == "rerun" if spec.on_lost else by_default
         return Retry(0, Count.LOSSES) if reruns and attempt.losses + 1 < MOST_LOSSES else None
     if batched:

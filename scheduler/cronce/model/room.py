@@ -12,6 +12,7 @@ from cronce.model.spec import Spec
 BRIEF = 0.25
 """Seconds. Beside a longer call, a small claim costs little."""
 SUPPLY_FOR = 0.75
+_A_MESSAGE = Attempt(Kind.MESSAGE)
 
 
 class Tenants(NamedTuple):
@@ -55,9 +56,9 @@ def even_share(places: int, demands: Collection[int]) -> int:
     return places + max(demands, default=0)
 
 
-def may_wait_claimed(spec: Spec) -> bool:
+def may_wait_claimed(spec: Spec, attempt: Attempt = _A_MESSAGE) -> bool:
     """If its node died, a task would be lost without having started. That must not be the end of it."""
-    return next_attempt(spec, Attempt(Kind.MESSAGE), RunState.LOST) is not None
+    return next_attempt(spec, attempt, RunState.LOST) is not None
 
 
 class Briskness(NamedTuple):

@@ -21,6 +21,7 @@ class RunState(StrEnum):
 FAILURES = frozenset({RunState.FAILED, RunState.TIMED_OUT, RunState.LOST, RunState.MISSED})
 FINE = frozenset({RunState.SUCCEEDED, RunState.SKIPPED})
 """Of an attempt, which is `skipped` if it found nothing to do."""
+CANCELLED_WHILE_WAITING = "cancelled while it waited"
 
 
 class Kind(StrEnum):
@@ -141,6 +142,7 @@ class Run(RunBrief):
     exit_code: int | None = None
     fence: int | None = None
     task: str | None = None
+    key: str | None = None
     item: Any = None
     parent_run_id: str | None = None
     last_slot: datetime | None = None

@@ -58,7 +58,7 @@ def decide_slot(
     rank = we.rank if we.may_start else LAST
     others_first = rank > 0 and not we.runs_it and arrived > waited_for
     # The due slot of a free lock is always run or passed, so the nodes behind need not work out which.
-    if others_first and we.may_start and lock.status is Status.IDLE and _seconds(lock.guard_until) <= now:
+    if others_first and we.may_start and lock.status is Status.IDLE and seconds(lock.guard_until) <= now:
         return AwaitTurn(rank)
     to_do = catchup.decide(rules, _state(lock, int(owed)), now)
     if to_do is None:
@@ -105,15 +105,15 @@ def _state(lock: LockHead, next_slot: int) -> LockState:
         next_slot,
         lock.status is not Status.IDLE,
         lock.behind,
-        _seconds(lock.locked_at),
-        _seconds(lock.ended_at),
-        _seconds(lock.guard_until),
+        seconds(lock.locked_at),
+        seconds(lock.ended_at),
+        seconds(lock.guard_until),
         lock.paused,
-        _seconds(lock.paused_at),
-        _seconds(lock.resumed_at),
+        seconds(lock.paused_at),
+        seconds(lock.resumed_at),
         lock.slots_wait,
     )
 
 
-def _seconds(moment: datetime | None) -> float:
+def seconds(moment: datetime | None) -> float:
     return moment.timestamp() if moment else NEVER

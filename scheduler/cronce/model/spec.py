@@ -30,6 +30,7 @@ class Spec:
     max_parallel: int | None = None
     """Published only with `overlap: allow`, like `catches_up_all`."""
     catches_up_all: bool = False
+    rate_limit: str | None = None
     after: str | Sequence[str] | None = None
     """A list only for a join, so that release 1 can read the rest."""
     when: str = "success"
@@ -71,6 +72,8 @@ class Spec:
             return "`after` with several parents"
         if self.each_node:
             return "`each_node`"
+        if self.rate_limit:
+            return "`rate_limit`"
         if self.overlaps:
             return "`overlap: allow`"
         return "`starting`" if "starting" in self.published.get("schedule", ()) else None

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from cronce.model.claim import NO_INPUTS, Inputs, Item
 from cronce.model.run import Kind, RunState, run_id
 
+LOWEST_PRIORITY, HIGHEST_PRIORITY = -100, 100
+
 
 class TaskState(StrEnum):
     HELD = "held"
@@ -35,6 +37,7 @@ class Task:
     attempt: int = 0
     """The number of attempts so far."""
     key: str | None = None
+    priority: int = 0
     work: str | None = None
     """Where its attempts are numbered with those of a slot or of another task."""
     inputs: Inputs = NO_INPUTS
@@ -65,6 +68,7 @@ class Candidate(NamedTuple):
     """It has been in a call that failed, so it never shares one again."""
     weight: int = 0
     """The bytes of its payload or its item."""
+    priority: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,7 @@ class Add:
     key: str | None = None
     work: str | None = None
     turn: int = 0
+    priority: int = 0
     place: GroupPlace | None = None
     item: Item | None = None
     inherits_from: str | None = None

@@ -46,12 +46,17 @@ class Event(Enum):
     """Something that waits for a lock, or behind its group, may be able to go on."""
     TASKS_PENDING = auto()
     """Tasks wait for their own jobs' locks, and nothing else has been unblocked."""
+    SCHEDULES_MOVED = auto()
+    """Applications' schedules have new slots, or wait to be looked at again."""
+    STARTS_GIVEN_BACK = auto()
+    """A `rate_limit` has room that this node did not use."""
     ALERT_RAISED = auto()
 
     # The doorbell, whichever node or client rang it. To hear of work from anywhere, listen to these.
     HEARD_OF_READY_TASKS = auto()
     HEARD_OF_UNBLOCKED_WORK = auto()
     HEARD_OF_PENDING_TASKS = auto()
+    HEARD_OF_SCHEDULES = auto()
     HEARD_OF_CLUSTER_CHANGE = auto()
 
 

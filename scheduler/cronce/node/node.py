@@ -29,15 +29,18 @@ from cronce.node.completion.health import HealthKeeper
 from cronce.node.completion.joins import JoinKeeper
 from cronce.node.completion.passed import OwedHistory
 from cronce.node.completion.quiet import QuietTime
+from cronce.node.completion.settler import Settler
 from cronce.node.events import Event, Events
 from cronce.node.execution.announcer import Announcer
 from cronce.node.execution.expansion import Expander
+from cronce.node.execution.rates import RateKeeper
 from cronce.node.execution.runner import Runner
 from cronce.node.execution.workers import Workers
 from cronce.node.intake.chooser import Chooser
 from cronce.node.intake.claimer import SlotClaimer
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.dispatch import Dispatcher
+from cronce.node.intake.firing import Firer
 from cronce.node.intake.groups import Promoter
 from cronce.node.intake.line import SlotLine
 from cronce.node.intake.overload import Overload
@@ -69,6 +72,7 @@ from cronce.node.status import NodeStatus
 from cronce.node.upkeep.audit import Audit
 from cronce.node.upkeep.pipelines import PipelineWatch
 from cronce.node.upkeep.recovery import Recovery
+from cronce.node.upkeep.schedules import HeldSchedules
 from cronce.node.upkeep.strays import StrayItems, StrayLocks
 from cronce.node.vitals import Vitals
 from cronce.runners.link import SupervisorLink
@@ -99,7 +103,7 @@ class RunningNode:
         events = Events(partial(self._background.note, self._background.pulse))
         self._documents = Pulse("documents")
         of_slots, of_runs, of_alerts = Pulse("slots"), Pulse("runs"), Pulse("alert delivery")
-        of_fan_outs, self._start_up = Pulse("fan-out steps"), Pulse("start-up")
+        of_fan_outs, of_firings, self._start_up = Pulse("fan-out steps"), Pulse("firings"), Pulse("start-up")
         self._shutdown = Shutdown(shutdown_timeout, events, log)
         self._reloader = Reloader(loaded, events, log)
         config, quiet = self._reloader.config, QuietTime(clock, lambda: self._supervisor.is_launching())
@@ -115,11 +119,13 @@ class RunningNode:
 
         # The supervisor.
         announcer = Announcer(store.runs, quiet.wait)
+        self._rates = rates = RateKeeper(store.rates, clock, events)
         self._supervisor: SupervisorLink = SupervisorLink(
             announcer.wrote,
             lambda stamps: self._workers.imported(stamps),
             lambda: self._vitals.examine(),
             partial(log.warn, "supervisor_error"),
+            rates.began,
         )
         self._workers: Workers = Workers(
             tagged, config, self._reloader.folder, self._supervisor.warm, events, log
@@ -165,7 +171,7 @@ class RunningNode:
         )
         expander = Expander(store.tasks, store.items, store.leases, clock, tenure, log)
         self._runner: Runner = Runner(
-            self._supervisor, self._workers.recipes, announcer, expander, backlog.add, clock,
+            self._supervisor, self._workers.recipes, announcer, expander, rates, backlog.add, clock,
             spawner(of_runs), log,
         )
         runner = self._runner
@@ -198,7 +204,7 @@ class RunningNode:
         self._timer = Timer(slots.fire, config, joined, clock, events, spawner(of_slots))
         poll = relay.task_poll_interval
         waiting = WaitingLocks(
-            store, claims, completer, Dispatcher(store, joins, clock, events, expiry), capacity,
+            store, claims, completer, Dispatcher(store, joins, clock, events, expiry), rates, capacity,
             admission.for_part("waiting locks"), turns, clock, events,
             members=members, quiet=quiet.wait, every=poll,
         )
@@ -214,8 +220,13 @@ class RunningNode:
         stock = Stock(store.tasks, runner, room, to_claim_tasks, tenure, config, events)
         chooser = Chooser(store.tasks, turns, clock, events, lambda: tenure().lease)
         self._queue = queue = Queue(
-            store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, chooser, clock, events,
-            config=config, swamped=backlog.is_swamped, every=poll,
+            store.tasks, store.locks, claims, runner, room, stock, to_claim_tasks, chooser, rates, clock,
+            events, config=config, swamped=backlog.is_swamped, every=poll,
+        )
+        settler = Settler(store, health, clock, events, log, expiry)
+        firer = Firer(
+            store, settler, admission, turns, clock, events, spawner(of_firings),
+            jobs=jobs, members=members, quiet=quiet.wait, every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
         completer.listen(lambda done: relay.note_tasks_ended(sum(not c.lock for c in done.conclusions)))
@@ -244,6 +255,10 @@ class RunningNode:
             store, joins, turns, clock, events,
             in_use=in_use, joined=joined, has_joins=shape.has_joins, quiet=quiet.wait,
         )
+        held_schedules = HeldSchedules(
+            store, settler, turns, clock, events,
+            joined=joined, expiry=expiry, quiet=quiet.wait, every=relay.poll_interval,
+        )
         lateness = LatenessWatch(store.jobs, store.alerts, clock, config, joined, events)
         recoveries = RecoveryWatch(store.jobs, store.alerts, clock, config, joined, events, shape.followed)
         good_news = GoodNews(store, clock, events, joined, shape)
@@ -256,7 +271,7 @@ class RunningNode:
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *of_the_slots,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
             stock.routine, announcer.routine, *(each.routine for each in backlog.both),
-            *recovery.routines, audit.routine,
+            rates.routine, firer.routine, *held_schedules.routines, *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
             pipelines.routine, good_news.routine, self._courier.routine,
         ]
@@ -279,7 +294,8 @@ class RunningNode:
         )
         vitals.watch(Role.VITAL, *(each.pulse for each in vital))
         vitals.watch(Role.VITAL, self._start_up, claimer.pulse, of_slots, of_runs, expander.pulse)
-        vitals.watch(Role.SIDE, relay.pulse, of_fan_outs, of_alerts, self._documents, self._background.pulse)
+        vitals.watch(Role.SIDE, relay.pulse, of_fan_outs, of_firings, of_alerts)
+        vitals.watch(Role.SIDE, self._documents, self._background.pulse)
         self._routines += [self._roster.routine, relay.routine]
         vitals.watch(Role.SIDE, *(each.pulse for each in (*self._local_routines, *self._routines)))
         # fmt: on
@@ -360,7 +376,7 @@ class RunningNode:
                 return self._background.start(*self._routines)
 
     def _holds_work(self) -> bool:
-        return self._backlog.size() > 0 or self._queue.holds_unstarted()
+        return self._backlog.size() > 0 or self._queue.holds_unstarted() or self._rates.holds_any()
 
     def _give_up_lease(self, ailment: str) -> None:
         self._runner.kill_with_the_lease(f"its node was sick, and gave up its lease ({ailment})")

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from cronce.model.app_schedule import AppSchedule, Damaged
 from cronce.model.claim import Claim, Ended
 from cronce.model.completion import Conclusion
 from cronce.model.run import FINE, Ending, Kind, RunState
@@ -60,3 +61,16 @@ def passed(log: Log, job: str, passes: Iterable[Pass]) -> None:
         message = f"{job}: {counted(span.size, 'slot')} {state}: {reason}"
         say = log.warn if state == RunState.MISSED else log.say
         say(state, message, job=job, slot=iso(utc(span.first)), count=span.size)
+
+
+def passed_of_keys(log: Log, owing: Iterable[AppSchedule]) -> None:
+    counts = Counter((each.job, record.state, record.reason) for each in owing for record in each.owed)
+    for (job, state, reason), count in counts.items():
+        say = log.warn if state is RunState.MISSED else log.say
+        say(state, f"{job}: slots of {counted(count, 'schedule')} {state}: {reason}", job=job, count=count)
+
+
+def damaged(log: Log, schedules: Sequence[Damaged]) -> None:
+    for each in schedules[:_CROWD]:
+        message = f"{each.job}: the schedule {each.key[:200]!r} is damaged, and does not fire: {each.problem}"
+        log.warn("damaged_schedule", message, job=each.job)

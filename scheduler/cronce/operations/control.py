@@ -2,20 +2,16 @@
 
 import getpass
 import socket
-from datetime import timedelta
 
 from cronce.errors import CronceError, UsageError
-from cronce.model import lock_transitions, task_transitions
+from cronce.model import app_schedule_transitions, lock_transitions, task_transitions
 from cronce.model.lock import Lock
 from cronce.model.lock_transitions import Pause, Resume
 from cronce.model.run import Ending, RunState, work_of
 from cronce.model.task import OneTask, Selection, TasksOfJob, TaskState
-from cronce.operations.lookup import job_named, members_of, not_found, task_holding, text
+from cronce.operations.lookup import KEPT, job_named, members_of, not_found, task_holding, text
 from cronce.operations.tasks import between_attempts
 from cronce.store.database import Store
-
-# Only nodes know `cluster.history`, so what is ended from outside is kept for its default.
-_KEPT = timedelta(days=30)
 
 
 def whoami() -> str:
@@ -85,13 +81,15 @@ async def _cancel_tasks(store: Store, which: Selection, reason: str, *, waiting:
 
 async def _cancel_waiting(store: Store, which: Selection) -> int:
     count, now = 0, await store.now()
-    while some := await store.tasks.cancel_some(task_transitions.CancelWaiting(which, now, now + _KEPT)):
+    while some := await store.tasks.cancel_some(task_transitions.CancelWaiting(which, now, now + KEPT)):
         count += some
+    while count and await store.firings.record_cancelled(now, now + KEPT):
+        pass
     return count
 
 
-async def forget(store: Store, job: str) -> None:
-    """Remove the lock and the tasks of a job that no node declares. Its history stays until it expires."""
+async def forget(store: Store, job: str) -> int:
+    """Remove all but the history of a job that no node declares. Returns how many schedules it had."""
     lock, members = await job_named(store, job), await members_of(store)
     if declaring := sorted({lease.name for digest in lock.seen for lease in members.knowing(digest)}):
         raise UsageError(
@@ -101,9 +99,13 @@ async def forget(store: Store, job: str) -> None:
     busy = {lock.lease} | {task.lease for task in await store.tasks.oldest(TaskState.RUNNING, job, 10_000)}
     if busy & live:
         raise CronceError(f"{job!r} is still running; wait for that, or use `cronce cancel`")
+    schedules = 0
+    while (some := await store.app_schedules.forget_some(app_schedule_transitions.Forget(job))) is not None:
+        schedules += some
     while await store.tasks.forget_some(task_transitions.Forget(job)):
         pass
     now = await store.now()
-    await store.runs.abandon(job, Ending(RunState.CANCELLED, now, "its job was forgotten"), now + _KEPT)
+    await store.runs.abandon(job, Ending(RunState.CANCELLED, now, "its job was forgotten"), now + KEPT)
     if not await store.jobs.forget(lock_transitions.Forget(lock)):
         raise CronceError(f"{job!r} has just come back into use, so its lock stays")
+    return schedules

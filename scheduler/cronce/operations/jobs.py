@@ -12,6 +12,7 @@ from cronce.model.spec import Spec
 from cronce.model.task import TaskState
 from cronce.operations.lookup import job_named
 from cronce.operations.runs import Progress, progress
+from cronce.operations.schedules import Summary, summaries
 from cronce.schedule.words import describe
 from cronce.store.connection import chunks
 from cronce.store.database import Store
@@ -29,6 +30,8 @@ class JobStatus:
     progress: Progress | None
     overlapping: int
     """How many runs are under way without the lock, by `overlap: allow`."""
+    next_slot: datetime | None
+    """The earliest of its own and those of the applications' schedules."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +43,13 @@ class StatusPage:
     now: datetime
 
 
-async def status(store: Store, search: str = "", offset: int = 0, limit: int | None = None) -> StatusPage:
+async def status(
+    store: Store, search: str = "", offset: int = 0, limit: int | None = None, *, schedules: bool = True
+) -> StatusPage:
+    """Telling of applications' `schedules` takes requests for each job that has some."""
     now = await store.now()
     page = await store.jobs.page(search, now, offset, limit)
-    return StatusPage(await _statuses(store, page.locks), page.counts, now)
+    return StatusPage(await _statuses(store, page.locks, schedules=schedules), page.counts, now)
 
 
 async def status_in_pages(store: Store, size: int) -> AsyncIterator[StatusPage]:
@@ -64,10 +70,17 @@ async def job(store: Store, name: str) -> JobStatus:
     return found
 
 
-def schedule_in_words(spec: Spec) -> str:
+def schedule_in_words(spec: Spec, keyed: Summary | None = None) -> str:
     if not spec.enabled:
         return "disabled"
-    return f"after {', '.join(spec.parents)}" if spec.parents else _describe(spec.schedule)
+    own = f"after {', '.join(spec.parents)}" if spec.parents else _describe(spec.schedule)
+    if keyed is None:
+        return own
+    return (
+        f"{own}; {keyed.in_words}"
+        if spec.parents or spec.schedule.cron or spec.schedule.every
+        else keyed.in_words
+    )
 
 
 async def progress_of_items(store: Store, lock: Lock) -> Progress | None:
@@ -77,8 +90,10 @@ async def progress_of_items(store: Store, lock: Lock) -> Progress | None:
     return None
 
 
-async def _statuses(store: Store, listed: list[tuple[Lock, Condition]]) -> list[JobStatus]:
-    """Only a fan-out takes requests of its own, and those go side by side."""
+async def _statuses(
+    store: Store, listed: list[tuple[Lock, Condition]], *, schedules: bool = True
+) -> list[JobStatus]:
+    """Only fan-outs and applications' schedules take requests of their own, and those go side by side."""
     fan_outs = [lock for lock, _ in listed if lock.waits_for is WaitsFor.ITEMS]
     items: dict[str, Progress | None] = {}
     for some in chunks(fan_outs, _FAN_OUTS_AT_ONCE):
@@ -88,7 +103,15 @@ async def _statuses(store: Store, listed: list[tuple[Lock, Condition]]) -> list[
     if overlapping := {lock.job for lock, _ in listed if lock.spec.overlaps}:
         piles = await store.tasks.piles([TaskState.RUNNING], but=[])
         running = {pile.job: pile.size for pile in piles if pile.job in overlapping}
+    keyed = await summaries(store, {lock.job for lock, _ in listed if lock.spec.enabled}) if schedules else {}
     return [
-        JobStatus(lock, how, schedule_in_words(lock.spec), items.get(lock.job), running.get(lock.job, 0))
+        JobStatus(
+            lock,
+            how,
+            schedule_in_words(lock.spec, summary := keyed.get(lock.job)),
+            items.get(lock.job),
+            running.get(lock.job, 0),
+            min(filter(None, (lock.next_slot, summary.first.slot if summary else None)), default=None),
+        )
         for lock, how in listed
     ]

@@ -1,11 +1,15 @@
 """From the names that people type to what they mean."""
 
+from datetime import timedelta
+
 from cronce.errors import NotFoundError, UsageError
 from cronce.model.lease import Members
 from cronce.model.lock import Lock
 from cronce.store.database import Store
 from cronce.text import did_you_mean
 
+# Only nodes know `cluster.history`, so what is ended from outside is kept for its default.
+KEPT = timedelta(days=30)
 _MOST_COMPARED = 20_000
 
 

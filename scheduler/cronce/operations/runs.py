@@ -61,13 +61,15 @@ async def history(
     states: Sequence[str] = (),
     items: bool = True,
     since: datetime | None = None,
+    key: str | None = None,
 ) -> list[Run]:
     """Newest first. `items` is whether to include those of fan-outs."""
     if not 1 <= limit <= MOST_RUNS:
         raise UsageError(f"the limit is {limit}, and must be from 1 to {MOST_RUNS:,}")
     wanted = [_state_named(state) for state in states]
     name = None if job is None else text(job, "a job's name")
-    records = await store.runs.recent(name, limit, items=items, states=wanted, since=since)
+    key = None if key is None else text(key, "a key")
+    records = await store.runs.recent(name, limit, items=items, states=wanted, since=since, key=key)
     if name and not records:
         await job_named(store, name)
     return records

@@ -10,10 +10,11 @@ from cronce.errors import UsageError
 from cronce.model.claim import Inputs
 from cronce.model.lock import Lock
 from cronce.model.run import Kind
-from cronce.model.task import TaskState
+from cronce.model.task import HIGHEST_PRIORITY, LOWEST_PRIORITY, TaskState
 from cronce.model.task_transitions import Add
 from cronce.operations.lookup import job_named, text
 from cronce.payloads import MAX_PAYLOAD, encode, encode_items
+from cronce.store import schema
 from cronce.store.database import Store
 from cronce.store.doorbell import News
 
@@ -49,11 +50,17 @@ async def enqueue(
     group: str | None = None,
     keys: Sequence[str] | None = None,
     delay: float = 0.0,
+    priority: int = 0,
 ) -> Accepted:
     """Everything is checked before anything is queued."""
     if isinstance(delay, bool) or not isinstance(delay, int | float) or not 0 <= delay <= _LONGEST_DELAY:
         raise UsageError(
             f"the delay is {delay!r}, and must be a number of seconds, from 0 to a hundred years"
+        )
+    if type(priority) is not int or not LOWEST_PRIORITY <= priority <= HIGHEST_PRIORITY:
+        raise UsageError(
+            f"the priority is {priority!r:.80}, and must be a whole number "
+            f"from {LOWEST_PRIORITY} to {HIGHEST_PRIORITY}"
         )
     if keys is not None and len(keys) != len(payloads):
         raise UsageError(f"there are {len(keys):,} keys for {len(payloads):,} payloads; give one for each")
@@ -62,6 +69,8 @@ async def enqueue(
     what = "the payload" if len(payloads) == 1 else "payload {}"
     texts = [_payload(payload, what.format(number)) for number, payload in enumerate(payloads, 1)]
     await enabled_job(store, job)
+    if priority:
+        await store.require_schema(schema.NOVELTIES, "a priority")
     now = await store.now()
     ids, ignored = task_ids(now, len(texts)), 0
     ready_at, first_turn = now + timedelta(seconds=delay), crc32("".join(ids[:1]).encode())
@@ -77,6 +86,7 @@ async def enqueue(
                 ready_at=ready_at,
                 key=keys[n] if keys else None,
                 turn=first_turn % 2**20 + n,
+                priority=priority,
                 place=places[n - numbers.start] if places else None,
             )
             for n in numbers

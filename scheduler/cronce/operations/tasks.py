@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from cronce.errors import NotFoundError, UsageError
-from cronce.model.run import Kind, Run, RunState
+from cronce.model.run import CANCELLED_WHILE_WAITING, Kind, Run, RunState
 from cronce.model.task import Task, TaskState
 from cronce.operations import runs
 from cronce.operations.lookup import job_named, text
@@ -126,7 +126,7 @@ async def current_run(store: Store, task_id: str) -> tuple[Task, Run | None]:
             slot=task.slot,
             attempt=task.attempt,
             state=task.outcome,
-            reason="cancelled while it waited" if task.outcome is RunState.CANCELLED else None,
+            reason=CANCELLED_WHILE_WAITING if task.outcome is RunState.CANCELLED else None,
             recorded_at=task.created_at,
         )
     return task, record

@@ -7,22 +7,26 @@ from cronce.model.claim import Claim
 from cronce.model.condition import is_failing, is_late, is_silent
 from cronce.model.lease import Lease, Members
 from cronce.model.lock import Lock, Status, WaitsFor
+from cronce.model.rate import is_counted, parse_rate, wait_for_room
 from cronce.model.task import Task, TaskState
 from cronce.operations.jobs import progress_of_items
 from cronce.operations.lookup import job_named, members_of, task_holding
 from cronce.operations.nodes import describe_ailments
 from cronce.operations.pipelines import awaited_parents
 from cronce.operations.runs import UNSUCCESSFUL, Progress
+from cronce.operations.schedules import Summary, summaries
 from cronce.operations.tasks import between_attempts
 from cronce.store.database import Store
 from cronce.text import counted, duration, iso, relative
 
 _MOST_AILING = 3
+_A_MOMENT = 0.5
 
 
 async def why(store: Store, name: str) -> str:
     lock, members, now = await job_named(store, name), await members_of(store), await store.now()
-    sentences = list(_obstacles(lock, members, now))
+    sentences = [*_obstacles(lock, members, now), *await _rate_limit(store, lock, now)]
+    keyed = (await summaries(store, [name])).get(name)
     running = await store.tasks.count(TaskState.RUNNING, name) if lock.spec.overlaps else 0
     retrying = await between_attempts(store, name) if lock.spec.overlaps else []
     if lock.claim and lock.status is Status.RUNNING:
@@ -32,7 +36,8 @@ async def why(store: Store, name: str) -> str:
     elif running or retrying:
         sentences += _overlapping(lock, running, retrying, now)
     elif not sentences:
-        sentences += _idle(lock, now)
+        sentences += _idle(lock, now, has_keys=keyed is not None)
+    sentences += _schedules(keyed, await store.app_schedules.count_damaged(name), now)
     if lock.spec.is_join:
         sentences += _joining(await awaited_parents(store, name))
     sentences += _overload(lock, members)
@@ -142,7 +147,7 @@ def _overlapping(lock: Lock, running: int, retrying: list[Task], now: datetime) 
         yield f"Its next slot is {_when(lock.next_slot, now)}."
 
 
-def _idle(lock: Lock, now: datetime) -> Iterator[str]:
+def _idle(lock: Lock, now: datetime, *, has_keys: bool) -> Iterator[str]:
     name, spec, next_slot = lock.job, lock.spec, lock.next_slot
     if lock.guard_until and lock.guard_until > now and spec.drift_guard:
         until = _when(lock.guard_until, now)
@@ -154,8 +159,32 @@ def _idle(lock: Lock, now: datetime) -> Iterator[str]:
         yield f"{name} is idle; it runs after {', '.join(spec.parents)} (when: {spec.when})."
     elif spec.schedule.cron or spec.schedule.every:
         yield f"{name} is idle, and its schedule has no more slots."
+    elif has_keys:
+        yield f"{name} runs on the schedules that an application has given it."
     else:
         yield f"{name} is idle; it has no schedule, and runs on `cronce trigger` or `cronce enqueue`."
+
+
+def _schedules(keyed: Summary | None, damaged: int, now: datetime) -> Iterator[str]:
+    if keyed:
+        slot, key, _ = keyed.first
+        yield f"It has {keyed.in_words}; the next slot is {_when(slot, now)}, for the key {key[:80]!r}."
+    if damaged:
+        yield f"It has {counted(damaged, 'damaged schedule')}; `cronce schedules` says what is wrong."
+
+
+async def _rate_limit(store: Store, lock: Lock, now: datetime) -> list[str]:
+    if not lock.spec.rate_limit:
+        return []
+    rate = parse_rate(lock.spec.rate_limit)
+    # As of a moment ago, or the instant between two turns of a backlog would pass for the end of its wait.
+    wait = wait_for_room(rate, await store.rates.grants(lock.job), now.timestamp() - _A_MOMENT)
+    ready = await store.tasks.oldest(TaskState.READY, lock.job, 1)
+    in_line = lock.claim and lock.status is Status.WAITING and is_counted(lock.claim)
+    if not (wait and (in_line or any(task.ready_at <= now for task in ready))):
+        return []
+    when = f"in {duration(wait - _A_MOMENT)}" if wait > 1 + _A_MOMENT else "within a second"
+    return [f"{lock.job} is waiting for its rate limit (`rate_limit: {rate}`); the next may start {when}."]
 
 
 def _overload(lock: Lock, members: Members) -> Iterator[str]:

@@ -27,6 +27,7 @@ _TIME_TO_EXIT = 10.0
 
 class Listeners(NamedTuple):
     output: Callable[[str, dict[str, Any]], None]
+    began: Callable[[str, float], None]
     imported: Callable[[Stamps], None]
     complaint: Callable[[str], None]
     changed: Callable[[], None]
@@ -159,6 +160,9 @@ class Handle:
 
     def _on_output(self, run_id: str, output: dict[str, Any]) -> None:
         self._listeners.output(run_id, output)
+
+    def _on_began(self, run_id: str, at: float) -> None:
+        self._listeners.began(run_id, at)
 
     def _on_imported(self, stamps: Stamps) -> None:
         self._listeners.imported(stamps)

@@ -38,14 +38,18 @@ class SupervisorLink:
         on_imported: Callable[[Stamps], None] = lambda stamps: None,
         on_ailment: Callable[[], None] = lambda: None,
         on_complaint: Callable[[str], None] = lambda text: None,
+        on_began: Callable[[str, float], None] = lambda run_id, at: None,
     ) -> None:
         """`on_imported` is told of the jobs' source files, as warm workers read them.
 
         `on_ailment` is called whenever `ailment()` changes, but never from within this constructor.
         `on_complaint` gets what the supervisor writes to its standard error.
+        `on_began` is told when the code of a job with a `rate_limit` has.
         """
         died, hung = partial(self._replace, _DIED), partial(self._replace, _HUNG)
-        self._listeners = Listeners(on_output, on_imported, on_complaint, self._announce, died, hung)
+        self._listeners = Listeners(
+            on_output, on_began, on_imported, on_complaint, self._announce, died, hung
+        )
         self._on_ailment, self._loop = on_ailment, asyncio.get_running_loop()
         self._supervisor: Handle | None = None
         self._absence: str | None = None

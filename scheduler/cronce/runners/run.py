@@ -25,14 +25,20 @@ def storable(text: str) -> str:
 
 class Run:
     __slots__ = (
-        "_report", "_timer", "facts", "follows_failure", "head", "id", "interrupt", "length",
+        "_report", "_tell", "_timer", "facts", "follows_failure", "head", "id", "interrupt", "length",
         "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
     )  # fmt: skip
 
-    def __init__(self, recipe: Recipe, facts: Facts, report: Callable[["Run", dict[str, Any]], None]) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        facts: Facts,
+        report: Callable[["Run", dict[str, Any]], None],
+        tell: Callable[..., None],
+    ) -> None:
         self.id: str = facts["run_id"]
         self.follows_failure: bool = facts.pop(FOLLOWS_FAILURE, False)
-        self.recipe, self.facts, self._report = recipe, facts, report
+        self.recipe, self.facts, self._report, self._tell = recipe, facts, report, tell
         self.started = time.monotonic()
         self.head = self.tail = ""
         self.length = self.reported_length = 0
@@ -48,6 +54,8 @@ class Run:
     def begin(self) -> None:
         """The timeout counts from here. Were a slow import part of it, no fresh worker could ever finish."""
         self.started = time.monotonic()
+        if "tells_when_it_began" in self.recipe:
+            self._tell("began", self.id, self.started)
         if timeout := self.recipe.get("timeout"):
             self._time_out(timeout, "still running after its timeout of")
 

@@ -106,7 +106,7 @@ class Supervisor:
         except BlockingIOError:  # The node has given up on us, and handed these runs back.
             return
         by_number = dict(recipes)
-        runs = [Run(by_number[number], facts, self._report) for number, facts in starts]
+        runs = [Run(by_number[number], facts, self._report, self._node.send) for number, facts in starts]
         self._runs.update((run.id, run) for run in runs)
         if lease == self._lease and time.monotonic() < self._deadline:
             return self._launches.start(runs)

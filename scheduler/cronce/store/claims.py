@@ -14,6 +14,7 @@ _STORED_AS = {
     "pinned_to": "node",
     "group": "group",
     "first_key": "first_key",
+    "timezone": "timezone",
     "item_list": "list",
     "for_each": "for_each",
     "redo": "redo",

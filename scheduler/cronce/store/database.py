@@ -10,8 +10,10 @@ import pymongo
 
 from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
+from cronce.store.app_schedules import AppSchedules
 from cronce.store.connection import Database, Session, StoreError, in_order, open_database
 from cronce.store.doorbell import Doorbell
+from cronce.store.firings import Firings
 from cronce.store.giving_way import GivingWay
 from cronce.store.groups import Groups
 from cronce.store.indexing import IndexBuilder
@@ -22,6 +24,7 @@ from cronce.store.leases import Leases
 from cronce.store.locks import Locks
 from cronce.store.overview import Overview
 from cronce.store.pipelines import Pipelines
+from cronce.store.rates import Rates
 from cronce.store.renewal import Renewal
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
@@ -48,6 +51,9 @@ class Store:
         self.tasks = Tasks(db)
         self.groups = Groups(db)
         self.items = Items(db)
+        self.app_schedules = AppSchedules(db)
+        self.firings = Firings(db)
+        self.rates = Rates(db)
         self.joins = Joins(db)
         self.pipelines = Pipelines(db)
         self.alerts = Alerts(db)

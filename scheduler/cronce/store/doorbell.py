@@ -24,6 +24,8 @@ class News(IntFlag):
     """A node has come, gone or changed, a slot is open again, or a run is to be cancelled."""
     PENDING = 8
     """The part of `WAITING` that concerns tasks which need their own job's lock."""
+    SCHEDULES = 16
+    """An application's schedule has a slot soon, or owes something."""
     ANY = QUEUES | WAITING | CONTROL
 
 

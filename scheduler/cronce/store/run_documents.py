@@ -1,7 +1,7 @@
 """A document of `runs`, to and from the model.
 
 { _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
-  started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task,
+  started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task, key,
   output: {head, tail, length}, total, failed,  // the last two for a fan-out
   result: "<JSON text>", result_in, position,   // the last two for an item with a result
   origin,                                       // for a follower
@@ -14,10 +14,12 @@ import re
 from datetime import datetime
 from typing import Any
 
+from cronce.model.app_schedule import firing_id
 from cronce.model.claim import Claim, Ended
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Step
 from cronce.model.run import (
+    CANCELLED_WHILE_WAITING,
     Count,
     Ending,
     Kind,
@@ -39,7 +41,7 @@ BRIEF = dict.fromkeys(
     ("job", "state", "slot", "recorded_at", "count", "node", "started_at", "finished_at", "total"), True
 )
 _DETAILS = (
-    *("attempt", "reason", "exit_code", "fence", "task", "item"),
+    *("attempt", "reason", "exit_code", "fence", "task", "key", "item"),
     *("parent_run_id", "last_slot", "batch", "failed", "origin", "result"),
 )
 _OF_AN_ENDING = (
@@ -94,6 +96,8 @@ def running_record(claim: Claim) -> Doc:
     if attempt.task:
         record["task"] = attempt.task
         record["parent_run_id"] = attempt.inputs.parent_run_id
+        if attempt.key is not None:
+            record["key"] = attempt.key
         if attempt.inputs.origin:
             record["origin"] = attempt.inputs.origin
         if attempt.item:
@@ -128,11 +132,21 @@ def output_fields(output: Output) -> Doc:
     return {"head": output.head, "tail": output.tail, "length": output.length}
 
 
-def passed_record(job: str, passed: Passed, now: datetime, expires_at: datetime) -> Doc:
+def passed_record(
+    job: str, passed: Passed, now: datetime, expires_at: datetime, key: str | None = None
+) -> Doc:
+    """Of the job's own slots, or of those of one of its keys."""
+    name = passed.run_id(job) if key is None else f"{firing_id(job, key, passed.slot)}.0"
     # Sorted by its first slot, so that it comes before the run that ended the stretch.
-    record: Doc = {"_id": (run_id := passed.run_id(job)), "job": job, "recorded_at": passed.slot} | _BLANK
-    record |= passed_fields(passed) | {"run_id": run_id, "attempt": 0, "kind": Kind.SLOT}
+    record: Doc = {"_id": name, "job": job, "recorded_at": passed.slot} | _BLANK
+    record |= passed_fields(passed) | {"run_id": name, "attempt": 0}
+    record |= {"kind": Kind.SLOT} if key is None else {"kind": Kind.MESSAGE, "key": key}
     return record | {"expires_at": expires_at, "finished_at": now}
+
+
+def cancelled_firing_record(task: Doc, now: datetime, expires_at: datetime) -> Doc:
+    passed = Passed(task["slot"], task["slot"], 1, RunState.CANCELLED, CANCELLED_WHILE_WAITING)
+    return passed_record(task["job"], passed, now, expires_at, task["first_key"]) | {"task": task["_id"]}
 
 
 def skipped_join_record(job: str, step: Step, origin: Origin, now: datetime, expires_at: datetime) -> Doc:

@@ -11,11 +11,12 @@ from datetime import datetime
 from bson import Regex
 from pymongo import UpdateOne
 
+from cronce.model.app_schedule import AppSchedule
 from cronce.model.claim import Claim, Ended
 from cronce.model.lock import Owing
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Step
-from cronce.model.run import Ending, Outcome, Output, Run, RunState
+from cronce.model.run import Ending, Kind, Outcome, Output, Run, RunState
 from cronce.store.connection import Database, Doc, Session, duplicates, in_order, one_of
 from cronce.store.run_documents import (
     ended_fields,
@@ -82,6 +83,15 @@ class Runs:
         records = [
             passed_record(each.job, passed, now, expires_at) for each in owed for passed in each.records
         ]
+        await self._record_stretches(records, likely_new)
+
+    async def record_passed_of_keys(
+        self, owing: Iterable[AppSchedule], now: datetime, expires_at: datetime
+    ) -> None:
+        records = [passed_record(s.job, passed, now, expires_at, s.key) for s in owing for passed in s.owed]
+        await self._record_stretches(records, likely_new=False)
+
+    async def _record_stretches(self, records: list[Doc], likely_new: bool) -> None:
         # Inserts are the cheaper by far, and one of a single slot is nearly always new.
         rest = [] if likely_new else [record for record in records if record["count"] > 1]
         if new := [record for record in records if likely_new or record["count"] == 1]:
@@ -123,6 +133,7 @@ class Runs:
     async def passed_over(self, job: str, slot: datetime, session: Session = None) -> Run | None:
         """The record of the stretch that has this slot."""
         match = {"job": job, "is_item": False, "recorded_at": {"$lte": slot}, "last_slot": {"$exists": True}}
+        match["kind"] = Kind.SLOT
         doc = await self._runs.find_one(match, sort=[("recorded_at", -1)], session=session)
         return read_run(doc) if doc and doc["last_slot"] >= slot else None
 
@@ -155,11 +166,14 @@ class Runs:
         states: Sequence[RunState] = (),
         since: datetime | None = None,
         attempted: bool = False,
+        key: str | None = None,
     ) -> list[Run]:
         """Newest first, without their output. `attempted` leaves out what was passed over."""
         match: Doc = {"is_item": {"$in": [False, True]} if items else False}
         if job is not None:
             match["job"] = job
+        if key is not None:
+            match["key"] = key
         if attempted:
             match["attempt"] = {"$gt": 0}
         if since:

@@ -12,9 +12,11 @@ VERSION = 2
 FIRST_VERSION = 1
 """A database has this until it holds something newer, however new its nodes are. See upgrade.py."""
 NOVELTIES = 2
-"""For a job with a `Spec.novelty`."""
+"""For a job with a `Spec.novelty`, an application's schedule, and a message with a priority."""
 
-TASKS_BY_STATE = "by_state"
+TASKS_BY_STATE, TASKS_IN_LINE, SCHEDULES_BY_SLOT = "by_state", "in_line", "by_slot"
+IN_LINE = [("low", 1), ("priority", -1), ("ready_at", 1), ("_id", 1)]
+"""A missing field sorts before all numbers. So with `low` for those under 0, no task needs to store a 0."""
 
 
 def _having(field: str, *keys: str, unique: bool = False) -> IndexModel:
@@ -40,6 +42,7 @@ _INDEXES = {
         IndexModel(["job", "is_item", "recorded_at"]),
         IndexModel(["is_item", "recorded_at"]),
         IndexModel("result_in", sparse=True),
+        _having("key", "key", "recorded_at", "job"),
         IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
         # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
         IndexModel(
@@ -54,6 +57,11 @@ _INDEXES = {
     "tasks": [
         _EXPIRY,
         IndexModel(["state", "job", "ready_at", "_id", "turn"], name=TASKS_BY_STATE),
+        IndexModel(
+            ["state", "job", *IN_LINE, "turn"],
+            name=TASKS_IN_LINE,
+            partialFilterExpression={"state": {"$gte": "pending", "$lte": "ready"}},
+        ),
         _having("key", "job", "key", unique=True),
         _having("seat", "job", "seat", unique=True),
         IndexModel("head", unique=True, sparse=True),
@@ -62,8 +70,15 @@ _INDEXES = {
         IndexModel("open_in", sparse=True),
         IndexModel("failed_in", sparse=True),
         IndexModel("work", sparse=True),
+        IndexModel("unrecorded", sparse=True),
         IndexModel("parent_run_id", name="followers", partialFilterExpression={"kind": "follower"}),
     ],
+    "schedules": [
+        _EXPIRY,
+        IndexModel(["state", "job", "next_slot"], name=SCHEDULES_BY_SLOT),
+        IndexModel("check_at", sparse=True),
+    ],
+    "rates": [_EXPIRY],
     "pipelines": [_EXPIRY, IndexModel("check_at", sparse=True), IndexModel("starts.work")],
     "item_lists": [_EXPIRY, IndexModel(["list", "part"])],
     "alerts": [

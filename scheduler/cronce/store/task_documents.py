@@ -2,6 +2,8 @@
 
 { _id, job, kind: "message", state: "ready", slot, ready_at, payload: "<JSON text>", key,
   turn,                                   // whose turn it is, modulo the number of nodes
+  priority, low,                          // unless it is 0; `low` if it is less
+  first_key, timezone, unrecorded,        // for a firing; see firings.py
   attempt, failures, losses, solo,        // `solo`: never again in a batch
   lease, token, owner, claimed_at, seat,  // while running; a unique `seat` enforces max_parallel
   work, fence,                            // with `overlap: allow`, where they are not its id and attempt
@@ -31,6 +33,7 @@ def read_task(doc: Doc) -> Task:
         created_at=doc["created_at"],
         attempt=doc["attempt"],
         key=doc.get("key"),
+        priority=doc.get("priority", 0),
         work=doc.get("work"),
         inputs=read_inputs(doc),
         item=read_item(doc) if "item" in doc else None,
@@ -72,9 +75,8 @@ def read_claim(doc: Doc, spec: Spec, *, abridged: bool = False) -> Claim:
 
 def read_candidate(doc: Doc) -> Candidate:
     kind = Kind(doc["kind"]) if "kind" in doc else None
-    return Candidate(
-        doc["_id"], doc["ready_at"], doc["turn"], kind, doc.get("solo", False), doc.get("weight", 0)
-    )
+    solo, weight, priority = doc.get("solo", False), doc.get("weight", 0), doc.get("priority") or 0
+    return Candidate(doc["_id"], doc["ready_at"], doc["turn"], kind, solo, weight, priority)
 
 
 def read_item(doc: Doc) -> Item:
@@ -99,6 +101,10 @@ def new_document(move: Add, nudge: str) -> Doc:
     if item := move.item:
         optional |= {"open_in": move.inputs.parent_run_id, "source": move.inherits_from}
         optional |= {"item": item.text, "position": item.position, "shards": item.shards, "on": item.lease}
+    if move.priority:
+        optional |= {"priority": move.priority, "low": move.priority < 0 or None}
+    if move.inputs.is_firing:
+        optional["solo"] = True  # A call is told one key, and a batch that fails would start its slots again.
     if move.skipped_until:
         optional |= {"outcome": RunState.SKIPPED, "expires_at": move.skipped_until}
     if move.place:

@@ -49,18 +49,18 @@ from cronce.store.connection import (
 )
 from cronce.store.groups import place_fields
 from cronce.store.lock_documents import read_former
-from cronce.store.schema import TASKS_BY_STATE
+from cronce.store.schema import IN_LINE, TASKS_BY_STATE, TASKS_IN_LINE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
 from cronce.store.unreadable import read_each
 
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat", "seized"), "")
 _BULKY = dict.fromkeys(("payload", "parent", "parents"), False)
-_INHERITED = dict.fromkeys((*_BULKY, "key", "first_key"), True) | {"_id": False}
+_INHERITED = dict.fromkeys((*_BULKY, "key", "first_key", "timezone"), True) | {"_id": False}
 _NOT_OF_A_CLAIM = dict.fromkeys(("state", "turn", "created_at", "schema_version", "open_in"), False)
 _UNSTARTED_SLOT = {"state": TaskState.READY, "kind": Kind.SLOT, "outcome": None}
 _ITEMS_IN_A_REPLY = 100
-_INDEXED = dict.fromkeys(("_id", "ready_at", "turn"), True)
+_INDEXED = dict.fromkeys(("_id", "ready_at", "turn", "priority"), True)
 _WEIGHT = {"$strLenBytes": {"$ifNull": ["$payload", {"$ifNull": ["$item", ""]}]}}
 _DETAILED: Doc = _INDEXED | {"kind": True, "solo": True, "weight": _WEIGHT}
 
@@ -164,17 +164,21 @@ class Tasks:
         """A chunk of them. Returns how many; call again until that is none."""
         match = _selected(move.which) | {"state": one_of(move.FROM)}
         match["$or"] = [{"kind": {"$ne": Kind.SLOT}}, {"outcome": {"$exists": True}}]
-        docs = await self._tasks.find(match, ["open_in", "group", "list"], limit=CHUNK).to_list()
+        fields = ["open_in", "group", "list", "timezone", "outcome"]
+        docs = await self._tasks.find(match, fields, limit=CHUNK).to_list()
         if lists := [doc["list"] for doc in docs if "list" in doc]:
             await self._lists.update_many({"list": {"$in": lists}}, {"$set": {"expires_at": move.expires_at}})
-        alike: dict[tuple[str | None, bool], list[str]] = defaultdict(list)
+        alike: dict[tuple[str | None, bool, bool], list[str]] = defaultdict(list)
         for doc in docs:
-            alike[doc.get("open_in"), "group" in doc].append(doc["_id"])
-        finish = Finish(RunState.CANCELLED, move.at, move.expires_at)
-        writes = [
-            UpdateMany(match | {"_id": {"$in": ids}}, _ending(finish, *key), hint="_id_")
-            for key, ids in alike.items()
-        ]
+            alike[doc.get("open_in"), "group" in doc, "timezone" in doc and "outcome" not in doc].append(
+                doc["_id"]
+            )
+        finish, writes = Finish(RunState.CANCELLED, move.at, move.expires_at), []
+        for (fan_out, grouped, unrecorded), ids in alike.items():
+            among, update = match | {"_id": {"$in": ids}}, _ending(finish, fan_out, grouped)
+            if unrecorded:
+                among["outcome"], update["$set"]["unrecorded"] = None, True
+            writes.append(UpdateMany(among, update, hint="_id_"))
         return (await self._tasks.bulk_write(writes)).modified_count if writes else 0
 
     async def requeue(self, move: Requeue | RejoinGroup) -> bool:
@@ -262,27 +266,35 @@ class Tasks:
         docs = self._tasks.find(match, sort=order, limit=limit, hint=TASKS_BY_STATE, session=session)
         return [read_task(doc) for doc in await docs.to_list()]
 
+    async def next_for_lock(self, job: str, limit: int, session: Session = None) -> list[Task]:
+        """Of those that are pending, by priority and then oldest first."""
+        match = {"state": TaskState.PENDING, "job": job}
+        docs = self._tasks.find(match, sort=IN_LINE, limit=limit, hint=TASKS_IN_LINE, session=session)
+        return [read_task(doc) for doc in await docs.to_list()]
+
     async def candidates(
         self,
         job: str,
         limit: int,
+        due_by: datetime,
         *,
         in_detail: bool,
         share: tuple[int, int] | None = None,
         lease: str | None = None,
     ) -> list[Candidate]:
-        """The oldest ready tasks, or those whose turn is a position's among so many nodes.
+        """By priority and then oldest first: all, or those whose turn is a position's among so many nodes.
 
         Without the detail, the index alone answers. With a lease, items for other nodes are left out.
         """
-        match = {"state": TaskState.READY, "job": job} | (_is_for(lease) if lease else {})
+        match = {"state": TaskState.READY, "job": job, "ready_at": {"$lte": due_by}}
+        match |= _is_for(lease) if lease else {}
         docs = self._tasks.find(
             match | ({"turn": {"$mod": share[::-1]}} if share else {}),
             _DETAILED if in_detail else _INDEXED,
-            sort=_OLDEST_FIRST,
+            sort=IN_LINE,
             limit=limit,
             batch_size=limit,
-            hint=TASKS_BY_STATE,
+            hint=TASKS_IN_LINE,
         )
         return [read_candidate(doc) for doc in await docs.to_list()]
 

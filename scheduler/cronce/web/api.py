@@ -6,7 +6,20 @@ from fastapi import APIRouter, Query, Response
 
 from cronce import rows
 from cronce.errors import UsageError
-from cronce.operations import backfill, control, jobs, nodes, pipelines, retry, runs, submit, tasks, why
+from cronce.operations import (
+    backfill,
+    control,
+    jobs,
+    nodes,
+    pipelines,
+    retry,
+    runs,
+    schedules,
+    submit,
+    tasks,
+    why,
+)
+from cronce.operations.wishes import numbered
 from cronce.web import shapes
 from cronce.web.needs import Caller, Cluster
 
@@ -65,7 +78,7 @@ async def enqueue(cluster: Cluster, job: str, body: shapes.Enqueue | None = None
     payloads = [body.payload] if body.payloads is None else body.payloads
     keys = body.keys if body.key is None else [body.key]
     accepted = await cluster.call(
-        submit.enqueue, job, payloads, group=body.group, keys=keys, delay=body.delay
+        submit.enqueue, job, payloads, group=body.group, keys=keys, delay=body.delay, priority=body.priority
     )
     return shapes.SomeTasks(task_ids=accepted.ids, ignored=accepted.ignored)
 
@@ -75,6 +88,26 @@ async def enqueue_each(cluster: Cluster, job: str, body: shapes.EnqueueEach) -> 
     """Queue one run that fans out over the items."""
     accepted = await cluster.call(submit.enqueue_each, job, body.items, payload=body.payload, key=body.key)
     return shapes.OneTask(task_id=accepted.ids[0])
+
+
+@router.post("/jobs/{job}/schedule")
+async def schedule(cluster: Cluster, job: str, body: shapes.ScheduleEntry) -> shapes.Scheduled:
+    """Set a key's schedule. The same values again change nothing."""
+    stored = await cluster.call(schedules.schedule, job, [(None, dict(body))])
+    return shapes.Scheduled(changed=stored.changed)
+
+
+@router.post("/jobs/{job}/schedule-many")
+async def schedule_many(cluster: Cluster, job: str, body: shapes.ScheduleMany) -> shapes.Scheduled:
+    """Set the schedules of several keys."""
+    stored = await cluster.call(schedules.schedule, job, numbered(map(dict, body.schedules)))
+    return shapes.Scheduled(changed=stored.changed)
+
+
+@router.post("/jobs/{job}/unschedule")
+async def unschedule(cluster: Cluster, job: str, body: shapes.Unschedule) -> shapes.Unscheduled:
+    """Remove a key's schedule. A run that is queued or under way goes on."""
+    return shapes.Unscheduled(removed=await cluster.call(schedules.unschedule, job, body.key))
 
 
 @router.post("/jobs/{job}/backfill", status_code=202)
@@ -125,9 +158,9 @@ async def cancel_job(
 
 
 @router.post("/jobs/{job}/forget", status_code=204)
-async def forget_job(cluster: Cluster, job: str) -> None:
-    """Remove the lock and the tasks of a job that no node declares."""
-    await cluster.call(control.forget, job)
+async def forget_job(cluster: Cluster, response: Response, job: str) -> None:
+    """Remove all but the history of a job that no node declares. X-Schedules-Removed counts its schedules."""
+    response.headers["X-Schedules-Removed"] = str(await cluster.call(control.forget, job))
 
 
 @router.post("/pause-all")
@@ -148,9 +181,12 @@ async def list_runs(
     job: str | None = None,
     state: Annotated[list[str] | None, Query(description="Can be repeated.")] = None,
     limit: Limit = 20,
+    key: Annotated[str | None, Query(description="Of a message or a schedule.")] = None,
 ) -> object:
     """History, newest first, with skipped and missed slots."""
-    return [rows.run(run) for run in await cluster.call(runs.history, job, limit, states=state or ())]
+    return [
+        rows.run(run) for run in await cluster.call(runs.history, job, limit, states=state or (), key=key)
+    ]
 
 
 @router.get("/runs/{run_id}", response_model=shapes.RunInFull)
@@ -182,6 +218,18 @@ async def cancel_run(cluster: Cluster, by: Caller, run_id: str) -> shapes.Cancel
 async def retry_run(cluster: Cluster, run_id: str) -> shapes.OneTask:
     """Run it again as its next attempt; of a fan-out, only the failed items."""
     return shapes.OneTask(task_id=await cluster.call(retry.retry, run_id))
+
+
+@router.get("/schedules", response_model=list[shapes.Schedule])
+async def list_schedules(
+    cluster: Cluster,
+    job: str | None = None,
+    search: Annotated[str | None, Query(description="A part of the key, in any letter case.")] = None,
+    offset: int = 0,
+    limit: Limit = 50,
+) -> object:
+    """The applications' schedules that have a slot to come, by job and key."""
+    return [rows.schedule(each) for each in await cluster.call(schedules.listing, job, search, offset, limit)]
 
 
 @router.get("/queues", response_model=list[shapes.Queue])

@@ -91,7 +91,7 @@ def _of_runs(tally: Tally) -> Iterator[Metric]:
 
 
 async def _of_cluster(cluster: Connection) -> list[Metric]:
-    page = await cluster.call(jobs.status, limit=MOST_NAMED_JOBS)
+    page = await cluster.call(jobs.status, limit=MOST_NAMED_JOBS, schedules=False)
     live, queues = await cluster.call(nodes.nodes), await cluster.call(tasks.queues)
     queues = tasks.fullest_first(queues)[:MOST_NAMED_JOBS]
     standings = Counter(node.standing for node in live)

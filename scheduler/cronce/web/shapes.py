@@ -3,7 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
 
 from cronce.text import iso, parse_duration
 
@@ -34,6 +43,7 @@ class Enqueue(_Request):
     keys: list[str] | None = Field(None, description="One for each of `payloads`.")
     group: str | None = Field(None, description="The messages of a group run one at a time, in order.")
     delay: Seconds = Field(0, description="Seconds, or a duration such as `5m`.")
+    priority: int = Field(0, strict=True, description="From -100 to 100. Higher goes first within the job.")
 
     @model_validator(mode="after")
     def _one_or_several(self) -> Self:
@@ -47,6 +57,32 @@ class EnqueueEach(_Request):
     items: list[Any]
     payload: Any = None
     key: str | None = None
+
+
+class ScheduleEntry(_Request):
+    """With one of `cron`, `every` and `at`."""
+
+    key: str
+    cron: str | None = None
+    every: StrictInt | StrictFloat | str | None = Field(
+        None, description="Seconds, or a duration such as `1h`."
+    )
+    at: str | None = Field(None, description="For once. It needs an offset, unless `timezone` is given.")
+    timezone: str | None = Field(None, description="By default UTC.")
+    dialect: str | None = Field(
+        None, description="unix, spring or quartz. By default by the number of fields."
+    )
+    payload: Any = None
+
+
+class ScheduleMany(_Request):
+    """If one is refused, none is stored."""
+
+    schedules: list[ScheduleEntry]
+
+
+class Unschedule(_Request):
+    key: str
 
 
 class Backfill(_Request):
@@ -82,6 +118,14 @@ class Backfilled(SomeTasks):
 
 class Changed(BaseModel):
     changed: int = Field(description="How many jobs were not so already.")
+
+
+class Scheduled(BaseModel):
+    changed: int = Field(description="How many keys did not have these values already.")
+
+
+class Unscheduled(BaseModel):
+    removed: bool = Field(description="Whether there was one.")
 
 
 class Cancelled(BaseModel):
@@ -139,6 +183,7 @@ class Run(BaseModel):
     item: Any
     parent_run_id: str | None
     kind: str
+    key: str | None = Field(description="Of its message or its schedule.")
 
 
 class RunInFull(Run):
@@ -172,6 +217,20 @@ class Task(BaseModel):
     item: Any
     run_id: str | None
     reason: str | None
+    priority: int
+
+
+class Schedule(BaseModel):
+    job: str
+    key: str
+    next_slot: Time | None
+    payload: Any
+    cron: str | None
+    every: int | None = Field(description="Seconds.")
+    at: Time | None
+    timezone: str | None
+    dialect: str | None
+    problem: str | None = Field(description="If it is damaged, how. It then has only its job and its key.")
 
 
 class TaskOutcome(BaseModel):

@@ -245,7 +245,12 @@ class Node:
     async def claim_ahead_and_put_back(self):
         for lock, job in self._ours(await store.locks.heads(await store.tasks.jobs_with(TaskState.READY))):
             if not (job.keys.max_parallel or job.spec.lock):
-                ids = [task.id for task in await store.tasks.candidates(lock.job, _PLACES, in_detail=False)]
+                ids = [
+                    task.id
+                    for task in await store.tasks.candidates(
+                        lock.job, _PLACES, self._clock.date(), in_detail=False
+                    )
+                ]
                 with self._claiming([]) as holder:
                     if won := await store.tasks.claim(ClaimTasks(ids, self._clock.date()), holder, job.spec):
                         await store.tasks.put_back(PutBack(list(won.values())))
@@ -259,7 +264,7 @@ class Node:
                 )
             if not places:
                 continue
-            candidates = await store.tasks.candidates(job.name, places, in_detail=True)
+            candidates = await store.tasks.candidates(job.name, places, self._clock.date(), in_detail=True)
             choice = queue.choose(candidates, (0, 1), 0, self._clock.now(), needs_lock=bool(job.spec.lock))
             if choice.for_the_lock:
                 await store.tasks.send_to_lock(SendToLock(choice.for_the_lock))

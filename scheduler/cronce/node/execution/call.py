@@ -35,7 +35,7 @@ class Call(NamedTuple):
         }
         if follows_failure(attempt):
             facts[FOLLOWS_FAILURE] = True
-        if (zone := self.job.zone) != "UTC":
+        if (zone := attempt.inputs.timezone or self.job.zone) != "UTC":
             facts["timezone"] = zone
         if not attempt.task:
             return facts

@@ -15,6 +15,7 @@ from cronce.node.capacity import Place, Places
 from cronce.node.execution.announcer import Announcer
 from cronce.node.execution.call import Call
 from cronce.node.execution.expansion import Expander, Stop
+from cronce.node.execution.rates import RateKeeper
 from cronce.node.log import Log
 from cronce.node.routines import Spawn
 from cronce.node.session.clock import Clock
@@ -32,18 +33,19 @@ class Runner:
         recipes: Callable[[], Recipes],
         announcer: Announcer,
         expander: Expander,
+        rates: RateKeeper,
         hand_on: Callable[[Ended], None],
         clock: Clock,
         spawn: Spawn,
         log: Log,
     ) -> None:
         self._supervisor, self._recipes, self._announcer = supervisor, recipes, announcer
-        self._expander, self._hand_on = expander, hand_on
+        self._expander, self._rates, self._hand_on = expander, rates, hand_on
         self._clock, self._spawn, self._log = clock, spawn, log
         self._calls: dict[str, Call] = {}
         """By the run id of each claim, like `_cancels`."""
         self._cancels: dict[str, str] = {}
-        self._timer: Callable[[str, float], None] = lambda job, seconds: None
+        self._timer: Callable[[Call, float], None] = lambda call, seconds: None
         self._stops: dict[str, Stop] = {}
         self._lock_holders: set[tuple[str, str]] = set()
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -61,8 +63,8 @@ class Runner:
     def is_busy(self) -> bool:
         return bool(self._calls)
 
-    def time_task_calls(self, timer: Callable[[str, float], None]) -> None:
-        """It is told the job and the seconds of each call for messages or items that has run."""
+    def time_task_calls(self, timer: Callable[[Call, float], None]) -> None:
+        """It is told of each call for messages or items that has run, with its seconds."""
         self._timer = timer
 
     def runs(self, run_id: str) -> bool:
@@ -74,7 +76,9 @@ class Runner:
 
     def start(self, calls: Sequence[Call], places: Places) -> None:
         """Each call takes one of the places. Their claims are of one lease."""
-        if not (calls := [call for call in calls if not self._is_called_off(call)]):
+        if not (
+            calls := [call for call in calls if not self._is_called_off(call) and self._is_within_rate(call)]
+        ):
             return
         plain, recipes = [call for call in calls if not call.first.attempt.fans_out], self._recipes()
         starts = [(recipes.work(call.job), call.facts()) for call in plain]
@@ -122,6 +126,16 @@ class Runner:
             self.cancel_unstarted(call, reason)
         return bool(reason)
 
+    def _is_within_rate(self, call: Call) -> bool:
+        if self._rates.admits(call):
+            return True
+        reason = "it did not start: it was claimed too long after its turn under `rate_limit`"
+        for claim in call.claims:
+            self._hand_on(
+                Ended(claim, Ending(RunState.LOST, self._clock.date(), reason, sequel=Sequel.HAND_BACK))
+            )
+        return False
+
     def _stop(self, call: Call, stop: Stop, *, at_once: bool = False) -> None:
         self._stops.setdefault(call.first.run_id, stop)
         self._supervisor.stop(call.first.run_id, stop.state, stop.reason, at_once=at_once)
@@ -134,10 +148,11 @@ class Runner:
             else:
                 outcome = self._ending(ran := await process)
                 if not (call.first.on_lock or ran.unstarted):
-                    self._timer(call.job.name, ran.ended - ran.started)
+                    self._timer(call, ran.ended - ran.started)
         finally:
             # Whatever happens, the claim goes on to its release, and the place comes free.
             place.give_back()
+            self._rates.began(call.first.run_id, time.monotonic())  # Unless the supervisor has said when.
             self._wind_up(call, outcome or self._lost("its node met an unexpected error"))
 
     def _wind_up(self, call: Call, outcome: Outcome) -> None:

@@ -67,7 +67,7 @@ class Chooser:
         in_detail = _needs_lock(job) or job.keys.batch > 1 or items_barred or weigh
         lease = self._lease() if job.spec.each_node else None
         candidates = await self._tasks.candidates(
-            job.name, most, in_detail=in_detail, share=share, lease=lease
+            job.name, most, self._clock.date(), in_detail=in_detail, share=share, lease=lease
         )
         return [task for task in candidates if task.kind is not Kind.ITEM] if items_barred else candidates
 
@@ -78,9 +78,9 @@ class Chooser:
         patience = self._turns.patience() + (SUPPLY_FOR if ahead and len(tasks) > CROWD else 0)
         crowded = len(tasks) > CROWD and not job.keys.max_parallel
         now, needs_lock = self._clock.now(), _needs_lock(job)
-        choice = choose(
-            tasks, place, patience, now, needs_lock=needs_lock, sighted=sighted if crowded else None
-        )
+        # Under a limit, a node that put its own first would pass the others' by for many windows.
+        in_order, seen = job.keys.rate_limit is not None, sighted if crowded else None
+        choice = choose(tasks, place, patience, now, needs_lock=needs_lock, in_order=in_order, sighted=seen)
         if choice.for_the_lock:
             await self._tasks.send_to_lock(SendToLock(choice.for_the_lock))
             self._events.tell(Event.WORK_UNBLOCKED)

@@ -36,10 +36,14 @@ class Claims:
         return self._pace.step(time.monotonic())
 
     async def claim_lock(
-        self, job: Job, places: Places, write: Callable[[Holder], Awaitable[Claim | None]]
+        self,
+        job: Job,
+        places: Places,
+        write: Callable[[Holder], Awaitable[Claim | None]],
+        holder: Holder | None = None,
     ) -> Claim | None:
         """Starts the run if it wins."""
-        holder = self.new_holder()
+        holder = holder or self.new_holder()
         if claim := await self.send(holder, [job], write(holder)):
             self._runner.start([Call(job, [claim])], places)
         return claim

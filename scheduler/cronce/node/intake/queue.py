@@ -1,4 +1,4 @@
-"""Claiming queue messages and fan-out items: many in one write, oldest first."""
+"""Claiming queue messages and fan-out items: many in one write, by priority and then oldest first."""
 
 import asyncio
 import time
@@ -18,6 +18,7 @@ from cronce.model.task_transitions import ClaimTasks, PutBack, SendToLock
 from cronce.node.completion.completer import Completed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
+from cronce.node.execution.rates import RateKeeper
 from cronce.node.execution.runner import Runner
 from cronce.node.intake.chooser import CROWD, Chooser
 from cronce.node.intake.claims import Claims
@@ -58,6 +59,7 @@ class Queue:
         stock: Stock,
         admission: Admission,
         chooser: Chooser,
+        rates: RateKeeper,
         clock: Clock,
         events: Events,
         *,
@@ -68,7 +70,7 @@ class Queue:
         self._tasks, self._locks, self._claims, self._runner = tasks, locks, claims, runner
         self._room, self._stock, self._admission, self._chooser = room, stock, admission, chooser
         self._clock, self._events, self._config, self._swamped = clock, events, config, swamped
-        self._round = 0
+        self._rates, self._round = rates, 0
         self._listed: dict[str, datetime] = {}
         self._listed_at = self._listed_until = 0.0
         self._sizes = ClaimSizes()
@@ -78,7 +80,9 @@ class Queue:
         """Of those that had fewer tasks than places, how many places they could use."""
         self._owes_a_look = self._held_back = self._is_taking = self._is_trickling = False
         self.routine = Routine("queues", self._drain, every)
-        events.on(Event.HEARD_OF_READY_TASKS, Event.MEMBERS_CHANGED, do=self.routine.again)
+        events.on(
+            Event.HEARD_OF_READY_TASKS, Event.MEMBERS_CHANGED, Event.STARTS_GIVEN_BACK, do=self.routine.again
+        )
         events.on(Event.ROOM_LEFT, do=self._room_left)
 
     def holds_unstarted(self) -> bool:
@@ -142,7 +146,11 @@ class Queue:
         now = self._clock.date()
         if later := [due for due in self._listed.values() if due > now]:
             self.routine.again((min(later) - now).total_seconds())
-        return [name for name, due in self._listed.items() if due <= now and name in self._config().jobs]
+        names = [name for name, due in self._listed.items() if due <= now and name in self._config().jobs]
+        waits = {name: self._rates.wait_for(name) for name in names}
+        if any(waits.values()):
+            self.routine.again(min(filter(None, waits.values())))
+        return [name for name in names if not waits[name]]
 
     async def _runnable(self, names: set[str]) -> list[tuple[Job, LockHead]]:
         locks = await self._locks.heads(sorted(names))
@@ -189,12 +197,22 @@ class Queue:
         batches = in_batches(chosen, job.keys.batch)[: demand.calls]
         if not batches or not self._admission.takes_work():
             return 0
-        with self._room.take(min(demand.now, len(batches))) as places:
-            holder, items = self._claims.new_holder(), may_claim_items(lock, job.spec)
-            claim = self._claim(job, batches, demand.seats, holder, items)
-            calls = await self._claims.send(holder, (), self._sizes.measure(job.name, chosen, claim))
-            self._runner.start(calls[: demand.now], places)
-            self._stock.add(calls[demand.now :])
+        holder, items, wanted = (
+            self._claims.new_holder(),
+            may_claim_items(lock, job.spec),
+            sum(map(len, batches)),
+        )
+        async with self._rates.granting(job, wanted, holder.token) as granted:
+            if job.keys.rate_limit:
+                demand = demand._replace(
+                    now=min(demand.now, self._room_for(job))
+                )  # It held no place meanwhile.
+                batches = in_batches(chosen[:granted], job.keys.batch)[: demand.now]
+            with self._room.take(min(demand.now, len(batches))) as places:
+                claim = self._claim(job, batches, demand.seats, holder, items)
+                calls = await self._claims.send(holder, (), self._sizes.measure(job.name, chosen, claim))
+                self._runner.start(calls[: demand.now], places)
+                self._stock.add(calls[demand.now :])
         self._stock.feed()
         self.routine.again(0 if calls else 0.01)
         return len(calls)
@@ -209,6 +227,8 @@ class Queue:
     async def _claim(
         self, job: Job, batches: list[list[str]], seats: Sequence[int], holder: Holder, items: bool
     ) -> list[Call]:
+        if not batches:
+            return []
         now, rest = self._clock.date(), [one for batch in batches for one in batch]
         won: dict[str, Claim] = {}
         fences = (

@@ -100,7 +100,7 @@ class Requests:
     async def _start_oldest_of(self, earlier: Session, lock: LockHead) -> None:
         if (job := self._admission.runnable(lock)) and not self._series.has(job.name):
             async with self._store.in_order(earlier) as session:
-                for task in await self._store.tasks.oldest(TaskState.PENDING, job.name, 1, session):
+                for task in await self._store.tasks.next_for_lock(job.name, 1, session):
                     await self._start(job, lock, task, session)
 
     async def _start(self, job: Job, lock: LockHead, task: Task, session: Session) -> None:

@@ -15,6 +15,7 @@ from cronce.model.claim import Claim, Holder
 from cronce.model.completion import Conclusion
 from cronce.model.lock import LockHead
 from cronce.model.lock_transitions import ClaimForTask, Release, take_for_task
+from cronce.model.run import CANCELLED_WHILE_WAITING
 from cronce.model.slots import slots_would_wait
 from cronce.model.task import Task, TaskState
 from cronce.node.capacity import Capacity
@@ -86,8 +87,8 @@ class Series:
         self, previous: Claim, job: Job, lock: LockHead, ran: set[str | None], until: float, session: Session
     ) -> Claim | None:
         store, released = self._store, self._released[job.name]
-        oldest = await store.tasks.oldest(TaskState.PENDING, job.name, 2, session)
-        if (task := next((each for each in oldest if each.id not in ran), None)) is None:
+        in_line = await store.tasks.next_for_lock(job.name, 2, session)
+        if (task := next((each for each in in_line if each.id not in ran), None)) is None:
             return None
         if (task.work or task.id) == previous.attempt.work:
             return None  # Its number follows from a record that may not be stored yet.
@@ -115,5 +116,5 @@ class Series:
         write = self._store.locks.claim_for_task(move, holder)
         claim, stored = await asyncio.gather(write, self._store.tasks.get(task.id))
         if claim and not (stored and stored.state is TaskState.PENDING):
-            return replace(claim, cancel="cancelled while it waited")
+            return replace(claim, cancel=CANCELLED_WHILE_WAITING)
         return claim

@@ -70,21 +70,26 @@ class Stock:
         """How many to claim ahead now. None until most have gone, since large claims are cheaper."""
         if (briskness := self._briskness.get(job.name)) is None or job.name in self._withheld:
             return 0
-        if job.keys.max_parallel or job.keys.batch > 1 or job.spec.overlaps or not may_wait_claimed(job.spec):
+        is_counted = job.keys.max_parallel or job.keys.rate_limit or job.spec.overlaps
+        if is_counted or job.keys.batch > 1 or not may_wait_claimed(job.spec):
             return 0
         worth = min(int(briskness.expected(time.monotonic())), self._config().cluster.claim_batch)
         held = len(self._shelves.get(job.name, ()))
         return worth - held if worth >= _LEAST_AHEAD and held <= worth // 3 else 0
 
-    def _note_ended(self, job: str, seconds: float) -> None:
-        if seconds < BRIEF:
+    def _note_ended(self, call: Call, seconds: float) -> None:
+        job = call.job.name
+        if not _may_wait(call.first):
+            self._briskness.pop(job, None)  # More like it may be next in line.
+        elif seconds < BRIEF:
             self._briskness[job] = self._briskness.get(job, _AT_REST).after(1, time.monotonic())
 
     def add(self, calls: Sequence[Call]) -> None:
         now = time.monotonic()
         for call in calls:
             claim = call.first
-            if not claim.attempt.losses:  # One that has lost a node is not to risk another by waiting.
+            # One that has lost a node is not to risk another by waiting.
+            if not claim.attempt.losses and _may_wait(claim):
                 self._shelves.setdefault(claim.job, deque()).append(_Stocked(call, now))
             else:
                 self._briskness.pop(claim.job, None)
@@ -156,3 +161,8 @@ class Stock:
                 await self._tasks.hand_back(HandBack(claims))
             del self._to_put_back[: len(claims)]
             self._events.tell(Event.TASKS_MADE_READY)
+
+
+def _may_wait(claim: Claim) -> bool:
+    """A firing differs from its job's other tasks in what a loss means."""
+    return not claim.attempt.inputs.is_firing or may_wait_claimed(claim.spec, claim.attempt)

@@ -1,6 +1,7 @@
 """Moves on the locks that wait with no owner, for a retry, for a shared `lock` or to become tasks."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -10,10 +11,12 @@ from cronce.model.lease import Members
 from cronce.model.line import first_in_line
 from cronce.model.lock import WaitingLock, WaitsFor
 from cronce.model.lock_transitions import ClaimWaiting, Regain
+from cronce.model.rate import is_counted
 from cronce.model.run import Ending, RunState
 from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed, Completer
 from cronce.node.events import Event, Events
+from cronce.node.execution.rates import RateKeeper
 from cronce.node.intake.claims import Claims
 from cronce.node.intake.dispatch import Dispatcher
 from cronce.node.intake.turns import Contender, Turns
@@ -34,6 +37,7 @@ class WaitingLocks:
         claims: Claims,
         completer: Completer,
         dispatcher: Dispatcher,
+        rates: RateKeeper,
         capacity: Capacity,
         admission: Admission,
         turns: Turns,
@@ -44,14 +48,14 @@ class WaitingLocks:
         quiet: Callable[[], Awaitable[None]],
         every: Callable[[], float],
     ) -> None:
-        self._store, self._claims, self._completer = store, claims, completer
+        self._store, self._claims, self._completer, self._rates = store, claims, completer, rates
         self._capacity, self._admission, self._clock, self._events = capacity, admission, clock, events
         self._dispatcher, self._members, self._quiet = dispatcher, members, quiet
         self.routine = Routine("waiting locks", self._move_on, every, rest=0.01)
         self._contender = Contender(turns, capacity, clock, self.routine, events)
         events.on(
             *(Event.HEARD_OF_UNBLOCKED_WORK, Event.MEMBERS_CHANGED),
-            *(Event.LINED_UP, Event.CANCEL_REQUESTED),
+            *(Event.LINED_UP, Event.CANCEL_REQUESTED, Event.STARTS_GIVEN_BACK),
             do=self.routine.again,
         )
 
@@ -86,8 +90,15 @@ class WaitingLocks:
         store = self._store
         if soon := [lock.ready_at for lock in locks if lock.ready_at > now]:
             self.routine.again((min(soon) - self._clock.date()).total_seconds())
+        locks = [lock for lock in locks if not self._waits_for_its_rate(lock)]
         held = await store.locks.shared_locks_held() if any(lock.spec.lock for lock in locks) else set()
         await side_by_side(self._make, first_in_line(locks, held, self._members(), now))
+
+    def _waits_for_its_rate(self, lock: WaitingLock) -> bool:
+        """Then the others in line for its shared lock go first."""
+        if wait := is_counted(lock.claim) and self._rates.wait_for(lock.job):
+            self.routine.again(wait)
+        return bool(wait)
 
     async def _make(self, move: ClaimWaiting | Regain) -> None:
         await (self._regain(move) if isinstance(move, Regain) else self._claim(move))
@@ -99,9 +110,18 @@ class WaitingLocks:
 
     async def _claim(self, move: ClaimWaiting) -> None:
         job, pinned_to = self._admission.runnable(move.lock), move.lock.claim.attempt.inputs.pinned_to
-        if job and self._contender.may_start(move.lock, pinned_to):
-            with self._capacity.take(1) as place:
-                await self._claims.claim_lock(job, place, partial(self._store.locks.claim_waiting, move))
+        if not (job and self._contender.may_start(move.lock, pinned_to)):
+            return
+        holder = self._claims.new_holder()
+        granting = (
+            self._rates.granting(job, 1, holder.token) if is_counted(move.lock.claim) else nullcontext(1)
+        )
+        with self._capacity.take(1) as place:
+            async with granting as granted:
+                if not granted:
+                    return self.routine.again()
+                write = partial(self._store.locks.claim_waiting, move)
+                await self._claims.claim_lock(job, place, write, holder)
 
 
 def _leaves_work_waiting(done: Conclusion) -> bool:

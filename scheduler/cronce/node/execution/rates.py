@@ -1,0 +1,116 @@
+"""Keeping to each job's `rate_limit`: no call starts without a grant, which counts from when it began."""
+
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from cronce.config.job import Job
+from cronce.model.rate import GOOD_FOR, Rate, is_counted, wait_for_room
+from cronce.node.events import Event, Events
+from cronce.node.execution.call import Call
+from cronce.node.refusals import side_by_side
+from cronce.node.routines import Routine
+from cronce.node.session.clock import Clock
+from cronce.store.rates import Rates
+
+_RENEW_AFTER = GOOD_FOR / 3
+# Another node may give back what it did not use, and a reload may raise the limit.
+_LONGEST_WAIT = 5.0
+
+
+@dataclass(slots=True, eq=False)
+class _Held:
+    """A grant of ours. Its times are on the monotonic clock."""
+
+    job: str
+    rate: Rate
+    token: str
+    renewed_at: float
+    granted: int = 0
+    starts: int = 0
+    is_open: bool = True
+    """Its claim is under way, so more may start."""
+    launching: set[str] = field(default_factory=set)
+    last_began: float = -math.inf
+
+
+class RateKeeper:
+    """The owner of the node's grants."""
+
+    def __init__(self, rates: Rates, clock: Clock, events: Events) -> None:
+        self._rates, self._clock, self._events = rates, clock, events
+        self._held: dict[str, _Held] = {}
+        """By the token of its claim."""
+        self._launching: dict[str, _Held] = {}
+        """By run id."""
+        self._used_up_until: dict[str, float] = {}
+        self.routine = Routine("rate limits", self._report)
+
+    def wait_for(self, job: str) -> float:
+        """The seconds for which asking for a grant is known to be in vain."""
+        return max(0.0, self._used_up_until.get(job, 0.0) - time.monotonic())
+
+    def holds_any(self) -> bool:
+        return bool(self._held)
+
+    @asynccontextmanager
+    async def granting(self, job: Job, wanted: int, token: str) -> AsyncIterator[int]:
+        """How many the claim with this token may start within the `with`."""
+        if (rate := job.keys.rate_limit) is None:
+            yield wanted
+            return
+        self._held[token] = held = _Held(job.name, rate, token, time.monotonic())
+        self.routine.again(_RENEW_AFTER)
+        try:
+            grants = await self._rates.take(job.name, rate, wanted, token)
+            held.granted = sum(grant.starts for grant in grants if grant.token == token)
+            wait = min(wait_for_room(rate, grants, self._clock.now()), _LONGEST_WAIT)
+            self._used_up_until[job.name] = time.monotonic() + wait
+            if not held.granted:
+                del self._held[token]
+            yield held.granted
+        finally:
+            held.is_open = False
+            self.routine.again()
+
+    def admits(self, call: Call) -> bool:
+        """If so, it is counted."""
+        claim = call.first
+        if call.job.keys.rate_limit is None or not is_counted(claim):
+            return True
+        held = self._held.get(claim.token)
+        if not (held and held.is_open and time.monotonic() < held.renewed_at + GOOD_FOR):
+            return False
+        held.starts += len(call.claims)
+        held.launching.add(claim.run_id)
+        self._launching[claim.run_id] = held
+        return True
+
+    def began(self, run_id: str, at: float) -> None:
+        """A worker may take seconds to import the job, and the limit is on the job's own starts."""
+        if held := self._launching.pop(run_id, None):
+            held.launching.discard(run_id)
+            held.last_began = max(held.last_began, at)
+            if not held.launching:
+                self.routine.again()
+
+    async def _report(self) -> None:
+        try:
+            await side_by_side(self._report_one, list(self._held.values()))
+        finally:
+            if self._held:
+                self.routine.again(_RENEW_AFTER / 2)
+
+    async def _report_one(self, held: _Held) -> None:
+        sent = time.monotonic()
+        if not (held.is_open or held.launching):
+            ago = sent - held.last_began if held.starts else 0.0
+            await self._rates.confirm(held.job, held.rate, held.token, held.starts, ago)
+            self._held.pop(held.token, None)
+            if held.starts < held.granted:
+                self._used_up_until.pop(held.job, None)
+                self._events.tell(Event.STARTS_GIVEN_BACK)
+        elif sent > held.renewed_at + _RENEW_AFTER and await self._rates.renew(held.job, held.token):
+            held.renewed_at = sent

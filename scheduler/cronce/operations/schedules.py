@@ -1,0 +1,183 @@
+"""The schedules that applications own: setting, removing and listing them."""
+
+import asyncio
+import heapq
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import count, islice
+from typing import NamedTuple
+
+from cronce.errors import NotFoundError, UsageError
+from cronce.model import app_schedule_transitions as transitions
+from cronce.model.app_schedule import AppSchedule, Damaged, Wish
+from cronce.model.app_schedule_transitions import Delete, Put
+from cronce.model.portions import BARE_DOCUMENT, portions, text_weight
+from cronce.operations.lookup import KEPT, job_named, text
+from cronce.operations.wishes import Entries, read_key, read_wishes
+from cronce.reading import MIB
+from cronce.store import schema
+from cronce.store.app_schedule_documents import schedule_id
+from cronce.store.app_schedules import Found
+from cronce.store.claims import new_token
+from cronce.store.connection import chunks
+from cronce.store.database import Store
+from cronce.store.doorbell import News
+from cronce.text import counted
+
+MOST_LISTED = 1_000_000
+_MOST_MERGED = 10_000
+_A_FEW = 10
+"""More than are wanted, as some may be damaged."""
+_MOST_COUNTED = 100_000
+_JOBS_AT_ONCE = 32
+# Nodes find later slots by their polls.
+_NEAR = timedelta(seconds=15)
+
+
+class Stored(NamedTuple):
+    changed: int
+    """Of the keys. The rest had these values already."""
+    keys: int
+
+
+class Coming(NamedTuple):
+    slot: datetime
+    key: str
+    timezone: str
+
+
+class Summary(NamedTuple):
+    """Of a job's schedules."""
+
+    size: int
+    """Counting stops just past `_MOST_COUNTED`, since a page that shows it is read every few seconds."""
+    first: Coming
+
+    @property
+    def in_words(self) -> str:
+        return (
+            f"over {_MOST_COUNTED:,} schedules"
+            if self.size > _MOST_COUNTED
+            else counted(self.size, "schedule")
+        )
+
+
+async def schedule(store: Store, job: str, entries: Entries) -> Stored:
+    """Everything is checked before anything is stored."""
+    await job_named(store, job)
+    wishes, changed = read_wishes(entries, await store.now()), 0
+    if wishes:
+        await store.require_schema(schema.NOVELTIES, "an application's schedule")
+    for some in portions(wishes, lambda wish: 2 * BARE_DOCUMENT + text_weight(wish.payload), MIB):
+        changed += await _put(store, job, {wish.key: wish for wish in some})
+    return Stored(changed, len(wishes))
+
+
+async def _put(store: Store, job: str, wishes: dict[str, Wish]) -> int:
+    def move(key: str, old: Found | None, now: datetime, revision: str) -> Put | None:
+        return transitions.put(old, job, wishes[key], now, revision)
+
+    return await _change(store, job, list(wishes), move)
+
+
+async def unschedule(store: Store, job: str, key: str) -> bool:
+    """False if there was none with a slot to come."""
+
+    def move(_key: str, old: Found | None, now: datetime, revision: str) -> Put | Delete | None:
+        return transitions.remove(old, now, revision, now + KEPT) if old else None
+
+    key = read_key(key)
+    await job_named(store, job)
+    return bool(await _change(store, job, [key], move))
+
+
+async def _change(
+    store: Store,
+    job: str,
+    keys: Sequence[str],
+    move: Callable[[str, Found | None, datetime, str], Put | Delete | None],
+) -> int:
+    """Again for those at which a node or another client got in first. Returns how many needed a change."""
+    changed: set[str] = set()
+    while keys:
+        olds = await store.app_schedules.of_keys(job, keys)
+        now, token, numbers = await store.now(), new_token(), count()
+        moves = {k: m for k in keys if (m := move(k, olds.get(k), now, f"{token}{next(numbers):x}"))}
+        changed.update(moves)
+        keys = [] if await store.app_schedules.change(list(moves.values())) else list(moves)
+        news = (each.new for each in moves.values() if isinstance(each, Put))
+        if any(new.owes or (new.next_slot and new.next_slot < now + _NEAR) for new in news):
+            await store.doorbell.ring(News.SCHEDULES)
+    return len(changed)
+
+
+async def get(store: Store, job: str, key: str) -> AppSchedule:
+    """Raises unless it is sound, and has a slot to come."""
+    await job_named(store, job)
+    found = (await store.app_schedules.of_keys(job, [read_key(key)])).get(key)
+    if isinstance(found, Damaged):
+        raise UsageError(f"that schedule is damaged: {found.problem}; schedule its key again")
+    if found is None or found.next_slot is None:
+        raise NotFoundError(
+            f"{job!r} has no schedule with the key {key[:200]!r}; `cronce schedules` lists them"
+        )
+    return found
+
+
+async def listing(
+    store: Store, job: str | None = None, search: str | None = None, offset: int = 0, limit: int = 50
+) -> list[Found]:
+    """Those with a slot to come, by job and key."""
+    if type(limit) is not int or not 1 <= limit <= MOST_LISTED:
+        raise UsageError(f"the limit is {limit!r}, and must be from 1 to {MOST_LISTED:,}")
+    if type(offset) is not int or not 0 <= offset < 2**31:
+        raise UsageError(f"the offset is {offset!r}, and must be a whole number from 0")
+    part = "" if search in (None, "") else text(search, "the search")
+    if job is not None:
+        await job_named(store, job)
+    return [_with_sound_payload(each) for each in await store.app_schedules.page(job, part, offset, limit)]
+
+
+def _with_sound_payload(found: Found) -> Found:
+    if isinstance(found, AppSchedule) and found.payload:
+        try:
+            json.loads(found.payload)
+        except ValueError:
+            return Damaged(
+                schedule_id(found.job, found.key), found.job, found.key, "its `payload` is not JSON"
+            )
+    return found
+
+
+async def coming(store: Store, job: str, after: datetime | None, most: int) -> list[Coming]:
+    """The next slots of all its keys. With `after`, of the 10,000 keys that are due first."""
+    some = await store.app_schedules.earliest(
+        text(job, "a job's name"), _MOST_MERGED if after else most + _A_FEW
+    )
+    return list(islice(heapq.merge(*(slots_of(each, after) for each in some)), most))
+
+
+async def summaries(store: Store, jobs: Collection[str]) -> dict[str, Summary]:
+    """Of those of these jobs that have schedules."""
+    found: dict[str, Summary] = {}
+
+    async def summarize(job: str) -> None:
+        size = await store.app_schedules.count(job, _MOST_COUNTED + 1)
+        for schedule in (await store.app_schedules.earliest(job, _A_FEW))[:1]:
+            found[job] = Summary(max(size, 1), next(slots_of(schedule, None)))
+
+    for some in chunks(
+        [job for job in await store.app_schedules.jobs_in_use() if job in jobs], _JOBS_AT_ONCE
+    ):
+        await asyncio.gather(*map(summarize, some))
+    return found
+
+
+def slots_of(schedule: AppSchedule, after: datetime | None) -> Iterator[Coming]:
+    timing, slot = schedule.timing, schedule.next_slot
+    if timing and slot and after and slot <= after:
+        slot = timing.next_after(after)
+    while timing and slot:
+        yield Coming(slot, schedule.key, timing.schedule.timezone)
+        slot = timing.next_after(slot)
