@@ -55,7 +55,7 @@ def keep(cluster: Cluster, evidence: Evidence) -> Path:
     (folder / _EVIDENCE).write_bytes(pickle.dumps(evidence))
     for member in cluster.server.members:
         shutil.copy(member.log, folder / f"mongod-{member.port}.log")
-    for name in ("runs", "job_locks", "tasks"):
+    for name in ("runs", "job_locks", "tasks", "schedules"):
         with (folder / f"{name}.jsonl").open("w") as file:
             file.writelines(f"{json_util.dumps(document)}\n" for document in cluster.db[name].find())
     return folder

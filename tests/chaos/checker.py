@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tests.chaos import join_checks, parallel_checks, progress
+from tests.chaos import join_checks, key_checks, parallel_checks, progress, rate_checks
 from tests.chaos.evidence import (
     Evidence,
     fan_out_of,
@@ -20,7 +20,7 @@ from tests.support.ledger import Entry
 
 def double_starts(evidence: Evidence) -> Iterator[str]:
     succeeded = {record["run_id"] for record in evidence.history if record["state"] == "succeeded"}
-    for work, spans in lanes(evidence.spans, evidence.works).items():
+    for work, spans in lanes(_but_firings(evidence), evidence.works).items():
         keys = evidence.jobs[work[0]]
         may_repeat = (
             keys.get("retries") or keys.get("on_lost") or evidence.kind(spans[0]) in ("message", "item")
@@ -44,7 +44,7 @@ def overlaps(evidence: Evidence) -> Iterator[str]:
         shared = evidence.jobs[span.job].get("lock")
         return [("lock", shared)] if shared else groups_of(span) or evidence.fenced(span)
 
-    for spans in lanes(evidence.spans, exclusive).values():
+    for spans in lanes(_but_firings(evidence), exclusive).values():
         longest = spans[0]
         for span in spans[1:]:
             if span.time < longest.last_alive:
@@ -173,6 +173,7 @@ OUTSTANDING = (
     stuck_locks,
     tasks_lost,
     join_checks.joins_never_decided,
+    *key_checks.OUTSTANDING,
 )
 CHECKS = (
     *(double_starts, early_starts, overlaps, runs_beside_items, runs_of_another_kind, tokens_gone_down),
@@ -180,11 +181,18 @@ CHECKS = (
     *(tasks_out_of_order, completed_early, completed_twice, slots_left_waiting, tasks_left_waiting),
     *join_checks.OF_DECISIONS,
     *parallel_checks.CHECKS,
+    *key_checks.CHECKS,
+    rate_checks.windows_over_the_rate_limit,
 )
 
 
 def violations(evidence: Evidence) -> dict[str, list[str]]:
     return {check.__name__.replace("_", " "): list(check(evidence)) for check in CHECKS}
+
+
+def _but_firings(evidence: Evidence) -> Iterator[Entry]:
+    """Those have checks of their own."""
+    return (span for span in evidence.spans if evidence.kind(span) != "firing")
 
 
 def _fan_outs(evidence: Evidence) -> Iterator[dict]:

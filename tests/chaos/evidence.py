@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from tests.support.ledger import Entry
@@ -40,7 +41,10 @@ class Write(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """A node had the job's lock, or one of its tasks, or a task waited that only this node may run."""
+    """A node had the job's lock, or one of its tasks, or a task waited that only this node may run.
+
+    A grant under `rate_limit` names no node, so one that stays open counts as held by each.
+    """
 
     job: str
     node: str
@@ -65,12 +69,40 @@ class Conditions:
     holds: list[Hold] = field(default_factory=list)
     cpu_waits: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
     """For each node process: the time, and for how long the kernel had by then kept it from a CPU."""
+    busy: dict[int, list[tuple[float, float]]] = field(default_factory=dict)
+    """For each supervisor and worker: the time, and how long it had by then run or waited for a CPU."""
+    parents: dict[int, int] = field(default_factory=dict)
+    """Of those processes."""
 
 
 class Receipt(NamedTuple):
     task: str
     time: float
     group: str | None
+
+
+class Timing(NamedTuple):
+    """`every`, or with an offset `cron`, or a single slot."""
+
+    step: int | None = None
+    offset: int | None = None
+    at: float | None = None
+
+
+class Call(NamedTuple):
+    """What the application asked for one key. Without a timing, to remove it."""
+
+    job: str
+    key: str
+    timing: Timing | None
+    version: int | None
+    """Of the payload. It only grows."""
+    sent: float = math.inf
+    """At its first try."""
+    returned: float = math.inf
+    errors: int = 0
+    changed: bool = False
+    """What it returned, for all its keys together."""
 
 
 @dataclass
@@ -87,6 +119,12 @@ class Evidence:
     """By job and key."""
     set_aside: set[str] = field(default_factory=set)
     struck: Counter[str] = field(default_factory=Counter)
+    calls: list[Call] = field(default_factory=list)
+
+    @cached_property
+    def keyed(self) -> set[str]:
+        """The jobs that run the application's schedules, and nothing else."""
+        return {call.job for call in self.calls}
 
     def slots(self, job: str) -> range:
         every = self.jobs[job]["every"]
@@ -116,6 +154,8 @@ class Evidence:
     def kind(self, span: Entry) -> str:
         if item_of(span) is not None:
             return "item"
+        if span.job in self.keyed:
+            return "firing"
         keys = self.jobs[span.job]
         return "slot" if "every" in keys else "follower" if "after" in keys else "message"
 
@@ -125,6 +165,7 @@ class Evidence:
             return [(span.job, span.slot)]
         return {
             "slot": lambda: [(span.job, span.slot)],
+            "firing": lambda: [(*key_of(span), slot_of(span))],
             "item": lambda: [(span.job, fan_out_of(span), item_of(span))],
             "follower": lambda: [(span.job, span.parent["run_id"])],
             "message": lambda: [(span.job, message["key"]) for message in _messages(span)],
@@ -176,6 +217,16 @@ def handed_back(record: dict) -> bool:
 
 def groups_of(span: Entry) -> list[tuple]:
     return [("group", span.job, message["group"]) for message in _messages(span) if message.get("group")]
+
+
+def key_of(firing: Entry) -> tuple[str, str]:
+    return firing.job, firing.payload["key"]
+
+
+def slot_of(firing: Entry) -> float:
+    """A job is told its slot in whole seconds, so the payload of a single slot has the milliseconds."""
+    told, at = firing.slot.timestamp(), firing.payload.get("at")
+    return at if at and math.floor(at) == told else told
 
 
 def fan_out_of(item: Entry) -> str:

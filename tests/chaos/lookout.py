@@ -19,9 +19,12 @@ class Lookout:
     """It adds to `conditions` until it is stopped."""
 
     def __init__(
-        self, uri: str, conditions: Conditions, pids: Callable[[], Iterable[int]], on_each_node: list[str]
+        self, uri: str, conditions: Conditions, pids: Callable[[], Iterable[int]], jobs: dict[str, dict]
     ) -> None:
-        self._conditions, self._pids, self._on_each_node = conditions, pids, on_each_node
+        self._conditions, self._pids = conditions, pids
+        self._on_each_node = [name for name, keys in jobs.items() if keys.get("each_node")]
+        self._has_rate_limits = any("rate_limit" in keys for keys in jobs.values())
+        self._open_grants: set[tuple[str, str]] = set()
         self._client = MongoClient(uri, w="majority", journal=True, timeoutMS=2000, heartbeatFrequencyMS=500)
         self._db = self._client.get_database()
         self._stopping = threading.Event()
@@ -66,6 +69,15 @@ class Lookout:
             held |= {
                 (task["job"], json.loads(task["item"])) for task in db.tasks.find(waiting, ["job", "item"])
             }
+        if self._has_rate_limits:
+            grants = {
+                (rate["_id"], grant["token"])
+                for rate in db.rates.find()
+                for grant in rate["grants"]
+                if "token" in grant
+            }
+            held |= {(job, node) for job, _ in grants & self._open_grants for node in self._conditions.nodes}
+            self._open_grants = grants
         # It began after the last look, and may last until the next.
         period = self._seen_holders_at, time.time() + _EVERY
         self._conditions.holds += [Hold(job, node, *period) for job, node in held]
@@ -74,5 +86,21 @@ class Lookout:
     def _see_cpu_waits(self) -> None:
         for pid in self._pids():
             with suppress(OSError):  # The node is gone. Or the kernel does not count, and nothing is excused.
-                waited = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+                _, waited = _ran_and_waited(pid)
                 self._conditions.cpu_waits.setdefault(pid, []).append((time.time(), waited))
+                if self._has_rate_limits:
+                    self._see_children(pid, generations=2)
+
+    def _see_children(self, parent: int, generations: int) -> None:
+        for pid in map(int, Path(f"/proc/{parent}/task/{parent}/children").read_text().split()):
+            with suppress(OSError):
+                busy = sum(_ran_and_waited(pid))
+                self._conditions.busy.setdefault(pid, []).append((time.time(), busy))
+                self._conditions.parents[pid] = parent
+                if generations > 1:
+                    self._see_children(pid, generations - 1)
+
+
+def _ran_and_waited(pid: int) -> tuple[float, float]:
+    ran, waited, _ = Path(f"/proc/{pid}/schedstat").read_text().split()
+    return int(ran) / 1e9, int(waited) / 1e9

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from tests.chaos.evidence import Evidence, fan_out_of, groups_of, in_company, lanes
+from tests.chaos.evidence import Evidence, fan_out_of, groups_of, in_company, key_of, lanes
 from tests.chaos.excuses import Excuses, slowness
 from tests.chaos.joins import meetings
+from tests.chaos.keys import reigns
 from tests.chaos.periods import Period, Periods
 from tests.support.ledger import Entry
 
@@ -21,6 +22,10 @@ PATIENCE = 5
 _TO_WIND_UP = 2
 # No run ends at a slot that is skipped or missed, so its joins are decided when a node next looks.
 _TO_NOTICE_A_PASS = 12
+# What a node decided about a key's slot is left to it for 2 s. The others find it at their next poll.
+_TO_TAKE_OVER = 3
+# A key that waits for its last run is looked at again after a quarter of that run's age, or this at most.
+_LONGEST_REST = 30
 
 
 class Verdict(NamedTuple):
@@ -47,6 +52,29 @@ def slots(evidence: Evidence) -> Iterator[Verdict]:
             owed = not excused.meets(*window)
             idle = owed and not alive[job].meets(*window)
             yield Verdict(f"{job} at {slot}", slot, owed, (slot, window[1]) if idle else None)
+
+
+def firings(evidence: Evidence) -> Iterator[Verdict]:
+    """A key's slot need not start itself while that key is running, or if it is soon moved or removed."""
+    excuses, alive = Excuses(evidence), _signs_of_life(evidence)
+    stretch = cache(partial(slowness, evidence.conditions))
+
+    @cache
+    def excused(job: str) -> Periods:
+        found = excuses.of(job)
+        watched = found.within(evidence.began, evidence.ended)
+        return found | Periods((b, b + min((b - a) / 4, _LONGEST_REST)) for a, b in watched)
+
+    for key, of_key in reigns(evidence).items():
+        for reign in of_key:
+            for slot in reign.certain_slots(evidence.ended):
+                due = max(slot, reign.calls[0].returned)
+                # One that was set in the past may have run before the call returned.
+                since = max(slot, reign.calls[0].sent) - _TO_WIND_UP * stretch(due)
+                window = since, due + (PATIENCE + _TO_TAKE_OVER) * stretch(due)
+                owed = window[1] < reign.certain_until and not excused(key[0]).meets(*window)
+                idle = owed and not alive[key].meets(*window)
+                yield Verdict(f"{'/'.join(key)} at {slot}", due, owed, (due, window[1]) if idle else None)
 
 
 def tasks(evidence: Evidence) -> Iterator[Verdict]:
@@ -83,7 +111,7 @@ def _judge(evidence: Evidence, waiting: Iterable["_Task"]) -> Iterator[Verdict]:
 
     for task in waiting:
         job, keys = task.work[0], evidence.jobs[task.work[0]]
-        line = task.group or (job if {"max_parallel", "after"} & set(keys) else None)
+        line = task.group or (job if {"max_parallel", "after", "rate_limit"} & set(keys) else None)
         may_wait = excused_or_in_line(job, task.kept_for, line)
         patience = PATIENCE * (2 if "after" in keys else 1) + task.grace  # First its parent has to be ended.
         gaps = (gap for wait in task.waits(evidence.ended) for gap in may_wait.gaps(*wait))
@@ -152,10 +180,11 @@ def _joins(evidence: Evidence) -> Iterator[_Task]:
 
 
 def _signs_of_life(evidence: Evidence) -> dict[object, Periods]:
-    """By job, and by ordered group. A job whose runs may overlap counts only as it starts one, or is full."""
+    """By job, key and group. A job whose runs may overlap counts only as it starts one, or is full."""
     found = defaultdict(list)
     for span in evidence.spans:
-        for line in (span.job, *groups_of(span)):
+        key = [key_of(span)] if evidence.kind(span) == "firing" else []
+        for line in (span.job, *key, *groups_of(span)):
             found[line].append((span.time, span.time if evidence.may_overlap(span.job) else span.last_alive))
     for job, spans in lanes(evidence.spans, lambda span: [span.job] * evidence.may_overlap(span.job)).items():
         for span, living in in_company(spans):

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import combinations
 
-from tests.chaos import excuses, parallel_checks, progress
+from tests.chaos import excuses, keys, parallel_checks, progress, rate_checks
 from tests.chaos.evidence import Evidence, handed_back, in_company, lanes
 from tests.chaos.joins import meetings
 
@@ -38,6 +38,7 @@ def what_happened(evidence: Evidence) -> dict[str, int]:
         "tasks that were owed progress": sum(task.owed for task in tasks),
         "fan-outs": sum("failed" in record for record in evidence.history),
         **what_new_features_did(evidence),
+        **_by_chance(evidence),
         "tasks set aside, out of attempts": len(evidence.set_aside),
         "attempts handed back, with a record": sum(map(handed_back, evidence.history)),
         "runs cancelled by an edit": sum("definition" in reason for reason in reasons),
@@ -47,7 +48,13 @@ def what_happened(evidence: Evidence) -> dict[str, int]:
 
 def what_new_features_did(evidence: Evidence) -> dict[str, int]:
     """Where one of these is 0, a check had nothing to judge. A storm without such jobs has none of them."""
-    return _joins(evidence) | _side_by_side(evidence) | _on_each_node(evidence)
+    return (
+        _joins(evidence)
+        | _side_by_side(evidence)
+        | _on_each_node(evidence)
+        | _keys(evidence)
+        | _rate_limits(evidence)
+    )
 
 
 def _joins(evidence: Evidence) -> dict[str, int]:
@@ -99,3 +106,53 @@ def _on_each_node(evidence: Evidence) -> dict[str, int]:
         "node items owed to a well node": len(list(parallel_checks.owed_an_item(evidence))),
         "node items lost": sum(each["state"] == "lost" and not handed_back(each) for each in items),
     }
+
+
+def _keys(evidence: Evidence) -> dict[str, int]:
+    if not evidence.calls:
+        return {}
+    deeds = Counter(deed for deed, _ in keys.deeds(evidence))
+    fates = [
+        records[0]
+        for of_key in keys.fates(evidence).values()
+        for slot, records in of_key.items()
+        if slot <= evidence.ended
+    ]
+    return {
+        **{
+            f"keys {deed}": deeds[deed]
+            for deed in ("added", "moved", "given another payload", "sent again", "removed")
+        },
+        "slots of keys run": sum(each["attempt"] > 0 and each["state"] != "lost" for each in fates),
+        "slots of keys lost": sum(each["state"] == "lost" for each in fates),
+        "slots of keys passed over": sum(each["attempt"] == 0 for each in fates),
+        "slots of keys overtaken by a call": sum(
+            "its schedule was" in (each.get("reason") or "") for each in fates
+        ),
+        "slots of keys that were owed progress": sum(each.owed for each in progress.firings(evidence)),
+    }
+
+
+def _rate_limits(evidence: Evidence) -> dict[str, int]:
+    if not any("rate_limit" in each for each in evidence.jobs.values()):
+        return {}
+    windows = list(rate_checks.windows(evidence))
+    return {
+        "starts under a rate limit": len(windows),
+        "retries under a rate limit": sum(each.starts[-1].attempt > 1 for each in windows),
+        "windows filled to the rate limit": sum(len(each.starts) >= each.limit for each in windows),
+    }
+
+
+def _by_chance(evidence: Evidence) -> dict[str, int]:
+    """A storm in which these are 0 has left nothing untried."""
+    found = {}
+    if evidence.calls:
+        found["calls for keys that raised at first"] = len(
+            {each.sent for each in evidence.calls if each.errors}
+        )
+    if windows := list(rate_checks.windows(evidence)):
+        found["windows excused by a busy worker"] = sum(
+            len(each.starts) > each.limit and not each.is_over for each in windows
+        )
+    return found

@@ -4,10 +4,10 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
-from tests.chaos import workload
+from tests.chaos import key_workload, workload
 from tests.chaos.checker import OUTSTANDING
 from tests.chaos.evidence import Ailment, Conditions, Edit, Evidence, Harm
 from tests.chaos.faults import HOST_FAULTS, LEASE, SERVER_FAULTS, Host, Pauses, step_clock
@@ -22,6 +22,7 @@ _RECOVERY_SECONDS = 120
 # Faults excuse much of the waiting, so the storm has lulls, in which all jobs are owed progress again.
 _GUST_SECONDS, _LULL_SECONDS = 120, 30
 _HISTORY = ("run_id", "job", "slot", "attempt", "kind", "state", "count", "node", "parent_run_id")
+_WHERE_PRESENT = ("reason", "finished_at", "total", "failed", "batch", "key", "last_slot")
 
 
 def edit_jobs(storm: "Storm", dice: random.Random) -> Pauses:
@@ -65,7 +66,7 @@ class Storm:
     ) -> None:
         self.cluster, self.jobs = cluster, workload.jobs(cluster.ledger, burst)
         if new_features:
-            self.jobs |= workload.jobs_with_new_features(cluster.ledger)
+            self.jobs |= workload.jobs_with_new_features(cluster.ledger) | key_workload.jobs(cluster.ledger)
             cluster.allow_new_features()
         self.struck: Counter[str] = Counter()
         self._dice, self._lease = random.Random(seed), lease
@@ -78,13 +79,13 @@ class Storm:
         for host in self.hosts:
             host.node.wait_until_ready(120)
         self.conditions = Conditions(lease, [host.name for host in self.hosts])
-        on_each_node = [name for name, keys in self.jobs.items() if keys.get("each_node")]
         self._lookout = Lookout(
-            cluster.uri, self.conditions, lambda: [host.node.pid for host in self.hosts], on_each_node
+            cluster.uri, self.conditions, lambda: [host.node.pid for host in self.hosts], self.jobs
         )
         wait_for(lambda: self.conditions.writes)
         self.began = self.ended = time.time()
-        self.producer = workload.Producer(cluster.uri)
+        self.producer = workload.Producer(cluster.uri, new_features)
+        self._application = key_workload.Application(cluster.uri, seed) if new_features else None
 
     def edit(self, jobs: dict[str, dict]) -> None:
         """Each gets a new timeout, or the edit could be a rollback, which waits for all nodes."""
@@ -146,6 +147,8 @@ class Storm:
         self.wait_out()
         self.cluster.server.wait_until_healthy()
         self.producer.stop()
+        if self._application:
+            self._application.stop()
         self.ended = time.time()
         self._lookout.stop()
         give_up_at = time.monotonic() + _RECOVERY_SECONDS
@@ -158,13 +161,15 @@ class Storm:
     def evidence(self) -> Evidence:
         # History first: what it says has ended is then in the ledger.
         db = self.cluster.db
-        history = list(db.runs.find({}, [*_HISTORY, "reason", "finished_at", "total", "failed", "batch"]))
+        history = list(db.runs.find({}, [*_HISTORY, *_WHERE_PRESENT]))
         # A killed worker is a failure, not a loss, so a message without retries is set aside at once.
         killed = db.runs.distinct("task", {"state": "failed", "exit_code": -9, "kind": "message"})
         by_faults = [{"losses": {"$gte": 2}}, {"_id": {"$in": killed}}]
-        set_aside = set(db.tasks.distinct("_id", {"state": "set_aside", "$or": by_faults}))
+        but_firings = {"job": {"$nin": key_workload.JOBS}}
+        set_aside = set(db.tasks.distinct("_id", {"state": "set_aside", "$or": by_faults} | but_firings))
         spans = self.cluster.ledger.spans()
-        seen = self.conditions, dict(self.producer.acknowledged), set_aside, self.struck
+        calls = list(self._application.calls) if self._application else []
+        seen = self.conditions, dict(self.producer.acknowledged), set_aside, self.struck, calls
         return Evidence(dict(self.jobs), spans, history, self.began, self.ended, *seen)
 
     def tracebacks(self) -> list[str]:
@@ -175,10 +180,9 @@ class Storm:
     def close(self) -> None:
         for strike in self._strikes:
             strike.pauses.close()
-        try:
-            self.producer.stop()
-        finally:
-            self._lookout.stop()
+        with ExitStack() as stack:
+            for part in filter(None, (self._lookout, self._application, self.producer)):
+                stack.callback(part.stop)
 
     def _declare(self) -> None:
         # So many places that a node always has a free one, which the check of progress counts on.

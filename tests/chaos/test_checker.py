@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos import test_join_checks, test_parallel_checks
+from tests.chaos import test_join_checks, test_key_checks, test_parallel_checks, test_rate_checks
 from tests.chaos.checker import CHECKS, violations
 from tests.chaos.evidence import Evidence, Receipt
 from tests.chaos.made_up import HANDED_BACK, change, fair_conditions, record, span
@@ -120,6 +120,7 @@ def test_each_harm_is_found_by_its_own_check(name, harm):
 
 
 def test_every_check_has_a_harm():
-    harms = [*HARMS, *test_join_checks.HARMS.values(), *test_parallel_checks.HARMS.values()]
+    others = (test_join_checks, test_key_checks, test_parallel_checks, test_rate_checks)
+    harms = [*HARMS, *(harm for module in others for harm in module.HARMS.values())]
     named = {name for names, _ in harms for name in names.split(", ")}
     assert named == {check.__name__.replace("_", " ") for check in CHECKS}

@@ -24,7 +24,8 @@ def test_a_short_storm_breaks_no_promise():
         assert {name: found for name, found in checker.violations(evidence).items() if found} == {}
         assert storm.tracebacks() == []
         assert len(storm.struck) == len(kinds)
-        assert {evidence.kind(span) for span in evidence.spans} == {"slot", "message", "item", "follower"}
+        ran = {evidence.kind(span) for span in evidence.spans}
+        assert ran == {"slot", "message", "item", "follower", "firing"}
 
 
 @pytest.mark.parametrize(

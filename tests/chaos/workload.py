@@ -80,6 +80,13 @@ def jobs_with_new_features(ledger: Ledger) -> dict[str, dict]:
             "max_parallel": 3,
             **ledger.async_call(seconds=7, beat=_BEAT),
         },
+        # Its messages come in heaps, each of which keeps it at its limit for some seconds.
+        "limited": {
+            "rate_limit": "3/s",
+            "retries": 1,
+            "retry_delay": "200ms",
+            **ledger.async_call(fail_attempts=1, fail_every=3),
+        },
     }
 
 
@@ -99,7 +106,8 @@ def changeling(ledger: Ledger, *, fans_out: bool) -> dict:
 class Producer:
     """Enqueues as an at-least-once source would: again, with the same key, until it is acknowledged."""
 
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, new_features: bool) -> None:
+        self._new_features = new_features
         self.acknowledged: dict[tuple[str, str], Receipt] = {}
         """By job and key."""
         self._client = cronce.Client(uri, timeout=5)
@@ -125,19 +133,22 @@ class Producer:
                 self._send("ordered", f"group-{turn % GROUPS}", 2)
                 if turn % 4 == 0:
                     self._send("ordered-retried", f"group-{turn // 4 % GROUPS}", 2)
+                if self._new_features and turn % 6 == 0:
+                    for priority in (-5, 0, 5):
+                        self._send("limited", None, 3, priority)
                 if self._stopping.wait(2):
                     return
         except BaseException as error:
             self._failure = error
 
-    def _send(self, job: str, group: str | None, how_many: int) -> None:
+    def _send(self, job: str, group: str | None, how_many: int, priority: int = 0) -> None:
         first = self._numbers[job, group]
         self._numbers[job, group] += how_many
         payloads = [{"key": f"{group}:{n}", "group": group, "n": n} for n in range(first, first + how_many)]
         keys = [payload["key"] for payload in payloads]
         while not self._stopping.is_set():
             try:
-                ids = self._client.enqueue_many(job, payloads, group=group, keys=keys)
+                ids = self._client.enqueue_many(job, payloads, group=group, keys=keys, priority=priority)
                 receipts = [Receipt(task, time.time(), group) for task in ids]
                 return self.acknowledged.update(zip(((job, key) for key in keys), receipts, strict=True))
             except cronce.DatabaseError:
