@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import cronce
 from benchmarks import bare_queue
-from benchmarks.peers import Cronstable, PgQueuer
+from benchmarks.peers import Cronstable, Dbos, PgQueuer
 from benchmarks.rig import NODES, UNLIMITED, Rig
 from cronce.local.child import Child
 from tests.support.cluster import CRONCE
@@ -38,6 +39,8 @@ class Cronce:
     round_trip_ms: int | None = None
     delayed_queues: int = 0
     """Other queues, each with a message that is due in an hour."""
+    priorities: tuple[int, ...] = (0,)
+    """A queue's messages have each in turn, in runs of 10,000."""
 
     @classmethod
     def last_release(cls, **settings: Any) -> "Cronce":
@@ -59,6 +62,7 @@ class Cronce:
             "default settings": self.places is None,
             f"{self.round_trip_ms} ms away": self.round_trip_ms is not None,
             f"{self.delayed_queues} other queues": self.delayed_queues,
+            "priorities": any(self.priorities),
         }
         return ", ".join([f"{self.nodes} nodes", *(words for words, on in extras.items() if on)])
 
@@ -94,8 +98,8 @@ class Cronce:
         for name in delayed:
             client.enqueue(name, delay=3600)
         client.pause("task")
-        for first in range(0, tasks, _ENQUEUE_AT_ONCE):
-            client.enqueue_many("task", list(range(first, min(first + _ENQUEUE_AT_ONCE, tasks))))
+        for first, priority in zip(range(0, tasks, _ENQUEUE_AT_ONCE), cycle(self.priorities)):
+            client.enqueue_many("task", range(first, min(first + _ENQUEUE_AT_ONCE, tasks)), priority=priority)
 
         def release() -> None:
             client.resume("task")
@@ -105,6 +109,20 @@ class Cronce:
 
     def _start(self, rig: Rig) -> None:
         rig.start_cronce(self.nodes, command=self.command, round_trip_ms=self.round_trip_ms)
+
+
+@dataclass(frozen=True)
+class CronceByKey(Cronce):
+    """One job, with schedules in place of jobs."""
+
+    name = "Cronce, by key"
+
+    def schedule(self, rig: Rig, jobs: int, period: int, offset: int = 0) -> None:
+        rig.cluster.allow_new_features()
+        self.declare(rig, {"report": {"call": "benchmarks.probe:keyed"}})
+        with cronce.Client(rig.cluster.uri) as client:
+            for number in range(jobs):
+                client.schedule("report", f"key-{number}", cron=every(period, offset))
 
 
 @dataclass(frozen=True)
@@ -179,7 +197,7 @@ class BareQueue:
 EVERY_NODE = Bare("every-node", "each node tries each lock")
 FLOOR = Bare("floor", "batched claims and nothing else")
 
-Contender = Cronce | Agenda | Bare | BareQueue | PgQueuer | Cronstable
+Contender = Cronce | Agenda | Bare | BareQueue | PgQueuer | Cronstable | Dbos
 
 
 @cache

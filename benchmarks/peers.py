@@ -44,6 +44,20 @@ class Cronstable:
         rig.start_peer(["sh", "-c", 'echo ready; exec "$0" -c "$1"', _programs() / "cronstable", config])
 
 
+@dataclass(frozen=True)
+class Dbos:
+    """It delays each firing at random, by up to a tenth of the period."""
+
+    name = "DBOS"
+    settings = f"{NODES} nodes, polling every 50 ms"
+
+    def schedule(self, rig: Rig, jobs: int, period: int) -> None:
+        program, url = [_programs() / "python", "-m", "benchmarks.dbos_node"], rig.start_postgres()
+        # Node 0 comes last, so that the others have started when there are schedules.
+        for number in reversed(range(NODES)):
+            rig.start_peer([*program, url, number, jobs, f"*/{period} * * * * *"])
+
+
 @cache
 def _programs() -> Path:
     environment, pins = Path(sys.prefix, "peers"), Path(__file__).with_name("peers.txt")

@@ -15,11 +15,11 @@ class Plan:
     commands: int = _option(300, "shell jobs that are due together")
     tasks: int = _option(10_000, "tasks in a queue, and items in the small fan-out")
     messages: int = _option(30_000, "tasks in a queue that is held against faster peers than Agenda")
-    backlog: int = _option(1_000_000, "tasks in the long queue, and runs in the long history")
+    backlog: int = _option(1_000_000, "tasks in the long queue, runs in the long history, and idle schedules")
     pipelines: int = _option(200, "pipelines that are due together, and that are timed one by one")
     watch: int = _option(20, "seconds for which a steady load is watched")
     nodes: int = _option(30, "nodes in the large cluster")
-    runs: int = _option(100_000, "runs over which memory is watched")
+    runs: int = _option(100_000, "runs over which memory is watched, and schedules that are due together")
     idle: int = _option(30, "seconds for which an idle node is watched")
     rounds: int = _option(4, "turns that today's code and the last release each take")
     peers: bool = True

@@ -21,6 +21,10 @@ async def scheduled(ctx: Any) -> None:
     note(time.time(), ctx.job, ctx.slot.timestamp())
 
 
+async def keyed(ctx: Any) -> None:
+    note(time.time(), ctx.key, ctx.slot.timestamp())
+
+
 async def queued(ctx: Any) -> None:
     note(time.time(), ctx.payload)
 

@@ -97,6 +97,10 @@ class Rig:
         """All that MongoDB has received."""
         return self.cluster.db.command("serverStatus")["network"]["numRequests"]
 
+    def examined(self) -> int:
+        """Index entries."""
+        return self.cluster.db.command("serverStatus")["metrics"]["queryExecutor"]["scanned"]
+
     def operations(self) -> int:
         """Commands, reads and writes. Each statement of a batch counts."""
         counters = self.cluster.db.command("serverStatus")["opcounters"]

@@ -1,8 +1,10 @@
 """Each scenario measures Cronce against one or more of its targets."""
 
 from benchmarks.scenarios import (
+    app_schedules,
     distance,
     footprint,
+    limits,
     overload,
     pipelines,
     releases,
@@ -26,6 +28,12 @@ SCENARIOS = {
     "items": tasks.items,
     "fan-out": tasks.fan_out,
     "backlog": tasks.backlog,
+    "rate-limit": limits.rate_limit,
+    "priorities": limits.priorities,
+    "schedules-burst": app_schedules.burst,
+    "schedules-flood": app_schedules.flood,
+    "schedules-stored": app_schedules.storing,
+    "schedules-at-rest": app_schedules.at_rest,
     "overload": overload.overload,
     "full-queue": starvation.full_queue,
     "idle-queues": starvation.idle_queues,

@@ -13,6 +13,12 @@ import time
 from tests.support.ledger import record, record_async
 time.sleep(2.5)
 """
+GATED_IMPORT = """
+import os, time
+from tests.support.ledger import record, record_async
+while not os.path.exists(os.environ["GATE"]):
+    time.sleep(0.02)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -94,22 +100,25 @@ def test_it_holds_and_goes_on_when_a_node_dies_with_a_grant(cluster, client, wri
     assert_within(cluster.ledger.starts(), 5)
 
 
-@pytest.mark.slow
-def test_a_claim_that_outlasts_its_grant_starts_nothing(cluster, client):
-    cluster.write({"call": obedient(cluster, rate_limit="5/s")})
-    proxy = cluster.proxy()
-    node = cluster.start("a", proxy=proxy)
-    held = proxy.delay_requests(Point.CLAIM_TASKS)
-    client.enqueue_many("call", range(20))
-    wait_for(lambda: held.hits)
-    node.freeze()
-    cluster.start("b")
-    cluster.ledger.wait_for_starts("call", 1, node="b")
-    cluster.db.tasks.update_many({"state": "done"}, {"$set": {"state": "ready"}})
-    proxy.heal()
-    node.thaw()
+@pytest.mark.parametrize("function", ["record", pytest.param("record_async", marks=pytest.mark.slow)])
+def test_calls_that_a_frozen_node_has_yet_to_begin_lose_their_turn(cluster, client, function):
+    cluster.write_config(GATED_IMPORT, "slow.py")
+    cluster.write({"call": cluster.ledger.call() | {"call": f"slow:{function}", "rate_limit": "3/s"}})
+    frozen = cluster.start("a", env={"GATE": str(gate := cluster.folder / "gate")})
+    client.enqueue_many("call", range(12))
+    wait_for(lambda: len(cluster.runs(state="running")) == 3)
+    frozen.freeze()
+    cluster.start("b", env={"GATE": str(cluster.folder)})
+    cluster.ledger.wait_for_starts("call", 3)
+    gate.touch()
+    cluster.ledger.wait_for_starts("call", 9)
+    frozen.thaw()
     wait_for(lambda: not unfinished(cluster))
-    assert_within(cluster.ledger.starts(), 5)
+    assert len(cluster.ledger.starts()) == 12
+    assert_within(cluster.ledger.starts(), 3)
+    assert {run["reason"] for run in cluster.runs(state="lost")} == {
+        "it did not start: its turn under `rate_limit` had passed"
+    }
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cronce.cli.prepare import next_
+from cronce.cli.coming import next_
 from cronce.config.load import load_config
 from cronce.config.problems import InvalidConfig
 from cronce.node.intake.timer import SlotTrigger

@@ -78,11 +78,12 @@ def enqueue(
 
     value = None if payload is None else parse_json(payload, "--payload")
     if each is not None:
-        if (file, group, delay, priority) != (None, None, None, 0):
+        if (file, group, delay) != (None, None, None):
             raise UsageError(
-                "--each makes one run, which takes the job's lock; "
-                "leave out --file, --group, --delay and --priority"
+                "--each makes one run, which takes the job's lock; leave out --file, --group and --delay"
             )
+        if priority:
+            raise UsageError("--priority orders messages, and --each makes one run; leave it out")
         items = _read_lines(each, MAX_ITEM, MAX_ITEMS)
         accepted = on_cluster(
             uri, config, lambda s: submit.enqueue_each(s, job, items, payload=value, key=key)

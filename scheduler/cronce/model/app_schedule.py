@@ -1,6 +1,6 @@
 """A schedule that an application owns: one key of a job, with its own cursor through its slots."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from hashlib import sha256
@@ -55,8 +55,9 @@ class Firing(NamedTuple):
     timezone: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AppSchedule:
+class AppSchedule(NamedTuple):
+    """A tuple, since a node may make several for each of 100,000 that are due."""
+
     job: str
     key: str
     revision: str
@@ -66,7 +67,7 @@ class AppSchedule:
     timing: Timing | None
     """None once it has been removed."""
     payload: str | None = None
-    """Nodes read it only when they queue a run."""
+    """Unless it is `LIGHT`, nodes read it only when they queue a run."""
     state: ScheduleState = ScheduleState.ACTIVE
     next_slot: datetime | None = None
     fired: datetime | None = None
@@ -128,10 +129,12 @@ def firing_id(job: str, key: str, slot: datetime) -> str:
     return f"{slot_work(job, slot)}-{mark}"
 
 
-def owed_task(schedule: AppSchedule, now: datetime) -> Add | None:
-    if not (schedule.owes_run and (slot := schedule.fired)):
-        return None
-    task_id, (payload, timezone) = firing_id(schedule.job, schedule.key, slot), schedule.firing
-    inputs = Inputs(payload=payload, first_key=schedule.key, timezone=timezone)
-    ready_at, turn = min(schedule.arrival_of(slot), now), crc32(task_id.encode()) % 2**20
-    return Add(task_id, schedule.job, Kind.MESSAGE, now, inputs, slot=slot, ready_at=ready_at, turn=turn)
+def owed_tasks(schedules: Iterable[AppSchedule], now: datetime) -> list[Add]:
+    tasks: list[Add] = []
+    for each in schedules:
+        if each.owes_run and (slot := each.fired):
+            task_id, (payload, timezone) = firing_id(each.job, each.key, slot), each.firing
+            inputs = Inputs(payload=payload, first_key=each.key, timezone=timezone)
+            turn = tasks[-1].turn + 1 if tasks else crc32(task_id.encode()) % 2**20
+            tasks.append(Add(task_id, each.job, Kind.MESSAGE, now, inputs, slot=slot, turn=turn))
+    return tasks

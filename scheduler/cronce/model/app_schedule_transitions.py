@@ -57,6 +57,14 @@ class Decide:
     schedule: AppSchedule
     decision: Decision
 
+    @property
+    def owing(self) -> AppSchedule:
+        """As much of the schedule, once this is stored, as settling it needs."""
+        next_slot, passed, fires, _, _ = self.decision
+        return self.schedule._replace(
+            state=HELD, next_slot=next_slot, owed=passed, fired=fires, owes_run=bool(fires)
+        )
+
 
 class Circumstances(NamedTuple):
     """What is the same for all the schedules of a job."""
@@ -192,12 +200,12 @@ def put(old: AppSchedule | Damaged | None, job: str, wish: Wish, now: datetime, 
     if old.timing != timing:
         # After a failover the clock may be a little behind a slot that has been decided.
         decided = max(filter(None, (now, old.fired, old.passed.last_slot if old.passed else None)))
-        new = replace(_left_behind(old, now, CHANGED), timing=timing, next_slot=timing.first_after(decided))
+        new = _left_behind(old, now, CHANGED)._replace(timing=timing, next_slot=timing.first_after(decided))
     elif old.next_slot is None or (_same_json(old.payload, payload) and old.state is not DAMAGED):
         return None
     else:
         new = _handing_on(old)
-    return Put(old, replace(new, revision=revision, payload=payload, state=HELD if new.owes else ACTIVE))
+    return Put(old, new._replace(revision=revision, payload=payload, state=HELD if new.owes else ACTIVE))
 
 
 def remove(
@@ -208,12 +216,12 @@ def remove(
         return Delete(old)
     if old.next_slot is None:
         return None
-    new = replace(
-        _left_behind(old, now, REMOVED), revision=revision, timing=None, payload=None, next_slot=None
+    new = _left_behind(old, now, REMOVED)._replace(
+        revision=revision, timing=None, payload=None, next_slot=None
     )
     if new.owes:
-        return Put(old, replace(new, state=HELD))
-    return Put(old, replace(new, state=ENDED), expires_at) if new.fired else Delete(old)
+        return Put(old, new._replace(state=HELD))
+    return Put(old, new._replace(state=ENDED), expires_at) if new.fired else Delete(old)
 
 
 def _left_behind(old: AppSchedule, now: datetime, reason: str) -> AppSchedule:
@@ -222,11 +230,11 @@ def _left_behind(old: AppSchedule, now: datetime, reason: str) -> AppSchedule:
     if old.timing and old.next_slot and old.next_slot <= now:
         due = catchup.owed(old.timing.schedule, math.floor(old.next_slot.timestamp()), now.timestamp())
         records = _records(old.timing, None, [Pass(due, RunState.SKIPPED, reason)])
-    return replace(_handing_on(old), since=now, owed=old.owed + records, passed=None, behind=False)
+    return _handing_on(old)._replace(since=now, owed=old.owed + records, passed=None, behind=False)
 
 
 def _handing_on(old: AppSchedule) -> AppSchedule:
-    return replace(old, former=old.firing) if old.owes_run else old
+    return old._replace(former=old.firing) if old.owes_run else old
 
 
 def _same_json(one: str | None, other: str | None) -> bool:

@@ -17,6 +17,8 @@ class Choice:
     sighted: dict[str, float]
     """Since when we have seen each task lie that is another node's."""
     look_again_in: float | None
+    has_more: bool = False
+    """Others are due behind those that were read."""
 
 
 def choose(

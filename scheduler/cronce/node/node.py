@@ -119,14 +119,15 @@ class RunningNode:
 
         # The supervisor.
         announcer = Announcer(store.runs, quiet.wait)
-        self._rates = rates = RateKeeper(store.rates, clock, events)
         self._supervisor: SupervisorLink = SupervisorLink(
             announcer.wrote,
             lambda stamps: self._workers.imported(stamps),
             lambda: self._vitals.examine(),
             partial(log.warn, "supervisor_error"),
-            rates.began,
+            lambda run_id, at: self._rates.began(run_id, at),
         )
+        self._rates: RateKeeper = RateKeeper(store.rates, clock, events, self._supervisor.let_begin_until)
+        rates = self._rates
         self._workers: Workers = Workers(
             tagged, config, self._reloader.folder, self._supervisor.warm, events, log
         )

@@ -8,11 +8,12 @@ import os
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Any, TextIO
 
 from cronce.runners import calls, raised
-from cronce.runners.endings import Ending, is_deliberate
+from cronce.runners.endings import TOO_LATE, Ending, is_deliberate
 from cronce.runners.facts import Facts
 from cronce.runners.host import Host
 from cronce.runners.leftovers import Stopping, Survey, keep_track_of_multiprocessing
@@ -55,6 +56,8 @@ class _Worker:
         self._context = contextvars.copy_context()
         self._calls: dict[str, tuple[Call, asyncio.Task[None]]] = {}
         self._under_way = 0
+        self._deadlines: dict[str, asyncio.Future[float]] = {}
+        """Of the calls that have asked whether they may begin."""
         self._stopping: dict[Call, Stopping] = {}
         self._lingering: dict[Call, Ending] = {}
         """Calls whose function has ended, while something that it started may go on."""
@@ -83,6 +86,8 @@ class _Worker:
                     if kind == "call":
                         call = Call(arguments[2]["run_id"])
                         self._calls[call.run_id] = call, asyncio.Task(self._call(call, *arguments), loop=loop)
+                    elif kind == "begin_by":
+                        self._answer(*arguments)
                     else:
                         loop.call_soon(self._cancel, *arguments)  # After the step that takes its ticket.
 
@@ -91,7 +96,7 @@ class _Worker:
         await closed
 
     async def _call(
-        self, call: Call, target: str, arguments: dict[str, Any], facts: Facts, capture: bool
+        self, call: Call, target: str, arguments: dict[str, Any], facts: Facts, capture: bool, asks: bool
     ) -> None:
         if not self._take_ticket():
             del self._calls[call.run_id]
@@ -100,6 +105,8 @@ class _Worker:
         CALL.set(call)
         try:
             function = self._host.find(target)
+            if asks and not await self._may_begin(call.run_id):
+                return self._end(call, TOO_LATE)
             self._host.prepare_context()
             value = function.invoke(arguments, facts)
             if calls.is_awaitable(value):
@@ -115,6 +122,18 @@ class _Worker:
             self._lingering[call] = ending
         else:
             self._end(call, ending)
+
+    async def _may_begin(self, run_id: str) -> bool:
+        self._deadlines[run_id] = answer = asyncio.get_running_loop().create_future()
+        self._link.send([["may_begin", run_id]])
+        deadline: float = await answer
+        if in_time := time.monotonic() < deadline:
+            self._link.send([["began", run_id]])
+        return in_time
+
+    def _answer(self, run_id: str, deadline: float) -> None:
+        if not (answer := self._deadlines.pop(run_id)).cancelled():
+            answer.set_result(deadline)
 
     def _take_ticket(self) -> bool:
         """If not, the supervisor gives the call to another worker."""

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import shutil
+import time
 from contextlib import ExitStack
 from io import BufferedRandom
 
@@ -11,7 +12,7 @@ from cronce.config.variables import fill, unset_message
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 from cronce.runners import scratch
 from cronce.runners.command_files import CommandFiles
-from cronce.runners.endings import Ending
+from cronce.runners.endings import TURN_PASSED, Ending
 from cronce.runners.facts import as_variables, parents_left_out
 from cronce.runners.folders import Folders
 from cronce.runners.results import Dropped
@@ -25,6 +26,8 @@ _LIST_LESS = "print up to 1,000,000 ids, and let each item fetch its data"
 
 
 def start_command(run: Run, sessions: Sessions, folders: Folders, setting: Setting) -> None:
+    if run.begin_by is not None and time.monotonic() >= run.begin_by:
+        return run.hand_back(TURN_PASSED)
     setting.env.update(as_variables(run.facts))
     files, captured = CommandFiles(folders, setting), None
 
@@ -48,6 +51,7 @@ def start_command(run: Run, sessions: Sessions, folders: Folders, setting: Setti
         session = sessions.open(argv, setting, run.write, ended, stdin=stdin, stdout=captured, keep=keep)
         run.interrupt = session.stop
         on_failure.pop_all()
+    run.note_first_line()
     if captured:
         _watch_size(run, captured)
 

@@ -13,10 +13,16 @@ class Remarks(TypedDict, total=False):
     final: bool
     deliberate: bool
     """The function chose to fail, and no error led to that. Its worker is not to blame."""
+    too_late: bool
+    """The function was not called, because its turn under a `rate_limit` had passed."""
 
 
 Ending = tuple[str | None, int | None, str | None] | tuple[str | None, int | None, None, Remarks]
 """The failure, if it is one, the exit code and the result. Most runs have no remarks, and send none."""
+
+
+TOO_LATE: Ending = None, None, None, {"too_late": True}
+TURN_PASSED = "its turn under `rate_limit` had passed"
 
 
 def is_deliberate(ending: Sequence[Any]) -> bool:

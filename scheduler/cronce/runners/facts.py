@@ -14,6 +14,8 @@ from cronce.runners import parents
 Facts = dict[str, Any]
 FOLLOWS_FAILURE = "follows_failure"
 """One more key, which the supervisor takes out: it is for the choice of a worker, and not for the job."""
+BEGIN_BY = "begin_by"
+"""Another, under a `rate_limit`: after this time on the monotonic clock, the job's code must not begin."""
 
 # Linux refuses a variable of 128 KiB.
 _LARGE = 64 * 1024

@@ -88,6 +88,10 @@ class SupervisorLink:
         if self._supervisor:
             self._supervisor.stop(run_id, state, reason, at_once)
 
+    def let_begin_until(self, run_ids: list[str], deadline: float) -> None:
+        if self._supervisor:
+            self._supervisor.channel.send("begin_by", run_ids, deadline)
+
     def set_deadline(self, lease: str | None, deadline: float, slack: float = 1.0) -> None:
         """Runs may last until then. If the supervisor has not ended them `slack` later, we end it.
 

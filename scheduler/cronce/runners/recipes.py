@@ -45,8 +45,6 @@ class Recipes:
                     recipe["stdin"] = keys.stdin
                 if keys.exit_codes:
                     recipe["exit_codes"] = {str(code): meaning for code, meaning in keys.exit_codes.items()}
-            if keys.rate_limit:
-                recipe["tells_when_it_began"] = True
             self._built[job] = self._alike.setdefault(repr(recipe), recipe)
         return self._built[job]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from cronce.runners.endings import Remarks
-from cronce.runners.facts import FOLLOWS_FAILURE, Facts
+from cronce.runners.endings import TURN_PASSED, Remarks
+from cronce.runners.facts import BEGIN_BY, FOLLOWS_FAILURE, Facts
 from cronce.runners.outcome import never_started
 from cronce.runners.setting import Recipe
 from cronce.text import duration
@@ -25,8 +25,8 @@ def storable(text: str) -> str:
 
 class Run:
     __slots__ = (
-        "_report", "_tell", "_timer", "facts", "follows_failure", "head", "id", "interrupt", "length",
-        "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
+        "_report", "_tell", "_timer", "begin_by", "facts", "follows_failure", "head", "id", "interrupt",
+        "length", "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
     )  # fmt: skip
 
     def __init__(
@@ -38,6 +38,7 @@ class Run:
     ) -> None:
         self.id: str = facts["run_id"]
         self.follows_failure: bool = facts.pop(FOLLOWS_FAILURE, False)
+        self.begin_by: float | None = facts.pop(BEGIN_BY, None)
         self.recipe, self.facts, self._report, self._tell = recipe, facts, report, tell
         self.started = time.monotonic()
         self.head = self.tail = ""
@@ -54,10 +55,13 @@ class Run:
     def begin(self) -> None:
         """The timeout counts from here. Were a slow import part of it, no fresh worker could ever finish."""
         self.started = time.monotonic()
-        if "tells_when_it_began" in self.recipe:
-            self._tell("began", self.id, self.started)
         if timeout := self.recipe.get("timeout"):
             self._time_out(timeout, "still running after its timeout of")
+
+    def note_first_line(self) -> None:
+        """A `rate_limit` counts the run from here."""
+        if self.begin_by is not None:
+            self._tell("began", self.id, time.monotonic())
 
     def write(self, text: str) -> None:
         if self.recipe.get("echo"):
@@ -90,6 +94,8 @@ class Run:
         if self._timer:
             self._timer.cancel()
         self.interrupt = None
+        if remarks and "too_late" in remarks and not self.verdict:
+            return self.hand_back(TURN_PASSED)
         state, reason = self.verdict or ("failed" if failure else "succeeded", failure)
         outcome: dict[str, Any] = {"state": state, "started": self.started, "ended": time.monotonic()}
         if remarks and not self.verdict:

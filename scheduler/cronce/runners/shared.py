@@ -147,6 +147,9 @@ class SharedWorker(Worker):
         for run in self.runs.values():
             run.begin()
 
+    def _on_began(self, run_id: str) -> None:
+        self.runs[run_id].note_first_line()
+
     def _on_output(self, run_id: str, text: str) -> None:
         if run := self.runs.get(run_id):
             run.write(text)

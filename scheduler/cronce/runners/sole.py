@@ -61,10 +61,15 @@ class SoleWorker(Worker):
             self._untaken.cancel()
         self._untaken, self._has_worked = None, True
 
+    def _on_may_begin(self, run_id: str) -> None:
+        self._on_took()
+        super()._on_may_begin(run_id)
+
     def _on_began(self) -> None:
         self._on_took()
         for run in self.runs.values():
             run.begin()
+            run.note_first_line()
 
     def _on_inspected(self, found: dict[str, bool]) -> None:
         self._session.drain()

@@ -121,6 +121,10 @@ class Supervisor:
         if run := self._runs.get(run_id):
             run.stop(state, reason, at_once=at_once)
 
+    def _on_begin_by(self, run_ids: list[str], deadline: float) -> None:
+        for run in filter(None, map(self._runs.get, run_ids)):
+            run.begin_by = deadline
+
     def _on_warm(self, folder: str, recipes: list[Recipe]) -> None:
         """A new configuration or new code: new workers, which import it anew."""
         with suppress(OSError):  # We may have been started in a folder that we could not enter.

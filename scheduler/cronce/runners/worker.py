@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from cronce.runners import calls, raised
-from cronce.runners.endings import Ending, is_deliberate
+from cronce.runners.endings import TOO_LATE, Ending, is_deliberate
 from cronce.runners.facts import Facts, as_variables
 from cronce.runners.host import Host
 from cronce.runners.started import CALL, Call, call_of
@@ -43,9 +43,10 @@ def main() -> None:
 class _Worker:
     def __init__(self, sock: socket.socket, host: Host) -> None:
         self._socket, self._host, self._pid = sock, host, os.getpid()
+        self._lines = sock.makefile("rb")
 
     def serve(self) -> None:
-        for line in self._socket.makefile("rb"):
+        for line in self._lines:
             for kind, *arguments in json.loads(line):
                 self._send(self._inspect(*arguments) if kind == "inspect" else self._call(*arguments))
         self._host.close_loop()
@@ -63,7 +64,9 @@ class _Worker:
         self._return_from_job()
         return ["inspected", found]
 
-    def _call(self, target: str, arguments: dict[str, Any], facts: Facts, capture: bool) -> list[Any]:
+    def _call(
+        self, target: str, arguments: dict[str, Any], facts: Facts, capture: bool, asks: bool
+    ) -> list[Any]:
         call = Call(facts["run_id"])
 
         def stop(number: int, _frame: object) -> None:
@@ -83,8 +86,11 @@ class _Worker:
             if not self._host.has_found(target):  # Else "began" says so at once.
                 self._send(["took"])
             function = self._host.find(target)
-            self._send(["began"])
-            ending = contextvars.copy_context().run(invoke, function)
+            if asks and not self._may_begin(call.run_id):
+                ending = TOO_LATE
+            else:
+                self._send(["began"])
+                ending = contextvars.copy_context().run(invoke, function)
         except BaseException as error:
             ending = raised.ending(error)
             if ending[0] and not call.stopped and not is_deliberate(ending):
@@ -95,6 +101,10 @@ class _Worker:
         call.over = True
         _forget_closed_loop()
         return ["ended", call.run_id, ending, calls.peak_memory(), _has_children(), reusable]
+
+    def _may_begin(self, run_id: str) -> bool:
+        self._send(["may_begin", run_id])
+        return any(time.monotonic() < deadline for *_, deadline in json.loads(self._lines.readline() or "[]"))
 
     def _complete(self, call: Call, awaitable: Any) -> Any:
         try:

@@ -95,7 +95,8 @@ class Worker(ABC):
         self.first_run = self.first_run or run.id
         self.last_used = time.monotonic()
         recipe = run.recipe
-        self._channel.send("call", recipe["call"], recipe.get("args", {}), run.facts, "capture" in recipe)
+        manner = "capture" in recipe, run.begin_by is not None
+        self._channel.send("call", recipe["call"], recipe.get("args", {}), run.facts, *manner)
 
     def _end_with(self, run: Run, ending: list[Any]) -> None:
         """Its last run ends when it does, so that nothing of that overlaps the next."""
@@ -113,6 +114,10 @@ class Worker(ABC):
         self.retired = True
         self._channel.close()
         self._exit_timer = self._exit_timer or self._loop.call_later(patience, insist)
+
+    def _on_may_begin(self, run_id: str) -> None:
+        """It asks only now, since the node may have moved the deadline on during a slow import."""
+        self._channel.send("begin_by", run_id, self.runs[run_id].begin_by)
 
     def _on_imported(self, stamps: Stamps) -> None:
         self._employer.imported(stamps)

@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from cronce.model.app_schedule import LONGEST_INTERVAL, AppSchedule, Damaged, Firing, ScheduleState, Timing
+from cronce.model.portions import LIGHT
 from cronce.model.run import Passed
 from cronce.schedule.cron import parse_cron
 from cronce.schedule.fields import ScheduleError
@@ -28,9 +29,10 @@ from cronce.store.lock_documents import passed_fields, read_passed
 T = TypeVar("T")
 
 _TIMING = ("cron", "dialect", "every", "at", "timezone")
+WEIGHT = {"$bsonSize": "$$ROOT"}
 TO_DECIDE: Doc = dict.fromkeys(
     (*_TIMING, "job", "key", "state", "revision", "since", "next_slot", "fired", "behind", "passed"), True
-) | {"weight": {"$bsonSize": "$$ROOT"}}
+) | {"weight": WEIGHT, "payload": {"$cond": [{"$lte": [WEIGHT, LIGHT]}, "$payload", None]}}
 
 
 class _Unfit(ValueError):
@@ -82,12 +84,18 @@ def _read(doc: Doc) -> AppSchedule:
 def _timing(doc: Doc) -> Timing | None:
     if "timezone" not in doc:
         return None
-    kinds = (str, str, int, datetime, str)
-    return _checked(*(_optional(doc, name, kind) for name, kind in zip(_TIMING, kinds, strict=True)))
+    return _checked(*map(doc.get, _TIMING))
 
 
-@lru_cache(maxsize=1024)
-def _checked(cron: str | None, dialect: str | None, every: int | None, at: Any, timezone: str) -> Timing:
+@lru_cache(maxsize=1024, typed=True)
+def _checked(*values: Any) -> Timing:
+    doc = dict(zip(_TIMING, values, strict=True))
+    cron, dialect, timezone = (
+        _optional(doc, "cron", str),
+        _optional(doc, "dialect", str),
+        _needed(doc, "timezone", str),
+    )
+    every, at = _optional(doc, "every", int), _optional(doc, "at", datetime)
     if (cron, every, at).count(None) != 2 or (every is not None and not 1 <= every <= LONGEST_INTERVAL):
         raise _Unfit("it has not exactly one usable `cron`, `every` or `at`")
     place = f"`timezone` {timezone!r:.80}"

@@ -22,7 +22,14 @@ from cronce.model.app_schedule_transitions import (
     Put,
     Settle,
 )
-from cronce.store.app_schedule_documents import TO_DECIDE, read_schedule, schedule_document, schedule_id
+from cronce.model.portions import LIGHT
+from cronce.store.app_schedule_documents import (
+    TO_DECIDE,
+    WEIGHT,
+    read_schedule,
+    schedule_document,
+    schedule_id,
+)
 from cronce.store.connection import CHUNK, Database, Doc, Session, duplicates, one_of
 from cronce.store.lock_documents import passed_fields
 from cronce.store.schema import SCHEDULES_BY_SLOT
@@ -34,7 +41,7 @@ _HAS_SLOT = {"next_slot": {"$gte": datetime.min.replace(tzinfo=UTC)}}
 _IN_USE = {"state": {"$in": [ScheduleState.ACTIVE, ScheduleState.HELD]}} | _HAS_SLOT
 _OVER = {"state": {"$in": [ScheduleState.HELD, ScheduleState.ENDED]}, "next_slot": None}
 _OWING = dict.fromkeys(("owed", "owes_run", "former", "check_at"), "")
-_IN_A_REPLY = 100
+_IN_A_REPLY, _WHOLE_IN_A_REPLY = 500, 100
 
 
 class Head(NamedTuple):
@@ -113,23 +120,30 @@ class AppSchedules:
         found = await self._schedules.aggregate(stages, hint=SCHEDULES_BY_SLOT, batchSize=CHUNK)
         return {doc["_id"]: Head(doc["id"], doc["at"]) async for doc in found if isinstance(doc["_id"], str)}
 
-    async def due(self, job: str, by: datetime, limit: int, session: Session = None) -> list[Found]:
-        """Earliest first, without their payloads."""
+    async def due(self, job: str, by: datetime, most: int, size: int, session: Session = None) -> list[Found]:
+        """Earliest first, until they weigh `size`. Heavy payloads count, but are left out."""
         match = {"state": ScheduleState.ACTIVE, "job": job, "next_slot": {"$lte": by}}
-        docs = self._schedules.find(
+        order, found = [("next_slot", 1)], []
+        # In several replies, since reading one holds up the rest of the node.
+        batch_size = min(_IN_A_REPLY, size // LIGHT + 1)
+        async with self._schedules.find(
             match,
             TO_DECIDE,
-            sort=[("next_slot", 1)],
-            limit=limit,
-            batch_size=limit + 1,
+            sort=order,
+            limit=most,
+            batch_size=batch_size,
             hint=SCHEDULES_BY_SLOT,
             session=session,
-        )
-        return [read_schedule(doc) for doc in await docs.to_list()]
+        ) as docs:
+            async for doc in docs:
+                found.append(read_schedule(doc))
+                if (size := size - doc["weight"]) <= 0:
+                    break
+        return found
 
     async def to_check(self, by: datetime, limit: int) -> list[Head]:
         """Those that are held or damaged, earliest first."""
-        fields = {"check_at": True, "weight": TO_DECIDE["weight"]}
+        fields = {"check_at": True, "weight": WEIGHT}
         docs = self._schedules.find(
             {"check_at": {"$lte": by}}, fields, sort=[("check_at", 1)], limit=limit, batch_size=limit + 1
         )
@@ -149,7 +163,7 @@ class AppSchedules:
             among |= {"$regex": f"/.*{re.escape(search)}", "$options": "is"}
         match = {"$nor": [_OVER]} | ({"_id": among} if among else {})
         docs = self._schedules.find(
-            match, sort=[("_id", 1)], skip=skip, limit=limit, batch_size=_IN_A_REPLY, hint="_id_"
+            match, sort=[("_id", 1)], skip=skip, limit=limit, batch_size=_WHOLE_IN_A_REPLY, hint="_id_"
         )
         return [read_schedule(doc) async for doc in docs]
 
@@ -165,7 +179,7 @@ class AppSchedules:
         return await self._count({"state": ScheduleState.DAMAGED, "job": job}, 0)
 
     async def earliest(self, job: str, limit: int) -> list[AppSchedule]:
-        """By their next slots, without their payloads."""
+        """By their next slots, without heavy payloads."""
         docs = self._schedules.find(
             _IN_USE | {"job": job}, TO_DECIDE, sort=[("next_slot", 1)], limit=limit, batch_size=CHUNK
         )

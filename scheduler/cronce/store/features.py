@@ -14,7 +14,7 @@ from pymongo.errors import OperationFailure
 
 from cronce.store import server
 from cronce.store.connection import Doc, duplicates, in_order
-from cronce.text import duration
+from cronce.text import duration, utc
 
 Scratch = AsyncCollection[Doc]
 Trial = Callable[[Scratch], Awaitable[None]]
@@ -98,6 +98,7 @@ async def _filters(scratch: Scratch) -> None:
         ({"$or": [{"run.kind": "slot"}, {"run": {"$exists": False}}]}, [1, 2]),
         ({"run": {"$in": [None]}, "absent": {"$not": {"$gt": 0}}}, [1, 3]),
         ({"n": {"$type": ["number", "null"], "$gt": 10}}, [2, 3]),
+        ({"$nor": [{"job": "b"}, {"n": 30}]}, [1]),
         ({"n": {"$mod": [20, 10]}}, [1, 3]),
         ({"job": {"$regex": "^B", "$options": "i"}}, [2]),
     ]
@@ -115,6 +116,7 @@ async def _counting(scratch: Scratch) -> None:
 async def _computed_fields(scratch: Scratch) -> None:
     await scratch.insert_one({"_id": 1, "payload": "é"})
     _expect(await scratch.find_one({}, {"size": {"$strLenBytes": "$payload"}}), {"_id": 1, "size": 2})
+    _expect(await scratch.find_one({}, {"size": {"$bsonSize": "$$ROOT"}}), {"_id": 1, "size": 30})
 
 
 async def _find_and_modify(scratch: Scratch) -> None:
@@ -147,6 +149,18 @@ async def _pipeline_updates(scratch: Scratch) -> None:
     fields = {"n": {"$max": ["$n", {"$add": ["$n", 5]}]}, "text": {"$literal": "$n"}}
     await scratch.update_one({"_id": 1}, [{"$set": fields}, {"$unset": ["gone"]}], upsert=True)
     _expect(await scratch.find_one({"_id": 1}), {"_id": 1, "n": 15, "text": "$n"})
+
+
+async def _array_updates(scratch: Scratch) -> None:
+    await scratch.insert_one({"_id": 1, "list": [1, 5, 8], "at": utc(2.5)})
+    large = {"$filter": {"input": "$list", "cond": {"$gt": ["$$this", 1]}}}
+    odd = {"$map": {"input": large, "in": {"$cond": [{"$mod": ["$$this", 2]}, "$$this", 0]}}}
+    fields = {
+        "list": {"$concatArrays": [odd, [{"$min": [{"$sum": "$list"}, 99]}]]},
+        "at": {"$toDate": {"$subtract": [{"$toLong": "$at"}, 500]}},
+    }
+    await scratch.update_one({"_id": 1}, [{"$set": fields}])
+    _expect(await scratch.find_one({"_id": 1}), {"_id": 1, "list": [5, 0, 14], "at": utc(2)})
 
 
 async def _expr(scratch: Scratch) -> None:
@@ -295,6 +309,7 @@ FEATURES = [
     Feature("findAndModify", _find_and_modify),
     Feature("update operators", _updates),
     Feature("updates with a pipeline", _pipeline_updates),
+    Feature("array and date expressions", _array_updates),
     Feature("$expr", _expr),
     Feature("$$NOW", _now),
     Feature("$currentDate", _current_date),

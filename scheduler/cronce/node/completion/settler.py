@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from cronce.model.alert import Result
-from cronce.model.app_schedule import AppSchedule, Damaged, firing_id, owed_task
+from cronce.model.app_schedule import AppSchedule, Damaged, firing_id, owed_tasks
 from cronce.model.app_schedule_transitions import MarkDamaged, Settle, settle
 from cronce.model.run import RunState, run_id
 from cronce.node import reports
@@ -43,7 +43,7 @@ class Settler:
     async def copy(self, schedules: Sequence[AppSchedule]) -> None:
         """They were read whole."""
         store, now = self._store, self._clock.date()
-        if tasks := [task for each in schedules if (task := owed_task(each, now))]:
+        if tasks := owed_tasks(schedules, now):
             await store.tasks.add(tasks)
             self._events.tell(Event.TASKS_MADE_READY)
         if owing := [each for each in schedules if each.owed]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from cronce.node.execution.call import Call
 from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
+from cronce.runners.facts import BEGIN_BY, Facts
 from cronce.store.rates import Rates
 
 _RENEW_AFTER = GOOD_FOR / 3
@@ -35,11 +36,19 @@ class _Held:
     launching: set[str] = field(default_factory=set)
     last_began: float = -math.inf
 
+    @property
+    def begin_by(self) -> float:
+        return self.renewed_at + GOOD_FOR
+
 
 class RateKeeper:
     """The owner of the node's grants."""
 
-    def __init__(self, rates: Rates, clock: Clock, events: Events) -> None:
+    def __init__(
+        self, rates: Rates, clock: Clock, events: Events, extend: Callable[[list[str], float], None]
+    ) -> None:
+        """`extend` is told until when these runs may now begin."""
+        self._extend = extend
         self._rates, self._clock, self._events = rates, clock, events
         self._held: dict[str, _Held] = {}
         """By the token of its claim."""
@@ -81,12 +90,17 @@ class RateKeeper:
         if call.job.keys.rate_limit is None or not is_counted(claim):
             return True
         held = self._held.get(claim.token)
-        if not (held and held.is_open and time.monotonic() < held.renewed_at + GOOD_FOR):
+        if not (held and held.is_open and time.monotonic() < held.begin_by):
             return False
         held.starts += len(call.claims)
         held.launching.add(claim.run_id)
         self._launching[claim.run_id] = held
         return True
+
+    def with_deadline(self, facts: Facts) -> Facts:
+        """The supervisor keeps to it, even if this process is frozen or cut off."""
+        held = self._launching.get(facts["run_id"])
+        return facts | {BEGIN_BY: held.begin_by} if held else facts
 
     def began(self, run_id: str, at: float) -> None:
         """A worker may take seconds to import the job, and the limit is on the job's own starts."""
@@ -114,3 +128,4 @@ class RateKeeper:
                 self._events.tell(Event.STARTS_GIVEN_BACK)
         elif sent > held.renewed_at + _RENEW_AFTER and await self._rates.renew(held.job, held.token):
             held.renewed_at = sent
+            self._extend(list(held.launching), held.begin_by)

@@ -20,6 +20,7 @@ from cronce.node.log import Log
 from cronce.node.routines import Spawn
 from cronce.node.session.clock import Clock
 from cronce.runners import link
+from cronce.runners.endings import TURN_PASSED
 from cronce.runners.recipes import Recipes
 from cronce.text import utc
 
@@ -81,7 +82,7 @@ class Runner:
         ):
             return
         plain, recipes = [call for call in calls if not call.first.attempt.fans_out], self._recipes()
-        starts = [(recipes.work(call.job), call.facts()) for call in plain]
+        starts = [(recipes.work(call.job), self._rates.with_deadline(call.facts())) for call in plain]
         processes = self._supervisor.start(calls[0].first.lease or "", starts)
         for call, process in zip(plain, processes, strict=True):
             self._spawn(self._attend(call, places.hand_on(), process))
@@ -129,7 +130,7 @@ class Runner:
     def _is_within_rate(self, call: Call) -> bool:
         if self._rates.admits(call):
             return True
-        reason = "it did not start: it was claimed too long after its turn under `rate_limit`"
+        reason = f"it did not start: {TURN_PASSED}"
         for claim in call.claims:
             self._hand_on(
                 Ended(claim, Ending(RunState.LOST, self._clock.date(), reason, sequel=Sequel.HAND_BACK))

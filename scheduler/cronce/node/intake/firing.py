@@ -6,33 +6,33 @@ A node knows only each job's earliest slot, so its memory and its requests do no
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from operator import attrgetter
 
 from cronce.config.job import Job
 from cronce.model.app_schedule import AppSchedule, LastRun
 from cronce.model.app_schedule_transitions import Circumstances, Decide, decide
 from cronce.model.lease import Members
-from cronce.model.portions import first_portion
+from cronce.model.portions import LIGHT
 from cronce.model.sighting import Sighting, sight
 from cronce.node.completion.settler import Settler
 from cronce.node.events import Event, Events
 from cronce.node.intake.turns import Turns
 from cronce.node.portioner import Portioner
+from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine, Spawn
 from cronce.node.session.admission import Admission
 from cronce.node.session.clock import Clock
 from cronce.reading import MIB
 from cronce.schedule import turns
 from cronce.store.app_schedule_documents import schedule_id
-from cronce.store.connection import Session
+from cronce.store.connection import Session, chunks
 from cronce.store.database import Store
 from cronce.text import utc
 
 _AHEAD = 0.2
 """Seconds before its slot at which a schedule is read."""
-_AT_ONCE = 500
+_AT_ONCE, _IN_A_PART = 2000, 500
 _AT_A_STRETCH = 50
-_JOBS_AT_ONCE = 16
+_LANES = 16
 _FOR_THE_STARTS = 0.05
 
 
@@ -58,7 +58,7 @@ class Firer:
         self._sighted: dict[str, Sighting] = {}
         self._resting_until: dict[str, float] = {}
         """The jobs that this node is firing, and those at which it has just got nowhere."""
-        self._lanes = asyncio.Semaphore(_JOBS_AT_ONCE)
+        self._lanes = asyncio.Semaphore(_LANES)
         self._portion = Portioner(MIB)
         self.routine = Routine("schedules", self._look, every, rest=0.02)
         events.on(
@@ -82,61 +82,79 @@ class Firer:
         }
         for name, head in heads.items():
             if (job := self._jobs().get(name)) and self._admission.can_run(job):
-                ours_from = self._ours_from(job, head.at, self._sighted[name])
+                rank = self._rank(job, head.at)
+                ours_from = self._ours_from(rank, head.at.timestamp(), self._sighted[name])
                 if (left := max(ours_from, self._resting_until.get(name, now)) - now) > 0:
                     self.routine.again(min(left, 60))
                 else:
                     self._resting_until[name] = float("inf")
-                    self._spawn(self._take_turn(job))
+                    self._spawn(self._take_turn(name, gives_way=rank > 0))
 
-    def _ours_from(self, job: Job, slot: datetime, sighting: Sighting) -> float:
-        position, nodes = self._turns.order().place(job.definition)
-        if rank := turns.rank_among_many(job.name, slot.timestamp(), position, nodes):
-            return sighting.since + turns.wait(rank, _AT_ONCE, self._turns.patience())
-        return slot.timestamp() - _AHEAD
+    def _rank(self, job: Job, slot: datetime) -> int:
+        return turns.rank_among_many(job.name, slot.timestamp(), *self._turns.order().place(job.definition))
 
-    async def _take_turn(self, job: Job) -> None:
-        """For as long as slots are near, and no other node gets in first."""
-        rounds = 0
+    def _ours_from(self, rank: int, slot: float, sighting: Sighting) -> float:
+        if not rank:
+            return slot - _AHEAD
+        in_a_backlog = sighting.since > slot + _AHEAD
+        return sighting.since + turns.wait(rank, 3 * _AT_ONCE if in_a_backlog else 1, self._turns.patience())
+
+    async def _take_turn(self, name: str, *, gives_way: bool) -> None:
+        """For as long as slots are near. Of two nodes that get in each other's way, one stops."""
+        moved = 0
         try:
-            while await self._fire_some(job.name):
-                rounds += 1
+            while True:
+                won, tried = await self._fire_some(name)
+                moved += won
+                if not won or (gives_way and won < tried):
+                    break
         finally:
-            self._resting_until[job.name] = self._clock.now() + (0 if rounds else self._turns.patience())
-            if rounds:
+            self._resting_until[name] = self._clock.now() + (0 if moved else self._turns.patience())
+            if moved:
                 self._events.tell(Event.SCHEDULES_MOVED)
             self.routine.again()
 
-    async def _fire_some(self, name: str) -> bool:
-        """False if it got nowhere."""
-        schedules = self._store.app_schedules
+    async def _fire_some(self, name: str) -> tuple[int, int]:
+        """Returns how many schedules it moved on, and how many it tried to."""
         async with self._store.in_order() as session:
             async with self._lanes:
-                found = await schedules.due(name, utc(self._clock.now() + _AHEAD), _AT_ONCE, session)
+                by = utc(self._clock.now() + _AHEAD)
+                found = await self._store.app_schedules.due(name, by, _AT_ONCE, self._portion.size, session)
                 near = await self._settler.sound(found)
                 if not (slots := [each.next_slot for each in near if each.next_slot]):
-                    return bool(found)
+                    return len(found), len(found)
                 now = max(slots[0], self._clock.date())
                 due = [each for each, slot in zip(near, slots, strict=True) if slot <= now]
-                due = first_portion(due, attrgetter("weight"), self._portion.size)
                 moves = await self._plan(name, due, now, session)
             if now > self._clock.date():
                 await self._clock.sleep_until(now.timestamp(), sharp=True)
                 # A run may have ended since, or a pause.
                 if not all(move.decision.fires for move in moves):
                     moves = await self._plan(name, due, now, session)
-            async with self._lanes:
-                with self._portion.sending(sum(each.weight for each in due)):
-                    if not await schedules.decide(moves, now):
-                        return False
-                    ids = [schedule_id(name, m.schedule.key) for m in moves if not m.decision.waits]
-                    owing = await self._settler.sound(await schedules.read(ids, session))
-                    await self._settler.copy(owing)
-        if len(due) == len(near) < _AT_ONCE:
+        # Side by side, so that MongoDB works on one part while this node prepares the next.
+        parts, won = list(chunks(moves, _IN_A_PART)), []
+
+        async def carry_out(part: Sequence[Decide]) -> None:
+            won.append(await self._carry_out(name, part, now, is_last=len(due) == len(near) < _AT_ONCE))
+
+        await side_by_side(carry_out, parts)
+        return sum(won), len(moves)
+
+    async def _carry_out(self, name: str, moves: Sequence[Decide], now: datetime, *, is_last: bool) -> int:
+        schedules, owing = self._store.app_schedules, [m.owing for m in moves if not m.decision.waits]
+        async with self._lanes:
+            with self._portion.sending(sum(each.weight for each in owing)):
+                if not (won := await schedules.decide(moves, now)):
+                    return 0
+                if won < len(moves) or any(each.weight > LIGHT for each in owing):
+                    ids = [schedule_id(name, each.key) for each in owing]
+                    owing = await self._settler.sound(await schedules.read(ids))
+                await self._settler.copy(owing)
+        if is_last:
             await asyncio.sleep(_FOR_THE_STARTS)
         await self._quiet()
         await self._settler.release(owing)
-        return True
+        return won
 
     async def _plan(
         self, name: str, due: Sequence[AppSchedule], now: datetime, session: Session

@@ -167,10 +167,10 @@ class Queue:
             return
         wanted = min(demand.calls * job.keys.batch, max(self._config().cluster.claim_batch, job.keys.batch))
         wanted = self._sizes.worth_reading(job.name, wanted)
-        chosen = await self._choose(job, lock, wanted, ahead=demand.ahead > 0)
+        chosen, has_more = await self._choose(job, lock, wanted, ahead=demand.ahead > 0)
         demand = demand._replace(now=min(demand.now, self._room_for(job)))
         if claimed := await self._claim_and_start(job, lock, chosen, demand):
-            self._pace(claimed, wanted, demand)
+            self._pace(claimed, wanted, demand, has_more=has_more)
 
     async def _demand(self, job: Job) -> _Demand:
         now, ahead = -(-self._room_for(job) // len(self._busy)), self._ahead(job)
@@ -179,7 +179,10 @@ class Queue:
         seats = free_seats(job.keys.max_parallel, await self._tasks.seats_taken(job.name), now)
         return _Demand(len(seats), ahead, seats)
 
-    async def _choose(self, job: Job, lock: LockHead, wanted: int, *, ahead: bool) -> list[Candidate]:
+    async def _choose(
+        self, job: Job, lock: LockHead, wanted: int, *, ahead: bool
+    ) -> tuple[list[Candidate], bool]:
+        """And whether more are due behind those that were read."""
         barred, weigh = _bars_items(job, lock), self._sizes.must_weigh(job.name)
         choice = await self._chooser.choose(job, wanted, items_barred=barred, weigh=weigh, ahead=ahead)
         if choice.look_again_in is not None:
@@ -188,7 +191,7 @@ class Queue:
             self._short[job.name] = self._runner.calls_of(job.name) + len(choice.to_claim) + 1
         else:
             self._short.pop(job.name, None)
-        return self._sizes.fitting(choice.to_claim[:wanted])
+        return self._sizes.fitting(choice.to_claim[:wanted]), choice.has_more
 
     async def _claim_and_start(
         self, job: Job, lock: LockHead, chosen: list[Candidate], demand: _Demand
@@ -217,12 +220,13 @@ class Queue:
         self.routine.again(0 if calls else 0.01)
         return len(calls)
 
-    def _pace(self, claimed: int, wanted: int, demand: _Demand) -> None:
+    def _pace(self, claimed: int, wanted: int, demand: _Demand, *, has_more: bool) -> None:
         if claimed > CROWD:
             self._listed_until = self._listed_at + _LIST_KEEPS_FOR
-        self._is_trickling |= (
-            claimed < wanted // 2 if demand.ahead else CROWD < claimed < min(demand.now, wanted)
-        )
+        if demand.ahead:
+            self._is_trickling |= claimed < wanted // 2
+        else:
+            self._is_trickling |= not has_more and CROWD < claimed < min(demand.now, wanted)
 
     async def _claim(
         self, job: Job, batches: list[list[str]], seats: Sequence[int], holder: Holder, items: bool
