@@ -282,6 +282,7 @@ def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_ag
         "next_slot": "soon",
         "revision": None,
         "since": 7,
+        "turn": "mine",
         "key": ["x"],
         "passed": {"count": "many"},
     }
@@ -293,7 +294,7 @@ def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_ag
     cluster.ledger.wait_for_starts("job", 2, payload="sound")
     assert {start.payload for start in cluster.ledger.starts()} == {"sound"}
     assert {row["key"] for row in client.schedules() if row["problem"]} == set(damage)
-    assert "7 damaged schedules" in client.why("job")
+    assert "8 damaged schedules" in client.why("job")
     assert "the schedule 'timezone' is damaged" in node.log()
     assert "no such time zone" in cluster.cli("schedules").stdout
 

@@ -102,7 +102,7 @@ class Point(Enum):
 
     # An application's schedule.
     DECIDE_SCHEDULES = At(AppSchedules, "decide")
-    ADD_FIRING = At(Tasks, "add", lambda moves: moves[0].inputs.is_firing)
+    ADD_FIRING = At(Tasks, "add_claimed")
     SETTLE_SCHEDULES = At(AppSchedules, "settle")
 
     # A rate limit.

@@ -124,6 +124,14 @@ class ClaimTasks:
 
 
 @dataclass(frozen=True, slots=True)
+class AddClaimed:
+    """Firings, by the node that has decided their slots and has places for them. Refused like `Add`."""
+
+    TO = RUNNING
+    tasks: Sequence[Add]
+
+
+@dataclass(frozen=True, slots=True)
 class HandBack:
     """Claimed, and never started. The attempt's number is spent, since recovery may be recording it."""
 

@@ -39,6 +39,7 @@ from cronce.node.execution.workers import Workers
 from cronce.node.intake.chooser import Chooser
 from cronce.node.intake.claimer import SlotClaimer
 from cronce.node.intake.claims import Claims
+from cronce.node.intake.direct import DirectStart
 from cronce.node.intake.dispatch import Dispatcher
 from cronce.node.intake.firing import Firer
 from cronce.node.intake.groups import Promoter
@@ -48,6 +49,7 @@ from cronce.node.intake.queue import Queue
 from cronce.node.intake.requests import Requests
 from cronce.node.intake.reservations import Reopener, Reservations
 from cronce.node.intake.room import QueueRoom
+from cronce.node.intake.schedules import DueSchedules
 from cronce.node.intake.series import Series
 from cronce.node.intake.slots import Slots
 from cronce.node.intake.stock import Stock
@@ -225,9 +227,11 @@ class RunningNode:
             events, config=config, swamped=backlog.is_swamped, every=poll,
         )
         settler = Settler(store, health, clock, events, log, expiry)
-        firer = Firer(
-            store, settler, admission, turns, clock, events, spawner(of_firings),
-            jobs=jobs, members=members, quiet=quiet.wait, every=poll,
+        direct = DirectStart(store.tasks, claims, runner, room, admission, clock, events, backlog.is_swamped)
+        firer = Firer(store, settler, direct, admission, clock, members=members, quiet=quiet.wait)
+        due_schedules = DueSchedules(
+            store.app_schedules, firer, admission, turns, clock, events, spawner(of_firings),
+            jobs=jobs, every=poll,
         )
         completer.listen(lambda done: reports.ended(log, done.offered, done.conclusions))
         completer.listen(lambda done: relay.note_tasks_ended(sum(not c.lock for c in done.conclusions)))
@@ -272,7 +276,8 @@ class RunningNode:
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *of_the_slots,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
             stock.routine, announcer.routine, *(each.routine for each in backlog.both),
-            rates.routine, firer.routine, *held_schedules.routines, *recovery.routines, audit.routine,
+            rates.routine, due_schedules.routine, *held_schedules.routines,
+            *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
             pipelines.routine, good_news.routine, self._courier.routine,
         ]

@@ -4,6 +4,7 @@
   cron, dialect, every, at, timezone,   // one of `cron`, `every` and `at`, unless it was removed
   payload: "<JSON text>",
   next_slot, fired, behind, passed,     // the cursor, the last slot to run, and those since that did not
+  turn,                                 // whose turn it is, modulo the number of nodes
   owed: [{slot, count, …}], owes_run,   // while held: what is not yet in `runs`, or in `tasks`
   former: {payload, timezone},          // for that run, if the schedule has been changed since
   check_at,                             // while held or damaged: when any node is to look at it
@@ -13,6 +14,7 @@
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar
+from zlib import crc32
 
 from cronce.model.app_schedule import LONGEST_INTERVAL, AppSchedule, Damaged, Firing, ScheduleState, Timing
 from cronce.model.portions import LIGHT
@@ -31,7 +33,8 @@ T = TypeVar("T")
 _TIMING = ("cron", "dialect", "every", "at", "timezone")
 WEIGHT = {"$bsonSize": "$$ROOT"}
 TO_DECIDE: Doc = dict.fromkeys(
-    (*_TIMING, "job", "key", "state", "revision", "since", "next_slot", "fired", "behind", "passed"), True
+    (*_TIMING, "job", "key", "state", "revision", "since", "next_slot", "fired", "behind", "passed", "turn"),
+    True,
 ) | {"weight": WEIGHT, "payload": {"$cond": [{"$lte": [WEIGHT, LIGHT]}, "$payload", None]}}
 
 
@@ -61,6 +64,7 @@ def _read(doc: Doc) -> AppSchedule:
         raise _Unfit("it has no `next_slot`")
     if next_slot and (timing is None or timing.at not in (None, next_slot)):
         raise _Unfit("its `next_slot` comes from no `cron`, `every` or `at`")
+    _needed(doc, "turn", int)
     former = doc.get("former")
     return AppSchedule(
         job=job,
@@ -135,6 +139,7 @@ def schedule_document(schedule: AppSchedule, expires_at: datetime | None) -> Doc
         "state": schedule.state,
         "revision": schedule.revision,
         "since": schedule.since,
+        "turn": crc32(schedule.key.encode()) % 2**20,
         "next_slot": schedule.next_slot,
         "schema_version": schema.NOVELTIES,
     }

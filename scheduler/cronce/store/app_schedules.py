@@ -22,7 +22,6 @@ from cronce.model.app_schedule_transitions import (
     Put,
     Settle,
 )
-from cronce.model.portions import LIGHT
 from cronce.store.app_schedule_documents import (
     TO_DECIDE,
     WEIGHT,
@@ -41,7 +40,7 @@ _HAS_SLOT = {"next_slot": {"$gte": datetime.min.replace(tzinfo=UTC)}}
 _IN_USE = {"state": {"$in": [ScheduleState.ACTIVE, ScheduleState.HELD]}} | _HAS_SLOT
 _OVER = {"state": {"$in": [ScheduleState.HELD, ScheduleState.ENDED]}, "next_slot": None}
 _OWING = dict.fromkeys(("owed", "owes_run", "former", "check_at"), "")
-_IN_A_REPLY, _WHOLE_IN_A_REPLY = 500, 100
+_IN_A_REPLY = 100
 
 
 class Head(NamedTuple):
@@ -50,6 +49,7 @@ class Head(NamedTuple):
     id: str
     at: datetime
     weight: int = 0
+    turn: int = 0
 
 
 class AppSchedules:
@@ -112,34 +112,34 @@ class AppSchedules:
     async def first_due(self) -> dict[str, Head]:
         """By job. MongoDB reads one index entry and one document for each."""
         first = {"_id": "$job", "id": {"$first": "$_id"}, "at": {"$first": "$next_slot"}}
+        first["turn"] = {"$first": "$turn"}
         stages: list[Doc] = [
             {"$match": {"state": ScheduleState.ACTIVE} | _HAS_SLOT},
             {"$sort": {"job": 1, "next_slot": 1}},
             {"$group": first},
         ]
         found = await self._schedules.aggregate(stages, hint=SCHEDULES_BY_SLOT, batchSize=CHUNK)
-        return {doc["_id"]: Head(doc["id"], doc["at"]) async for doc in found if isinstance(doc["_id"], str)}
+        return {
+            doc["_id"]: Head(doc["id"], doc["at"], turn=doc["turn"] if isinstance(doc["turn"], int) else 0)
+            async for doc in found
+            if isinstance(doc["_id"], str)
+        }
 
-    async def due(self, job: str, by: datetime, most: int, size: int, session: Session = None) -> list[Found]:
-        """Earliest first, until they weigh `size`. Heavy payloads count, but are left out."""
+    async def due(
+        self, job: str, by: datetime, most: int, share: tuple[int, int] | None, session: Session = None
+    ) -> list[Found]:
+        """Earliest first, without heavy payloads: all, or those whose turn is a position's among so many."""
         match = {"state": ScheduleState.ACTIVE, "job": job, "next_slot": {"$lte": by}}
-        order, found = [("next_slot", 1)], []
-        # In several replies, since reading one holds up the rest of the node.
-        batch_size = min(_IN_A_REPLY, size // LIGHT + 1)
-        async with self._schedules.find(
-            match,
+        docs = self._schedules.find(
+            match | ({"turn": {"$mod": share[::-1]}} if share and share[1] > 1 else {}),
             TO_DECIDE,
-            sort=order,
+            sort=[("next_slot", 1)],
             limit=most,
-            batch_size=batch_size,
+            batch_size=most + 1,
             hint=SCHEDULES_BY_SLOT,
             session=session,
-        ) as docs:
-            async for doc in docs:
-                found.append(read_schedule(doc))
-                if (size := size - doc["weight"]) <= 0:
-                    break
-        return found
+        )
+        return [read_schedule(doc) for doc in await docs.to_list()]
 
     async def to_check(self, by: datetime, limit: int) -> list[Head]:
         """Those that are held or damaged, earliest first."""
@@ -163,7 +163,7 @@ class AppSchedules:
             among |= {"$regex": f"/.*{re.escape(search)}", "$options": "is"}
         match = {"$nor": [_OVER]} | ({"_id": among} if among else {})
         docs = self._schedules.find(
-            match, sort=[("_id", 1)], skip=skip, limit=limit, batch_size=_WHOLE_IN_A_REPLY, hint="_id_"
+            match, sort=[("_id", 1)], skip=skip, limit=limit, batch_size=_IN_A_REPLY, hint="_id_"
         )
         return [read_schedule(doc) async for doc in docs]
 
@@ -222,7 +222,7 @@ def _deciding(decision: Decision, now: datetime) -> Doc:
         fields["owed"] = [passed_fields(record) for record in decision.passed]
     if decision.fires:
         fields |= {"fired": decision.fires, "owes_run": True, "behind": decision.behind}
-        return {"$set": fields, "$unset": {"passed": ""}}
+        return {"$set": fields, "$unset": {"passed": ""}, "$inc": {"turn": 1}}
     return {"$set": fields | ({"passed": fields["owed"][-1]} if decision.passed else {})}
 
 

@@ -75,7 +75,7 @@ _INDEXES = {
     ],
     "schedules": [
         _EXPIRY,
-        IndexModel(["state", "job", "next_slot"], name=SCHEDULES_BY_SLOT),
+        IndexModel(["state", "job", "next_slot", "turn"], name=SCHEDULES_BY_SLOT),
         IndexModel("check_at", sparse=True),
     ],
     "rates": [_EXPIRY],

@@ -17,6 +17,7 @@ from cronce.model.spec import FormerSpec, Spec, spec_at
 from cronce.model.task import Candidate, OneTask, OpenItems, Pile, Selection, Task, TasksOfJob, TaskState
 from cronce.model.task_transitions import (
     Add,
+    AddClaimed,
     AnyEnd,
     CancelItems,
     CancelWaiting,
@@ -77,6 +78,13 @@ class Tasks:
             insert = self._tasks.insert_many([new_document(move, nudge) for move in part], ordered=False)
             refused += [part[index] for index in await duplicates(insert)]
         return refused
+
+    async def add_claimed(self, move: AddClaimed, holder: Holder, spec: Spec) -> list[Claim]:
+        """Returns those that were not refused."""
+        claimed = holder_fields(holder) | {"state": move.TO, "attempt": 1}
+        docs = [new_document(task, "") | claimed | {"claimed_at": task.at} for task in move.tasks]
+        refused = set(await duplicates(self._tasks.insert_many(docs, ordered=False)))
+        return [read_claim(doc, spec) for index, doc in enumerate(docs) if index not in refused]
 
     async def send_to_lock(self, move: SendToLock) -> int:
         match = {"_id": {"$in": move.ids}, "state": one_of(move.FROM)}

@@ -7,6 +7,7 @@ from cronce.model.alert import Result
 from cronce.model.app_schedule import AppSchedule, Damaged, firing_id, owed_tasks
 from cronce.model.app_schedule_transitions import MarkDamaged, Settle, settle
 from cronce.model.run import RunState, run_id
+from cronce.model.task_transitions import Add
 from cronce.node import reports
 from cronce.node.completion.health import HealthKeeper
 from cronce.node.events import Event, Events
@@ -40,10 +41,10 @@ class Settler:
             reports.damaged(self._log, damaged)
         return [each for each in found if isinstance(each, AppSchedule)]
 
-    async def copy(self, schedules: Sequence[AppSchedule]) -> None:
-        """They were read whole."""
+    async def copy(self, schedules: Sequence[AppSchedule], tasks: Sequence[Add]) -> None:
+        """With those of their firings that are still to be stored."""
         store, now = self._store, self._clock.date()
-        if tasks := owed_tasks(schedules, now):
+        if tasks:
             await store.tasks.add(tasks)
             self._events.tell(Event.TASKS_MADE_READY)
         if owing := [each for each in schedules if each.owed]:
@@ -61,7 +62,7 @@ class Settler:
         """One that MongoDB refuses holds up no other."""
 
         async def both(some: Sequence[AppSchedule]) -> None:
-            await self.copy(some)
+            await self.copy(some, owed_tasks(some, self._clock.date()))
             await self.release(some)
 
         await halving(schedules, both)
