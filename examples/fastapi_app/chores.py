@@ -10,3 +10,7 @@ def note_slot(ctx: cronce.Context) -> None:
 
 def welcome(ctx: cronce.Context) -> None:
     print(f"Welcome, {ctx.payload['address']}")
+
+
+def report(ctx: cronce.Context) -> None:
+    print(f"The report of {ctx.local_slot:%A} for customer {ctx.payload['id']}")

@@ -8,3 +8,8 @@ jobs:
     description: Queued by POST /signups
     call: chores:welcome
     retries: 3
+
+  report:
+    description: Scheduled for each customer by PUT /customers/{id}/report
+    call: chores:report
+    retries: 3

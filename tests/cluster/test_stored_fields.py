@@ -23,10 +23,13 @@ def test_the_documented_queries_find_the_documented_fields(cluster):
             lambda c=collection, a=arguments: cluster.db[c].find_one(*json.loads(f"[{a}]")), what=arguments
         )
 
+    assert cluster.db.meta.find_one({"_id": "schema"})["version"] == 1
+    cluster.allow_new_features()
+    cluster.cli("schedule", "mail", "k", "--cron", "@yearly", "--payload", "7")
+
     sections = re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", PAGE, re.MULTILINE | re.DOTALL)
-    assert [name for name, _ in sections] == ["job_locks", "nodes", "runs", "tasks"]
+    assert [name for name, _ in sections] == ["job_locks", "nodes", "runs", "tasks", "schedules"]
     for collection, text in sections:
         fields = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE))))
         stored = cluster.db[collection].find_one({"state": "failed"} if collection == "runs" else {})
         assert fields and fields <= set(stored), collection
-    assert cluster.db.meta.find_one({"_id": "schema"})["version"] == 1

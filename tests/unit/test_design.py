@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cronce
-from cronce.model import lock_transitions, task_transitions
+from cronce.model import app_schedule_transitions, lock_transitions, task_transitions
 
 SOURCE = Path(cronce.__file__).parent
 DOCS = Path(__file__).parents[2] / "docs"
@@ -39,9 +39,16 @@ def depth(module):
     return next((n for n, layer in enumerate(LAYERS) if f"{module}.".startswith(f"cronce.{layer}.")), None)
 
 
-@pytest.mark.parametrize(("thing", "module"), [("lock", lock_transitions), ("task", task_transitions)])
-def test_the_diagram_has_every_transition_and_no_other(thing, module):
-    text = section(f"What can happen to a {thing}")
+@pytest.mark.parametrize(
+    ("title", "module"),
+    [
+        ("What can happen to a lock", lock_transitions),
+        ("What can happen to a task", task_transitions),
+        ("Applications' schedules", app_schedule_transitions),
+    ],
+)
+def test_the_diagram_has_every_transition_and_no_other(title, module):
+    text = section(title)
     classes = {name: each for name, each in vars(module).items() if isinstance(each, type)}
     classes = {name: each for name, each in classes.items() if each.__module__ == module.__name__}
     arrows = re.findall(r"(\S+) --> (\w+): (.*)", text)
@@ -52,7 +59,7 @@ def test_the_diagram_has_every_transition_and_no_other(thing, module):
         if hasattr(each, "TO")
         for start in getattr(each, "FROM", ["[*]"])
     }
-    assert classes.keys() - {"SlotStep"} - set(re.findall(r"\w+", text)) == set()
+    assert classes.keys() - {"SlotStep", "Decision", "Circumstances"} - set(re.findall(r"\w+", text)) == set()
 
 
 def test_the_pieces_of_the_protocol_are_where_it_says():
