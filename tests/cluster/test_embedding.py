@@ -58,11 +58,20 @@ def test_fastapi_under_four_workers_runs_each_slot_once(cluster):
         url = f"http://127.0.0.1:{port_of(server.pid)}/signups?address=someone@example.com"
         return httpx.post(url, trust_env=False, timeout=60).raise_for_status().json()["task"]
 
+    def report(method, query=""):
+        url = f"http://127.0.0.1:{port_of(server.pid)}/customers/42/report{query}"
+        return httpx.request(method, url, trust_env=False, timeout=60)
+
     try:
         wait_for(lambda: len({node for _, node in lines()}) == 4 and len(lines()) >= 12, 150)
         (task,) = {sign_up() for _ in range(4)}
         with cronce.Client(cluster.uri) as client:
             assert client.wait(task, 60)["output"] == "Welcome, someone@example.com\n"
+            cluster.allow_new_features()
+            assert [report("PUT", "?hour=9&zone=Asia/Tokyo").json()["changed"] for _ in "ab"] == [True, False]
+            assert report("PUT", "?hour=25").status_code == 422
+            assert [(row["key"], row["next_slot"].hour) for row in client.schedules()] == [("customer-42", 0)]
+            assert report("DELETE").json() == {"removed": True}
         server.stop(90)
     finally:
         server.kill()

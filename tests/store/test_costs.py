@@ -77,3 +77,28 @@ def test_the_depths_of_many_queues_take_as_many_requests_as_those_of_one(cluster
             assert len(found) == len(some)
             counts.append(len(requests))
     assert counts[0] == counts[1]
+
+
+def test_finding_the_next_schedules_and_messages_reads_only_those(cluster):
+    cluster.allow_new_features()
+    cluster.write({"job": obedient(cluster), "other": obedient(cluster)})
+    cluster.start("a").stop()
+    with Client(cluster.uri) as client:
+        for job in ("job", "other"):
+            client.schedule_many(job, [{"key": f"{n}", "at": "2300-01-01T00:00Z"} for n in range(500)])
+        client.schedule("job", "due", at="2020-01-01T00:00Z")
+        client.enqueue_many("job", range(500), priority=-1)
+        client.enqueue_many("job", range(500), priority=1, delay=3600)
+        first = client.enqueue("job")
+    now = datetime.now(UTC)
+    asks = [
+        (lambda store: store.app_schedules.first_due(), lambda heads: heads["job"].id == "job/due"),
+        (lambda store: store.app_schedules.due("job", now, 500, None), lambda due: len(due) == 1),
+        (lambda store: store.app_schedules.earliest("job", 1), lambda found: found[0].key == "due"),
+        (lambda store: store.app_schedules.jobs_in_use(), lambda jobs: sorted(jobs) == ["job", "other"]),
+        (lambda store: store.tasks.candidates("job", 1, now, in_detail=False), lambda t: t[0].id == first),
+    ]
+    for ask, is_right in asks:
+        found, requests = profiled(cluster, ask)
+        assert is_right(found)
+        assert 0 < examined(requests) < 20

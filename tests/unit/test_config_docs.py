@@ -32,7 +32,9 @@ def test_every_key_has_a_row():
     assert keys - set(rows) == {"notify"}
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "schedules.md", "app-schedules.md", "crontab.md", "alerts.md", "python.md"])
+@pytest.mark.parametrize(
+    "page", ["configuration.md", "schedules.md", "app-schedules.md", "crontab.md", "alerts.md", "python.md"]
+)
 def test_the_examples_load_without_warnings(page, tmp_path):
     [example] = examples(page, "yaml")
     (tmp_path / "cronce.yaml").write_text(example)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cronce import Client
+from cronce import Client, UsageError
 from tests.cluster.step_jobs import diamond, fates, settle, step
 from tests.support.waiting import wait_for
 from tests.upgrade.releases import RELEASES
@@ -15,6 +15,7 @@ def novelties(cluster):
         "tidy": step(cluster, each_node=True),
         "poll": step(cluster, overlap="allow"),
         "payday": step(cluster, every="2w", starting="2020-01-03 09:00"),
+        "vendor": step(cluster, rate_limit="5/s"),
     }
 
 
@@ -24,9 +25,17 @@ def version(cluster):
 
 def assert_held_back(cluster, node):
     refusal = wait_for(lambda: node.lease()["config_error"])
-    assert "job 'join' (and 3 more jobs) is held back" in refusal
+    assert "job 'join' (and 4 more jobs) is held back" in refusal
     assert "first upgrade or stop old (" in refusal
     assert refusal in node.log()
+    with Client(cluster.uri) as client:
+        for call in (
+            lambda: client.schedule("root", "key", every=1),
+            lambda: client.enqueue("root", priority=1),
+        ):
+            with pytest.raises(UsageError, match=r"first upgrade or stop old \("):
+                call()
+        assert client.schedules() == client.tasks() == []
     assert (version(cluster), set(cluster.db.job_locks.distinct("_id"))) == (1, {"root", "left", "right"})
 
 
@@ -37,6 +46,9 @@ def assert_in_use(cluster, node):
         client.trigger("root")
     settle(cluster)
     assert fates(cluster, "join") == ["succeeded"]
+    with Client(cluster.uri) as client:
+        client.schedule("vendor", "key", at=datetime.now(UTC))
+        wait_for(lambda: cluster.runs("vendor", key="key", state="succeeded"))
 
 
 def test_they_wait_for_the_last_old_lease_and_the_other_jobs_do_not(cluster):

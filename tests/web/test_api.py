@@ -15,6 +15,7 @@ JOBS = {
     "café: 1": ECHO,
     "messages": ECHO,
     "idle": ECHO,
+    "keyed": ECHO,
     "hourly": ECHO | {"every": "1h", "enabled": True, "run_on": ["elsewhere"]},
     "pausable": ECHO,
     "sleeper": {"command": "echo asleep; sleep 600"},
@@ -177,3 +178,23 @@ def test_the_manual_lists_exactly_the_routes_that_are_described(site):
     paths = site.read("/api/openapi.json")["paths"]
     described = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert set(re.findall(r"`((?:GET|POST) /api/\S+)`", (ROOT / "docs/http.md").read_text())) == described
+
+
+def test_schedules_are_set_listed_and_removed(site, shared_cluster):
+    shared_cluster.allow_new_features()
+    entry = {"key": "a/$b?", "at": "2300-01-01T09:00", "timezone": "Asia/Tokyo", "payload": {"id": 1}}
+    assert [site.post("/api/jobs/keyed/schedule", json=entry).json()["changed"] for _ in range(2)] == [1, 0]
+    assert site.read("/api/schedules", job="keyed", search="$B") == shared_cluster.json("schedules")
+
+    bad = {"schedules": [{"key": "good", "every": 60}, {"key": "bad", "cron": "often"}]}
+    status, error = error_of(site.post("/api/jobs/keyed/schedule-many", json=bad))
+    assert (status, "entry 2 (key 'bad'): cron 'often'" in error) == (400, True)
+    assert site.post("/api/jobs/nothing/schedule", json=entry).status_code == 404
+    assert site.post("/api/jobs/keyed/unschedule", json={"key": "a/$b?"}).json() == {"removed": True}
+    assert site.read("/api/schedules") == []
+
+    site.post("/api/jobs/keyed/schedule-many", json={"schedules": [entry | {"at": "2020-01-01"}]})
+    (run,) = wait_for(lambda: site.read("/api/runs", key="a/$b?", state="succeeded"))
+    assert site.read(f"/api/runs/{run['run_id']}")["output"] == '{"id":1}\n'
+    assert site.get(f"/runs/{run['run_id']}").status_code == 200
+    assert site.post("/api/jobs/keyed/enqueue", json={"priority": 101}).status_code == 400
