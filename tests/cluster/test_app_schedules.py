@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from bson import DatetimeMS
 
 from tests.cluster.task_jobs import most_at_once, obedient, unfinished
 from tests.support.history import assert_unbroken
@@ -282,6 +283,7 @@ def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_ag
         "next_slot": "soon",
         "revision": None,
         "since": 7,
+        "fired": DatetimeMS(10**16),
         "turn": "mine",
         "key": ["x"],
         "passed": {"count": "many"},
@@ -294,12 +296,45 @@ def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_ag
     cluster.ledger.wait_for_starts("job", 2, payload="sound")
     assert {start.payload for start in cluster.ledger.starts()} == {"sound"}
     assert {row["key"] for row in client.schedules() if row["problem"]} == set(damage)
-    assert "8 damaged schedules" in client.why("job")
+    assert "9 damaged schedules" in client.why("job")
     assert "the schedule 'timezone' is damaged" in node.log()
     assert "no such time zone" in cluster.cli("schedules").stdout
 
     assert client.schedule_many("job", entries) == len(damage)
     wait_for(lambda: {start.payload for start in cluster.ledger.starts()} == {*damage, "sound"})
+
+
+def test_a_slot_beyond_all_dates_holds_up_no_other_job(cluster, client):
+    cluster.write({"broken": obedient(cluster), "job": obedient(cluster)})
+    cluster.start("a")
+    client.schedule("broken", "key", every="1000d")
+    cluster.db.schedules.update_one({}, {"$set": {"next_slot": DatetimeMS(10**16)}})
+    client.schedule("job", "key", at=in_seconds(0))
+    cluster.ledger.wait_for_starts("job")
+    assert "`next_slot`" in client.schedules("broken")[0]["problem"]
+    assert client.unschedule("broken", "key")
+
+
+def test_a_cancel_reaches_the_firings_that_wait_for_a_place_on_their_node(cluster, client):
+    cluster.write({"job": obedient(cluster)}, max_running_per_node=2)
+    cluster.start("a")
+    once = {"at": in_seconds(0), "payload": {"seconds": 0.05}}
+    client.schedule_many("job", [once | {"key": f"{n}"} for n in range(400)])
+    cluster.ledger.wait_for_starts("job")
+    client.cancel("job", queued=True)
+    settle(cluster)
+    assert len(cluster.ledger.starts()) < 200
+    assert len({run["key"] for run in cluster.runs()}) == len(cluster.runs()) == 400
+
+
+@pytest.mark.slow
+def test_a_dead_nodes_share_is_taken_over_amid_a_stream_of_slots(cluster, client):
+    cluster.write({"job": obedient(cluster)}, lease="10m")
+    _, doomed = cluster.start_all("a", "b")
+    doomed.lose_host()
+    client.schedule_many("job", [{"key": f"{n}", "at": in_seconds(n / 50)} for n in range(3000)])
+    first = {f"{n}" for n in range(20)}
+    wait_for(lambda: first <= set(cluster.db.runs.distinct("key")), 30)
 
 
 @pytest.mark.slow

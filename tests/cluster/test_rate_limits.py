@@ -63,13 +63,27 @@ def test_a_limited_queue_holds_no_place_and_why_says_that_it_waits(cluster, clie
 
 def test_messages_under_a_shared_lock_keep_to_it_and_do_not_hold_up_the_other_jobs(cluster, client):
     cluster.write(
-        {"call": obedient(cluster, rate_limit="2/h", lock="db"), "other": obedient(cluster, lock="db")}
+        {
+            "call": obedient(cluster, rate_limit="2/h", lock="db", run_on="x"),
+            "other": obedient(cluster, lock="db", run_on="y"),
+        }
     )
-    cluster.start_all("a", "b")
+    cluster.start("a", "--tag", "x")
+    cluster.start("b", "--tag", "y")
     client.enqueue_many("call", range(3))
     wait_for(lambda: len(cluster.runs("call", state="succeeded")) == 2 and "rate limit" in client.why("call"))
     assert client.wait(client.trigger("other"), 30)["state"] == "succeeded"
     assert len(cluster.ledger.starts("call")) == 2
+
+
+def test_the_few_starts_go_to_the_highest_priorities_whichever_node_gets_them(cluster, client):
+    cluster.write({"call": obedient(cluster, rate_limit="3/h")})
+    cluster.start_all("a", "b", "c")
+    client.pause("call")
+    client.enqueue_many("call", ["low"] * 300)
+    client.enqueue_many("call", ["high"] * 3, priority=1)
+    client.resume("call")
+    assert [start.payload for start in cluster.ledger.wait_for_starts("call", 3)] == ["high"] * 3
 
 
 @pytest.mark.parametrize("function", ["record_async", pytest.param("record", marks=pytest.mark.slow)])

@@ -111,7 +111,7 @@ def test_dst_is_that_of_jobs():
 
 
 def putting(old, timing, payload=None, now=-10):
-    return put(old, "job", Wish("key", timing, payload), at(now), "2")
+    return put(old, "job", Wish("key", timing, payload), at(now), "2", at(1000))
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,7 @@ def putting(old, timing, payload=None, now=-10):
         (None, None, False),
         ("1", None, True),
         ("1000", "true", True),
+        ("{]", "{}", True),
     ],
 )
 def test_the_same_values_change_nothing_and_a_payload_leaves_the_cursor(old, new, changes):
@@ -133,6 +134,12 @@ def test_another_timing_starts_from_now_and_accounts_for_the_slots_that_were_due
     new = putting(stored(), every(60), now=250).new
     assert [(record.count, record.reason) for record in new.owed] == [(3, transitions.CHANGED)]
     assert (offset(new.next_slot), new.state, new.revision) == (300, "held", "2")
+
+
+def test_a_single_slot_that_has_been_dealt_with_does_not_come_again():
+    in_tokyo = Timing(Schedule(timezone="Asia/Tokyo"), ZERO)
+    assert putting(stored(once(0), fired=ZERO, next_slot=None), in_tokyo, now=5) is None
+    assert putting(stored(once(50), fired=ZERO), once(0), now=5).new.next_slot is None
 
 
 def test_a_clock_that_is_behind_brings_no_slot_back():

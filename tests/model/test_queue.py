@@ -32,10 +32,9 @@ def test_a_node_takes_what_is_due_in_its_turn_and_then_what_was_left_lying(tasks
     assert (names, choice.look_again_in) == (taken, look_again_in)
 
 
-def test_what_was_left_lying_goes_before_its_own_by_priority_or_under_a_limit():
+def test_what_was_left_lying_goes_before_its_own_by_priority():
     lying = ready("a", 99, turn=1)
     assert chosen(lying._replace(priority=1), ready("b"))[0] == "ab"
-    assert chosen(lying, ready("b"), in_order=True)[0] == "ab"
 
 
 def test_in_a_backlog_patience_counts_from_first_sight():

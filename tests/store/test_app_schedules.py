@@ -28,7 +28,7 @@ async def read(store):
 
 
 async def change(store, old, payload, now):
-    await store.app_schedules.change([put(old, "job", Wish("key", HOURLY, payload), now, new_token())])
+    await store.app_schedules.change([put(old, "job", Wish("key", HOURLY, payload), now, new_token(), now)])
     return await read(store)
 
 
@@ -62,7 +62,7 @@ def test_a_decision_and_a_change_never_both_go_by_the_same_read(run):
         assert (second.next_slot, await schedules.decide(firing(first), now)) == (first.next_slot, 0)
         assert await schedules.decide(firing(second), now) == 1
         assert not await schedules.change([remove(second, now, new_token(), now)])
-        assert not await schedules.change([put(None, "job", Wish("key", HOURLY), now, new_token())])
+        assert not await schedules.change([put(None, "job", Wish("key", HOURLY), now, new_token(), now)])
 
     run(ask)
 

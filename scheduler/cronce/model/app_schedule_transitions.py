@@ -183,7 +183,14 @@ class Delete:
     old: AppSchedule | Damaged
 
 
-def put(old: AppSchedule | Damaged | None, job: str, wish: Wish, now: datetime, revision: str) -> Put | None:
+def put(
+    old: AppSchedule | Damaged | None,
+    job: str,
+    wish: Wish,
+    now: datetime,
+    revision: str,
+    expires_at: datetime,
+) -> Put | Delete | None:
     """None if it is so already. `now` was asked for after `old` was read."""
     key, timing, payload = wish
     if not isinstance(old, AppSchedule):
@@ -197,9 +204,11 @@ def put(old: AppSchedule | Damaged | None, job: str, wish: Wish, now: datetime, 
             next_slot=timing.first_after(now),
         )
         return Put(old, new)
+    last_slots = [slot for slot in (old.fired, old.passed.last_slot if old.passed else None) if slot]
+    if timing.at in last_slots:
+        return remove(old, now, revision, expires_at)  # Its one slot has been dealt with.
     if old.timing != timing:
-        # After a failover the clock may be a little behind a slot that has been decided.
-        decided = max(filter(None, (now, old.fired, old.passed.last_slot if old.passed else None)))
+        decided = max([now, *last_slots])  # After a failover the clock may be a little behind.
         new = _left_behind(old, now, CHANGED)._replace(timing=timing, next_slot=timing.first_after(decided))
     elif old.next_slot is None or (_same_json(old.payload, payload) and old.state is not DAMAGED):
         return None
@@ -241,7 +250,10 @@ def _same_json(one: str | None, other: str | None) -> bool:
     """Whatever the order of their keys."""
     if one == other or one is None or other is None or len(one) != len(other):
         return one == other
-    return json.dumps(json.loads(one), sort_keys=True) == json.dumps(json.loads(other), sort_keys=True)
+    try:
+        return json.dumps(json.loads(one), sort_keys=True) == json.dumps(json.loads(other), sort_keys=True)
+    except ValueError:  # The stored one is damaged.
+        return False
 
 
 @dataclass(frozen=True, slots=True)

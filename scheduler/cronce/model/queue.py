@@ -28,18 +28,15 @@ def choose(
     now: float,
     *,
     needs_lock: bool = False,
-    in_order: bool = False,
     sighted: Mapping[str, float] | None = None,
 ) -> Choice:
     """`candidates` are the first in line, and `place` is our position and the number of nodes.
 
     In a backlog all are old, and nodes that went by age would fight over the same ones. Then pass `sighted`,
-    from the choice before, and patience counts from first sight. With `in_order`, ours do not go first.
+    from the choice before, and patience counts from first sight.
     """
     (position, nodes), seen = place, {}
-    ours: list[Candidate] = []
-    left_lying: list[Candidate] = []
-    for_the_lock, waits = [], []
+    ours, left_lying, for_the_lock, waits = [], [], [], []
     for task in candidates:
         age = now - task.ready_at.timestamp()
         if age < 0:
@@ -54,7 +51,7 @@ def choose(
                 seen[task.id] = since = sighted.get(task.id, now)
                 age = now - since
             if age >= patience:
-                (ours if in_order else left_lying).append(task)
+                left_lying.append(task)
             else:
                 waits.append(patience - age)
     to_claim = sorted(ours + left_lying, key=attrgetter("priority"), reverse=True) if left_lying else ours

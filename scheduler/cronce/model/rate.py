@@ -17,6 +17,8 @@ _TYPED = re.compile(
     r"([0-9]{1,12}) ?(?:/|per ) ?(s|sec|second|m|min|minute|h|hr|hour)", re.IGNORECASE | re.ASCII
 )
 _LONGEST_MARGIN = 0.25
+_LOW = 64
+"""Starts a second."""
 
 
 class Rate(NamedTuple):
@@ -25,6 +27,10 @@ class Rate(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.starts}/{self.unit}"
+
+    @property
+    def is_low(self) -> bool:
+        return self.starts <= _LOW * _WINDOWS[self.unit]
 
     @property
     def counts_for(self) -> float:

@@ -5,6 +5,7 @@ import socket
 
 from cronce.errors import CronceError, UsageError
 from cronce.model import app_schedule_transitions, lock_transitions, task_transitions
+from cronce.model.app_schedule import owed_tasks
 from cronce.model.lock import Lock
 from cronce.model.lock_transitions import Pause, Resume
 from cronce.model.run import Ending, RunState, work_of
@@ -38,6 +39,8 @@ async def cancel(store: Store, target: str, by: str, *, queued: bool = False) ->
     """
     reason = f"cancelled by {by}"
     if lock := await store.jobs.get(text(target, "a job's name or a run's id")):
+        if queued:  # Firings may wait on a node, unstored. It cannot start those that we store.
+            await store.tasks.add(owed_tasks(await store.app_schedules.owing_runs(target), await store.now()))
         # The lock's own task, and its items, go with its run.
         tasks = TasksOfJob(target, other_than=task_holding(lock))
         count = await _cancel_tasks(store, tasks, reason, waiting=queued)

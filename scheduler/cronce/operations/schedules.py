@@ -75,8 +75,8 @@ async def schedule(store: Store, job: str, entries: Entries) -> Stored:
 
 
 async def _put(store: Store, job: str, wishes: dict[str, Wish]) -> int:
-    def move(key: str, old: Found | None, now: datetime, revision: str) -> Put | None:
-        return transitions.put(old, job, wishes[key], now, revision)
+    def move(key: str, old: Found | None, now: datetime, revision: str) -> Put | Delete | None:
+        return transitions.put(old, job, wishes[key], now, revision, now + KEPT)
 
     return await _change(store, job, list(wishes), move)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from bson import DatetimeConversion
 from pymongo import DeleteOne, ReplaceOne, UpdateMany, UpdateOne
 
 from cronce.model.app_schedule import AppSchedule, Damaged, ScheduleState
@@ -36,7 +37,8 @@ from cronce.store.schema import SCHEDULES_BY_SLOT
 Found = AppSchedule | Damaged
 
 # A comparison matches only dates, so this also leaves out a `next_slot` that is damaged.
-_HAS_SLOT = {"next_slot": {"$gte": datetime.min.replace(tzinfo=UTC)}}
+_ANY_TIME = {"$gte": datetime.min.replace(tzinfo=UTC), "$lte": datetime.max.replace(tzinfo=UTC)}
+_HAS_SLOT = {"next_slot": _ANY_TIME}
 _IN_USE = {"state": {"$in": [ScheduleState.ACTIVE, ScheduleState.HELD]}} | _HAS_SLOT
 _OVER = {"state": {"$in": [ScheduleState.HELD, ScheduleState.ENDED]}, "next_slot": None}
 _OWING = dict.fromkeys(("owed", "owes_run", "former", "check_at"), "")
@@ -54,7 +56,9 @@ class Head(NamedTuple):
 
 class AppSchedules:
     def __init__(self, db: Database) -> None:
-        self._schedules = db.schedules
+        # Or a date that Python cannot hold would spoil the whole reply.
+        any_date = db.codec_options.with_options(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
+        self._schedules = db.schedules.with_options(codec_options=any_date)
 
     async def decide(self, moves: Iterable[Decide], now: datetime) -> int:
         """Returns how many were as they had been read. None are, before MongoDB's clock has reached `now`."""
@@ -143,15 +147,19 @@ class AppSchedules:
 
     async def to_check(self, by: datetime, limit: int) -> list[Head]:
         """Those that are held or damaged, earliest first."""
+        match = {"check_at": _ANY_TIME | {"$lte": by}, "state": one_of(Settle.FROM)}
         fields = {"check_at": True, "weight": WEIGHT}
-        docs = self._schedules.find(
-            {"check_at": {"$lte": by}}, fields, sort=[("check_at", 1)], limit=limit, batch_size=limit + 1
-        )
+        docs = self._schedules.find(match, fields, sort=[("check_at", 1)], limit=limit, batch_size=limit + 1)
         return [Head(doc["_id"], doc["check_at"], doc["weight"]) for doc in await docs.to_list()]
 
     async def read(self, ids: Sequence[str], session: Session = None) -> list[Found]:
         docs = self._schedules.find({"_id": {"$in": ids}}, batch_size=len(ids) + 1, session=session)
         return [read_schedule(doc) for doc in await docs.to_list()]
+
+    async def owing_runs(self, job: str) -> list[AppSchedule]:
+        match = {"state": ScheduleState.HELD, "job": job, "owes_run": True}
+        docs = self._schedules.find(match, batch_size=_IN_A_REPLY)
+        return [each async for doc in docs if isinstance(each := read_schedule(doc), AppSchedule)]
 
     async def of_keys(self, job: str, keys: Iterable[str]) -> dict[str, Found]:
         return {each.key: each for each in await self.read([schedule_id(job, key) for key in keys])}
@@ -197,11 +205,7 @@ def _of_job(job: str) -> Doc:
 def _all_as_read(same: Sequence[AppSchedule]) -> Doc:
     """They have one cursor. No two schedules ever share a revision."""
     ids, revisions = [schedule_id(each.job, each.key) for each in same], [each.revision for each in same]
-    return {"_id": one_of(ids), "revision": one_of(revisions)} | cursor_is_as_read(same[0])
-
-
-def cursor_is_as_read(schedule: AppSchedule) -> Doc:
-    return {"next_slot": schedule.next_slot}
+    return {"_id": one_of(ids), "revision": one_of(revisions)} | {"next_slot": same[0].next_slot}
 
 
 def _as_read(old: Found) -> Doc:

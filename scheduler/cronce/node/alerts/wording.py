@@ -29,7 +29,7 @@ def compose(
         )
         lines.append(f"Run: {alert.run_id}" if alert.run_id else "It has succeeded since the last alert.")
     if run:
-        facts = {"Slot": iso(run.slot), "Node": run.node, "Reason": run.reason}
+        facts = {"Key": run.key, "Slot": iso(run.slot), "Node": run.node, "Reason": run.reason}
         lines += [f"{label}: {value}" for label, value in facts.items() if value]
     if alert.since and alert.event is not AlertEvent.LATE:
         lines.append(f"Failing since: {iso(alert.since)}")

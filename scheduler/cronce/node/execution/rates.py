@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from cronce.config.job import Job
-from cronce.model.rate import GOOD_FOR, Rate, is_counted, wait_for_room
+from cronce.model.rate import GOOD_FOR, Grant, Rate, is_counted, wait_for_room
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.refusals import side_by_side
@@ -19,6 +19,8 @@ from cronce.store.rates import Rates
 _RENEW_AFTER = GOOD_FOR / 3
 # Another node may give back what it did not use, and a reload may raise the limit.
 _LONGEST_WAIT = 5.0
+_LONGEST_LAUNCH = 60.0
+"""Then an import counts as hung, and the job's limit is left to the other nodes."""
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +30,7 @@ class _Held:
     job: str
     rate: Rate
     token: str
+    taken_at: float
     renewed_at: float
     granted: int = 0
     starts: int = 0
@@ -39,6 +42,9 @@ class _Held:
     @property
     def begin_by(self) -> float:
         return self.renewed_at + GOOD_FOR
+
+    def is_hung(self, now: float) -> bool:
+        return bool(self.launching) and now > self.taken_at + _LONGEST_LAUNCH
 
 
 class RateKeeper:
@@ -59,7 +65,18 @@ class RateKeeper:
 
     def wait_for(self, job: str) -> float:
         """The seconds for which asking for a grant is known to be in vain."""
+        if any(held.job == job and held.is_hung(time.monotonic()) for held in self._held.values()):
+            return _LONGEST_WAIT
         return max(0.0, self._used_up_until.get(job, 0.0) - time.monotonic())
+
+    async def look_at(self, job: str, rate: Rate) -> None:
+        """For `wait_for`, on a node that has not asked for a grant."""
+        if not self.wait_for(job):
+            self._note(job, rate, await self._rates.grants(job))
+
+    def _note(self, job: str, rate: Rate, grants: list[Grant]) -> None:
+        wait = min(wait_for_room(rate, grants, self._clock.now()), _LONGEST_WAIT)
+        self._used_up_until[job] = time.monotonic() + wait
 
     def holds_any(self) -> bool:
         return bool(self._held)
@@ -70,13 +87,12 @@ class RateKeeper:
         if (rate := job.keys.rate_limit) is None:
             yield wanted
             return
-        self._held[token] = held = _Held(job.name, rate, token, time.monotonic())
+        self._held[token] = held = _Held(job.name, rate, token, now := time.monotonic(), now)
         self.routine.again(_RENEW_AFTER)
         try:
             grants = await self._rates.take(job.name, rate, wanted, token)
             held.granted = sum(grant.starts for grant in grants if grant.token == token)
-            wait = min(wait_for_room(rate, grants, self._clock.now()), _LONGEST_WAIT)
-            self._used_up_until[job.name] = time.monotonic() + wait
+            self._note(job.name, rate, grants)
             if not held.granted:
                 del self._held[token]
             yield held.granted
@@ -126,6 +142,8 @@ class RateKeeper:
             if held.starts < held.granted:
                 self._used_up_until.pop(held.job, None)
                 self._events.tell(Event.STARTS_GIVEN_BACK)
+        elif held.is_hung(sent):
+            return
         elif sent > held.renewed_at + _RENEW_AFTER and await self._rates.renew(held.job, held.token):
             held.renewed_at = sent
             self._extend(list(held.launching), held.begin_by)

@@ -68,6 +68,8 @@ class Chooser:
     async def _afresh(self, job: Job, view: _View, read: _Read, wanted: int, *, in_bulk: bool) -> Choice:
         # Sharing out the messages of batches would only make those smaller.
         unshared = job.keys.batch > 1 or job.spec.each_node
+        # Under a low limit one node gets all the starts, and must give them to the first in line.
+        unshared |= job.keys.rate_limit is not None and job.keys.rate_limit.is_low
         place = _, nodes = (0, 1) if unshared else self._turns.order().place(job.definition)
         if not (in_bulk and time.monotonic() < view.own_share_until):
             window = wanted * (1 if job.keys.max_parallel else min(nodes, _WIDEST_WINDOW))
@@ -106,9 +108,9 @@ class Chooser:
         patience = self._turns.patience() + (SUPPLY_FOR if in_bulk and len(tasks) > CROWD else 0)
         crowded = len(tasks) > CROWD and not job.keys.max_parallel
         now, needs_lock = self._clock.now(), _needs_lock(job)
-        # Under a limit, a node that put its own first would pass the others' by for many windows.
-        in_order, seen = job.keys.rate_limit is not None, sighted if crowded else None
-        choice = choose(tasks, place, patience, now, needs_lock=needs_lock, in_order=in_order, sighted=seen)
+        choice = choose(
+            tasks, place, patience, now, needs_lock=needs_lock, sighted=sighted if crowded else None
+        )
         if choice.for_the_lock:
             await self._tasks.send_to_lock(SendToLock(choice.for_the_lock))
             self._events.tell(Event.WORK_UNBLOCKED)

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 from cronce.config.job import Job
 from cronce.model.task_transitions import Add, AddClaimed
@@ -22,6 +23,8 @@ from cronce.store.tasks import Tasks
 
 _FOR_PLACES, _IN_ALL = 0.1, 1.0
 """Seconds for which firings wait for places here. Then they are for any node."""
+_MAY_PASS = timedelta(seconds=3)
+"""Once the first in the queue has waited longer, firings go behind it."""
 
 
 class DirectStart:
@@ -39,22 +42,32 @@ class DirectStart:
         self._tasks, self._claims, self._runner = tasks, claims, runner
         self._room, self._admission, self._clock, self._swamped = room, admission, clock, swamped
         self._room_left = asyncio.Event()
+        self._changes = 0
         events.on(Event.ROOM_LEFT, do=self._room_left.set)
+        events.on(Event.HEARD_OF_CLUSTER_CHANGE, Event.RELOADED, do=self._note_change)
+
+    def _note_change(self) -> None:
+        self._changes += 1
 
     async def suits(self, job: Job) -> bool:
         """Nothing but a place stands between its messages and their start, and none is to go before them."""
         keys, spec = job.keys, job.spec
         if keys.max_parallel or keys.rate_limit or keys.lock or spec.fans_out or spec.overlaps:
             return False
-        first = await self._tasks.candidates(job.name, 1, self._clock.date(), in_detail=False)
-        return not any(task.priority > 0 for task in first)
+        now = self._clock.date()
+        first = await self._tasks.candidates(job.name, 1, now, in_detail=False)
+        return not any(
+            task.priority > 0 or (not task.priority and now - task.ready_at > _MAY_PASS) for task in first
+        )
 
     async def start(self, job: Job, tasks: Sequence[Add]) -> Sequence[Add]:
         """Returns those for which it found no place."""
-        until, worth = time.monotonic() + _IN_ALL, 1
+        until, worth, changes = time.monotonic() + _IN_ALL, 1, self._changes
         while (
             tasks and time.monotonic() < until and (count := await self._places(job, min(worth, len(tasks))))
         ):
+            if changes != self._changes:  # It may be a pause or an edit, which the queue looks out for.
+                break
             some, tasks, holder = tasks[:count], tasks[count:], self._claims.new_holder()
             with self._room.take(len(some)) as places:
                 write = self._tasks.add_claimed(AddClaimed(some), holder, job.spec)

@@ -123,7 +123,7 @@ class Queue:
             return
         jobs = await self._runnable({*await self._jobs_with_work(), *self._stock.jobs()})
         self._busy, self._owes_a_look = [job for job, _ in jobs], False
-        self._chooser.keep_only({job.name for job in self._busy})
+        self._chooser.keep_only(self._listed.keys())
         self._short = {job.name: self._short[job.name] for job in self._busy if job.name in self._short}
         self._room.share_among({job.name: self._could_use(job) for job in self._busy})
         self._round += 1

@@ -20,6 +20,7 @@ from cronce.store.app_schedules import AppSchedules, Head
 # Less than a node reads ahead, so that one which found nothing of its own is late for nothing.
 _REST = AHEAD / 2
 _BACKLOG = 10 * AT_ONCE
+_LONGEST_TURN = 0.5
 
 
 class DueSchedules:
@@ -74,10 +75,13 @@ class DueSchedules:
         )
 
     async def _take_turn(self, job: Job, *, takes_over: bool) -> None:
-        """For as long as slots are near. A node that has taken over stops once another gets in its way."""
-        moved = 0
+        """While slots are near, but not for so long that those of a dead node would go unnoticed.
+
+        A node that has taken over stops once another gets in its way.
+        """
+        moved, until = 0, self._clock.now() + _LONGEST_TURN
         try:
-            while True:
+            while takes_over or self._clock.now() < until:
                 share = None if takes_over else self._turns.order().place(job.definition)
                 if not (fired := await self._firer.fire_some(job, share)).moved:
                     break

@@ -11,7 +11,7 @@ from cronce.model.lease import Members
 from cronce.model.line import first_in_line
 from cronce.model.lock import WaitingLock, WaitsFor
 from cronce.model.lock_transitions import ClaimWaiting, Regain
-from cronce.model.rate import is_counted
+from cronce.model.rate import is_counted, parse_rate
 from cronce.model.run import Ending, RunState
 from cronce.node.capacity import Capacity
 from cronce.node.completion.completer import Completed, Completer
@@ -90,13 +90,16 @@ class WaitingLocks:
         store = self._store
         if soon := [lock.ready_at for lock in locks if lock.ready_at > now]:
             self.routine.again((min(soon) - self._clock.date()).total_seconds())
-        locks = [lock for lock in locks if not self._waits_for_its_rate(lock)]
+        locks = [lock for lock in locks if not await self._waits_for_its_rate(lock)]
         held = await store.locks.shared_locks_held() if any(lock.spec.lock for lock in locks) else set()
         await side_by_side(self._make, first_in_line(locks, held, self._members(), now))
 
-    def _waits_for_its_rate(self, lock: WaitingLock) -> bool:
-        """Then the others in line for its shared lock go first."""
-        if wait := is_counted(lock.claim) and self._rates.wait_for(lock.job):
+    async def _waits_for_its_rate(self, lock: WaitingLock) -> bool:
+        """Then the others in line for its shared lock go first, also on nodes that lack this job."""
+        if not (lock.spec.rate_limit and is_counted(lock.claim)):
+            return False
+        await self._rates.look_at(lock.job, parse_rate(lock.spec.rate_limit))
+        if wait := self._rates.wait_for(lock.job):
             self.routine.again(wait)
         return bool(wait)
 
