@@ -81,17 +81,16 @@ def burst(bench: Bench) -> Iterator[Finding]:
 
 def flood(bench: Bench) -> Iterator[Finding]:
     """very many schedules in one second, against a queue, and beside jobs that are due every second"""
-    count = bench.plan.runs
-    for contender in (Cronce(), Cronce(places=None)):
-        queue = bench.queue(contender, count)["per_second"]
-        trial, settings = (
-            _flood(bench, contender, count),
-            "1,000 places" if contender.places else "default settings",
-        )
-        measure = f"{count:,} schedules at once, {settings}"
-        yield Finding(measure, trial["per_second"], "runs/s", 0.5, True, queue, against="a queue")
-        yield Finding("… slots of YAML jobs that did not run meanwhile", trial["yaml_missing"], "", 0)
-        yield Finding("… their p99 lateness", trial["yaml_p99_ms"], "ms", 500)
+    count, defaults = bench.plan.runs, Cronce(places=None)
+    before = bench.queue(defaults, count)
+    floods = [_flood(bench, defaults, count) for _ in range(2)]
+    queues = before, bench.queue(defaults, count)
+    ours, theirs = (statistics.mean(trial["per_second"] for trial in trials) for trials in (floods, queues))
+    yield Finding(f"{count:,} schedules at once", ours, "runs/s", 0.5, True, theirs, against="a queue")
+    yield Finding(
+        "… slots of YAML jobs that did not run", sum(each["yaml_missing"] for each in floods), "", 0
+    )
+    yield Finding("… their p99 lateness", max(each["yaml_p99_ms"] for each in floods), "ms", 500)
 
 
 def _flood(bench: Bench, contender: Cronce, count: int) -> dict:

@@ -40,6 +40,13 @@ def encode_items(values: list[Any]) -> list[str]:
     return [encode(value, f"item {number}", MAX_ITEM) for number, value in enumerate(values, 1)]
 
 
+def same_json(one: str | None, other: str | None) -> bool:
+    """Of two that `encode` wrote, whatever the order of their keys."""
+    if one == other or one is None or other is None or len(one) != len(other):
+        return one == other
+    return json.dumps(json.loads(one), sort_keys=True) == json.dumps(json.loads(other), sort_keys=True)
+
+
 def _too_deep(value: Any, depth: int = 1) -> bool:
     if not isinstance(value, dict | list | tuple):
         return False

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -43,7 +44,7 @@ def test_the_commands_set_show_and_remove_a_schedule(cluster):
     }
     (status,) = (row for row in cluster.json("status") if row["job"] == "report")
     assert (status["schedule"], status["next_slot"]) == ("2 schedules", "2090-01-01T00:00:00Z")
-    assert "2 schedules; the next slot is 2090-01-01T00:00:00Z" in cluster.cli("why", "report").stdout
+    assert "2 schedules; their next slot is 2090-01-01T00:00:00Z" in cluster.cli("why", "report").stdout
     slots = [slot[:10] for slot in cluster.json("next", "report", "-n", 3)]
     assert slots == ["2090-01-01", "2090-06-01", "2091-01-01"]
     assert cluster.json("next", "report", "--key", "$c.42", "--after", "2094-06-01") == [
@@ -125,6 +126,22 @@ def test_a_known_key_is_told_of(cluster):
     cluster.cli("enqueue", "strict", "--key", "k")
     assert "already seen the key 'k'" in (said := cluster.cli("enqueue", "strict", "--key", "k").stdout)
     assert "schedule --at" in said
+
+
+@pytest.mark.parametrize(("fold", "hour"), [(0, 5), (1, 6)])
+def test_a_time_that_the_clocks_repeat_goes_by_its_fold(client, fold, hour):
+    aware = datetime(2090, 11, 5, 1, 30, fold=fold, tzinfo=ZoneInfo("America/New_York"))
+    client.schedule("awaited", "fold", at=aware.replace(tzinfo=None), timezone="America/New_York")
+    assert client.schedules("awaited", "fold")[0]["next_slot"].hour == hour
+    assert not client.schedule("awaited", "fold", at=aware)
+
+
+def test_a_subclass_that_replaces_enqueue_many_gets_single_messages_too():
+    class Fake(cronce.Client):
+        def enqueue_many(self, job, payloads, *, group=None, keys=None, delay=0):
+            return keys
+
+    assert Fake("mongodb://127.0.0.1:1").enqueue("job", key="k") == "k"
 
 
 def test_the_async_client_has_the_methods_of_the_blocking_one():

@@ -252,6 +252,7 @@ def test_a_firing_that_is_cancelled_while_it_waits_is_in_history(cluster, client
     client.schedule_many("job", [once | {"key": key} for key in "abc"])
     cluster.ledger.wait_for_starts("job")
     assert sorted(task["key"] for task in client.tasks("job")) == ["a", "b", "c"]
+    assert "cronce cancel job@" in cluster.cli("unschedule", "job", "c").stderr
     assert client.cancel("job", queued=True) == 3
     settle(cluster)
     assert sorted((run["key"], run["state"]) for run in client.history()) == [(k, "cancelled") for k in "abc"]
@@ -273,13 +274,27 @@ def test_a_job_with_a_lock_items_a_batch_or_a_follower_takes_schedules_too(clust
     assert outputs == {"locked": "a 7\n", "spread": "a 7\n", "batched": "a [7]\n"}
 
 
+def test_the_steps_of_a_firings_pipeline_have_its_key_and_its_date(cluster, client):
+    echo = {"command": 'echo "$CRONCE_KEY $CRONCE_LOCAL_DATE"'}
+    steps = {
+        "left": {"after": "root"},
+        "right": {"after": "root", "timezone": "UTC"},
+        "join": {"after": ["left", "right"]},
+    }
+    cluster.write({job: echo | keys for job, keys in ({"root": {}} | steps).items()})
+    cluster.start("a")
+    client.schedule("root", "key", at="2020-03-02 00:30", timezone="Asia/Tokyo")
+    wait_for(lambda: [run for run in client.history("join", key="key") if run["state"] == "succeeded"])
+    assert [client.logs(job) for job in steps] == ["key 2020-03-02\n", "key 2020-03-01\n", "key 2020-03-02\n"]
+
+
 def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_again(cluster, client):
     cluster.write({"job": obedient(cluster)})
     cluster.start("a").stop()
     damage = {
         "cron": "nonsense",
         "timezone": "Mars/Olympus",
-        "payload": {"$": 1},
+        "payload": "{oops",
         "next_slot": "soon",
         "revision": None,
         "since": 7,

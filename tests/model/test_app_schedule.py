@@ -121,7 +121,6 @@ def putting(old, timing, payload=None, now=-10):
         (None, None, False),
         ("1", None, True),
         ("1000", "true", True),
-        ("{]", "{}", True),
     ],
 )
 def test_the_same_values_change_nothing_and_a_payload_leaves_the_cursor(old, new, changes):

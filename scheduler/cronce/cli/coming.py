@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cronce.schedule.slots import Schedule
 
 _MOST_SLOTS = 100_000
+_PATIENCE = 1.5
 
 _Slot = tuple[datetime, str, str]
 """With the key of its schedule, which is empty for the job's own, and its zone."""
@@ -109,7 +110,11 @@ def _of_all_keys(
     from cronce.operations import schedules
 
     try:
-        return list(options.on_cluster(uri, config, lambda store: schedules.coming(store, job, after, count)))
+        return list(
+            options.on_cluster(
+                uri, config, lambda store: schedules.coming(store, job, after, count), _PATIENCE
+            )
+        )
     except CronceError as error:
         if isinstance(error, DatabaseError):
             output.note(f"Note: any schedules that an application has given it are left out: {error}")

@@ -280,6 +280,7 @@ def tasks(
             task["kind"],
             styled(task["state"]),
             str(task["attempt"]),
+            brief(task["key"], 30),
             task["group"],
             brief(task["payload"] if task["item"] is None else task["item"], 40),
             brief(task["reason"]),
@@ -287,9 +288,9 @@ def tasks(
         for task in found
     ]
     print_table(
-        ("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "GROUP", "INPUT", "REASON"),
+        ("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "KEY", "GROUP", "INPUT", "REASON"),
         lines,
-        spare=("KIND", "GROUP", "INPUT"),
+        spare=("KIND", "GROUP", "INPUT", "KEY"),
     )
     if len(found) == limit:
         output.note(f"That is the first {counted(limit, 'task')}; --limit shows more.")

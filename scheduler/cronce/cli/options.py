@@ -41,12 +41,14 @@ OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only t
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
 
 
-def on_cluster(uri: str | None, config: Path | None, operation: Callable[["Store"], Awaitable[T]]) -> T:
+def on_cluster(
+    uri: str | None, config: Path | None, operation: Callable[["Store"], Awaitable[T]], timeout: float = 4.0
+) -> T:
     from cronce import loop
     from cronce.operations.connection import Connection, find_uri
 
     async def call() -> T:
-        connection = Connection(find_uri(uri, config))
+        connection = Connection(find_uri(uri, config), timeout)
         try:
             return await connection.call(operation)
         finally:

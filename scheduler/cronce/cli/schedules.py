@@ -1,6 +1,6 @@
 """Commands for the schedules that applications own."""
 
-from contextlib import suppress
+import shlex
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,8 +20,8 @@ from cronce.cli.output import Cell, say
 from cronce.cli.submit import read_numbered
 from cronce.errors import NotFoundError, UsageError
 from cronce.jsonl import parse_json
-from cronce.payloads import MAX_MESSAGES, MAX_PAYLOAD
-from cronce.text import counted, iso, relative
+from cronce.payloads import MAX_LIST_SIZE, MAX_MESSAGES
+from cronce.text import counted, duration, iso, relative
 
 if TYPE_CHECKING:
     from cronce.model.app_schedule import AppSchedule
@@ -55,7 +55,7 @@ def schedule(
     if file is not None:
         if any(value is not None for value in entry.values()):
             raise UsageError("with --file, each line has its own key and values; leave the others out")
-        lines = read_numbered(file, 2 * MAX_PAYLOAD, MAX_MESSAGES, "stored")
+        lines = read_numbered(file, MAX_LIST_SIZE, MAX_MESSAGES, "stored")
         entries = ((f"{options.name_of(file)}:{number}", value) for number, value in lines)
         changed, keys = on_cluster(uri, config, lambda store: operations.schedule(store, job, entries))
         same = f"; {keys - changed:,} had these values already" if keys > changed else ""
@@ -71,12 +71,18 @@ def schedule(
 
 async def _schedule_one(store: "Store", job: str, key: str, entry: object) -> tuple[int, str]:
     from cronce.operations import schedules as operations
+    from cronce.operations import why
     from cronce.schedule.cron import parse_cron
 
     changed, _ = await operations.schedule(store, job, [(None, entry)])
     message = f"Scheduled {job} for {key!r}" if changed else f"{job} was already scheduled so for {key!r}"
-    with suppress(NotFoundError):  # Its only slot has come.
+    if obstacles := await why.obstacles(store, job):
+        output.note(f"Note: {obstacles}")
+    try:
         found = await operations.get(store, job, key)
+    except NotFoundError:
+        message += ": its one slot has come, and runs at most once"
+    else:
         assert found.timing and found.next_slot
         for expression in found.timing.schedule.cron:
             for warning in parse_cron(expression, found.timing.schedule.dialect).warnings:
@@ -97,7 +103,14 @@ def unschedule(
     """Remove a key's schedule. A run that is queued or under way goes on."""
     from cronce.operations import schedules as operations
 
-    removed = on_cluster(uri, config, lambda store: operations.unschedule(store, job, key))
+    async def remove(store: "Store") -> tuple[bool, str | None]:
+        return await operations.unschedule(store, job, key), await operations.open_firing(store, job, key)
+
+    removed, task_id = on_cluster(uri, config, remove)
+    if task_id:
+        output.note(
+            f"Note: its last run has not ended, and goes on; to stop it: cronce cancel {shlex.quote(task_id)}"
+        )
     if as_json:
         output.print_json({"removed": removed})
     elif removed:
@@ -142,4 +155,8 @@ def _row(found: "Found", *, with_job: bool) -> list[Cell]:
 def in_words(found: "AppSchedule") -> str:
     from cronce.schedule.words import describe
 
-    return describe(found.timing.schedule) if found.timing and not found.timing.at else "once"
+    if found.timing is None or found.timing.at:
+        return "once"
+    if (slots := found.timing.schedule).every:
+        return f"every {duration(slots.every)}"  # It counts from the epoch, in any zone.
+    return describe(slots) + (" (UTC)" if slots.timezone == "UTC" else "")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Coroutine
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast, overload
 
@@ -42,6 +42,7 @@ def _blocking(
             return cast(T, returned.value)
         raise AssertionError(f"{method.__name__} awaits something other than `_call`")
 
+    run.__module__, run.__qualname__ = __name__, f"Client.{method.__name__}"
     return run
 
 
@@ -71,7 +72,22 @@ class Client:
         """A later call connects again."""
         self._methods.links.close()
 
-    enqueue = _blocking(BaseClient.enqueue)
+    def enqueue(
+        self,
+        job: str,
+        payload: Any = None,
+        *,
+        group: str | None = None,
+        key: str | None = None,
+        delay: float | timedelta = 0,
+        priority: int = 0,
+    ) -> str:
+        """Queue a message, and return its task's id. A known key queues nothing, and returns the first id."""
+        # By way of `enqueue_many`, which a subclass may have replaced with one that knows no priority.
+        more = {} if type(priority) is int and not priority else {"priority": priority}
+        keys = None if key is None else [key]
+        return self.enqueue_many(job, [payload], group=group, keys=keys, delay=delay, **more)[0]
+
     enqueue_many = _blocking(BaseClient.enqueue_many)
     enqueue_each = _blocking(BaseClient.enqueue_each)
     schedule = _blocking(BaseClient.schedule)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
+from zoneinfo import ZoneInfo
 
 from cronce import rows
 from cronce.errors import UsageError
@@ -89,12 +90,12 @@ class BaseClient(ABC):
         cron: str | None = None,
         every: str | float | timedelta | None = None,
         at: datetime | str | None = None,
-        timezone: str | None = None,
+        timezone: str | ZoneInfo | None = None,
         dialect: str | None = None,
         payload: Any = None,
     ) -> bool:
         """Set the key's schedule, by one of `cron`, `every` and `at`. False if it was so already."""
-        entry = {"key": key, "cron": cron, "every": every, "at": at}
+        entry: dict[str, object] = {"key": key, "cron": cron, "every": every, "at": at}
         entry |= {"timezone": timezone, "dialect": dialect, "payload": payload}
         return bool((await self._call(schedules.schedule, job, [(None, entry)])).changed)
 
@@ -232,7 +233,7 @@ def _one_or_all(job: str | None, everything: bool) -> str | None:
 
 
 def _listed(values: Iterable[T], what: str, most: int = MAX_MESSAGES) -> list[T]:
-    if isinstance(values, str | bytes | Mapping):
+    if isinstance(values, str | bytes | Mapping | None):
         raise UsageError(f"{what} must be a list, not one {type(values).__name__}")
     listed = list(islice(values, most + 1))
     if len(listed) > most:

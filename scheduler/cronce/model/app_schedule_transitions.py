@@ -4,7 +4,6 @@ Deciding about a slot, changing a schedule and removing it are each one conditio
 So they have one order, and whichever comes first says what becomes of a slot.
 """
 
-import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from cronce.model.lock import LockHead
 from cronce.model.lock_transitions import passed_records
 from cronce.model.run import Passed, RunState
 from cronce.model.slots import seconds
+from cronce.payloads import same_json
 from cronce.schedule import catchup
 from cronce.schedule.catchup import NEVER, LockState, Pass, Run, SlotRules
 from cronce.text import utc
@@ -210,7 +210,7 @@ def put(
     if old.timing != timing:
         decided = max([now, *last_slots])  # After a failover the clock may be a little behind.
         new = _left_behind(old, now, CHANGED)._replace(timing=timing, next_slot=timing.first_after(decided))
-    elif old.next_slot is None or (_same_json(old.payload, payload) and old.state is not DAMAGED):
+    elif old.next_slot is None or (same_json(old.payload, payload) and old.state is not DAMAGED):
         return None
     else:
         new = _handing_on(old)
@@ -244,16 +244,6 @@ def _left_behind(old: AppSchedule, now: datetime, reason: str) -> AppSchedule:
 
 def _handing_on(old: AppSchedule) -> AppSchedule:
     return old._replace(former=old.firing) if old.owes_run else old
-
-
-def _same_json(one: str | None, other: str | None) -> bool:
-    """Whatever the order of their keys."""
-    if one == other or one is None or other is None or len(one) != len(other):
-        return one == other
-    try:
-        return json.dumps(json.loads(one), sort_keys=True) == json.dumps(json.loads(other), sort_keys=True)
-    except ValueError:  # The stored one is damaged.
-        return False
 
 
 @dataclass(frozen=True, slots=True)

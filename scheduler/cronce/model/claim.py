@@ -33,9 +33,9 @@ class Inputs:
     """The name of the node that is to run it, while that lives."""
     group: str | None = None
     first_key: str | None = None
-    """A key that other tasks may have too: that of a firing, or of the task that a retry repeats."""
+    """A key that other tasks may have too: that of a schedule, or of the task that a retry repeats."""
     timezone: str | None = None
-    """For a firing: that of its schedule."""
+    """For a firing and all that follows from it: that of its schedule."""
     item_list: str | None = None
     """To fan out over: the list that `enqueue --each` stored."""
     for_each: bool | None = None
@@ -48,11 +48,6 @@ class Inputs:
     """With `redo`: the number of items that the run had at first."""
 
     @property
-    def is_firing(self) -> bool:
-        """The task stands for a slot of an application's schedule."""
-        return self.timezone is not None
-
-    @property
     def brings_items(self) -> bool:
         return self.item_list is not None or self.redo is not None
 
@@ -63,6 +58,11 @@ class Inputs:
 
 
 NO_INPUTS = Inputs()
+
+
+def is_firing(kind: Kind, inputs: Inputs) -> bool:
+    """The task stands for a slot of an application's schedule."""
+    return kind is Kind.MESSAGE and inputs.timezone is not None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from cronce.model.claim import Inputs, Item
+from cronce.model.claim import NO_INPUTS, Inputs, Item
 from cronce.model.digest import digest
 from cronce.model.lease import Members
 from cronce.model.lock import Follower
@@ -52,14 +52,22 @@ def follower_id(job: str, parent_run_id: str) -> str:
 
 
 def follower_task(
-    task_id: str, follower: Follower, parents: Sequence[ParentRun], origin: Origin, now: datetime
+    task_id: str,
+    follower: Follower,
+    parents: Sequence[ParentRun],
+    origin: Origin,
+    now: datetime,
+    firing: Inputs = NO_INPUTS,
 ) -> Add:
+    """`firing` is what the pipeline began with, if that was one."""
     first, is_join = next(parent for parent in parents if parent.run_id), len(parents) > 1
     inputs = Inputs(
         parent=None if is_join else _text(_described(first)),
         parents=_by_job(parents) if is_join or first.result else None,
         origin=origin.text,
         parent_run_id=first.run_id,
+        first_key=firing.first_key,
+        timezone=firing.timezone,
         pinned_to=first.node if follower.spec.same_node else None,
     )
     return Add(task_id, follower.job, Kind.FOLLOWER, now, inputs, slot=origin.slot)

@@ -22,5 +22,10 @@ class Origin(NamedTuple):
         return self.work == slot_work(self.job, self.slot)
 
     @property
+    def is_firing(self) -> bool:
+        """Then `work` is the id of that task."""
+        return self.work.startswith(f"{slot_work(self.job, self.slot)}-")
+
+    @property
     def text(self) -> str:
         return self.work if self.is_slot else f"{self.job}@{self.work}"

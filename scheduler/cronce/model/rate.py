@@ -46,7 +46,10 @@ class Rate(NamedTuple):
 
 def parse_rate(text: str) -> Rate:
     if not (found := _TYPED.fullmatch(" ".join(text.split()))):
-        raise ValueError("must be a whole number for each second, minute or hour, as in 5/s, 100/m or 1000/h")
+        raise ValueError(
+            "must be a whole number for each second, minute or hour, as in 5/s, 100/m or 1000/h; "
+            "there are no other windows, so write 0.5/s as 30/m"
+        )
     if found[2] == "M":
         raise ValueError("M could be minutes or months; write m for minutes")
     if not 1 <= int(found[1]) <= MOST_STARTS:

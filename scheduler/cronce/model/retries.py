@@ -2,7 +2,7 @@
 
 import math
 
-from cronce.model.claim import Attempt
+from cronce.model.claim import Attempt, is_firing
 from cronce.model.run import FINE, Count, Kind, Retry, RunState
 from cronce.model.spec import Spec
 
@@ -29,7 +29,7 @@ def next_attempt(
         # Listing a fan-out's items has no side effects of the job's.
         by_default = attempt.fans_out or attempt.kind is Kind.ITEM
         # A firing is a slot, which starts at most once.
-        by_default |= attempt.kind is Kind.MESSAGE and not attempt.inputs.is_firing
+        by_default |= attempt.kind is Kind.MESSAGE and not is_firing(attempt.kind, attempt.inputs)
         reruns = spec.on_lost == "rerun" if spec.on_lost else by_default
         return Retry(0, Count.LOSSES) if reruns and attempt.losses + 1 < MOST_LOSSES else None
     if batched:

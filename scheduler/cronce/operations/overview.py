@@ -9,7 +9,7 @@ from typing import Any
 from cronce.model.condition import Condition
 from cronce.model.pipeline_view import View
 from cronce.model.run import Kind, Run, RunBrief
-from cronce.operations import jobs
+from cronce.operations import jobs, schedules
 from cronce.operations.jobs import JobStatus
 from cronce.operations.lookup import job_named
 from cronce.store.database import Store
@@ -64,7 +64,8 @@ async def jobs_page(
 
 async def coming_slots(store: Store, name: str, count: int) -> list[datetime]:
     lock, moment = await job_named(store, name), await store.now()
-    return [utc(slot) for slot in islice(lock.spec.schedule.slots_after(moment.timestamp()), count)]
+    own = [utc(slot) for slot in islice(lock.spec.schedule.slots_after(moment.timestamp()), count)]
+    return sorted({*own, *(each.slot for each in await schedules.coming(store, name, None, count))})[:count]
 
 
 async def timeline(store: Store, job: str | None, since: datetime, most: int) -> Timeline:

@@ -2,7 +2,6 @@
 
 import asyncio
 import heapq
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import count, islice
@@ -17,7 +16,6 @@ from cronce.operations.lookup import KEPT, job_named, text
 from cronce.operations.wishes import Entries, read_key, read_wishes
 from cronce.reading import MIB
 from cronce.store import schema
-from cronce.store.app_schedule_documents import schedule_id
 from cronce.store.app_schedules import Found
 from cronce.store.claims import new_token
 from cronce.store.connection import chunks
@@ -125,6 +123,13 @@ async def get(store: Store, job: str, key: str) -> AppSchedule:
     return found
 
 
+async def open_firing(store: Store, job: str, key: str) -> str | None:
+    """The id of the key's last task, unless that has ended."""
+    found = (await store.app_schedules.of_keys(job, [key])).get(key)
+    task_id = found.last_task if isinstance(found, AppSchedule) else None
+    return task_id if task_id and (task := await store.tasks.get(task_id)) and not task.has_ended else None
+
+
 async def listing(
     store: Store, job: str | None = None, search: str | None = None, offset: int = 0, limit: int = 50
 ) -> list[Found]:
@@ -136,18 +141,7 @@ async def listing(
     part = "" if search in (None, "") else text(search, "the search")
     if job is not None:
         await job_named(store, job)
-    return [_with_sound_payload(each) for each in await store.app_schedules.page(job, part, offset, limit)]
-
-
-def _with_sound_payload(found: Found) -> Found:
-    if isinstance(found, AppSchedule) and found.payload:
-        try:
-            json.loads(found.payload)
-        except ValueError:
-            return Damaged(
-                schedule_id(found.job, found.key), found.job, found.key, "its `payload` is not JSON"
-            )
-    return found
+    return await store.app_schedules.page(job, part, offset, limit)
 
 
 async def coming(store: Store, job: str, after: datetime | None, most: int) -> list[Coming]:

@@ -57,7 +57,8 @@ async def enqueue(
         raise UsageError(
             f"the delay is {delay!r}, and must be a number of seconds, from 0 to a hundred years"
         )
-    if type(priority) is not int or not LOWEST_PRIORITY <= priority <= HIGHEST_PRIORITY:
+    is_whole = isinstance(priority, int) and not isinstance(priority, bool)
+    if not (is_whole and LOWEST_PRIORITY <= priority <= HIGHEST_PRIORITY):
         raise UsageError(
             f"the priority is {priority!r:.80}, and must be a whole number "
             f"from {LOWEST_PRIORITY} to {HIGHEST_PRIORITY}"
@@ -86,7 +87,7 @@ async def enqueue(
                 ready_at=ready_at,
                 key=keys[n] if keys else None,
                 turn=first_turn % 2**20 + n,
-                priority=priority,
+                priority=int(priority),
                 place=places[n - numbers.start] if places else None,
             )
             for n in numbers

@@ -168,7 +168,7 @@ def _idle(lock: Lock, now: datetime, *, has_keys: bool) -> Iterator[str]:
 def _schedules(keyed: Summary | None, damaged: int, now: datetime) -> Iterator[str]:
     if keyed:
         slot, key, _ = keyed.first
-        yield f"It has {keyed.in_words}; the next slot is {_when(slot, now)}, for the key {key[:80]!r}."
+        yield f"It has {keyed.in_words}; their next slot is {_when(slot, now)}, for the key {key[:80]!r}."
     if damaged:
         yield f"It has {counted(damaged, 'damaged schedule')}; `cronce schedules` says what is wrong."
 

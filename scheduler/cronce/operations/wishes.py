@@ -1,5 +1,6 @@
 """Checking the schedules that an application asks for."""
 
+import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -8,12 +9,12 @@ from typing import Any
 from cronce.errors import UsageError
 from cronce.model.app_schedule import LONGEST_INTERVAL, Timing, Wish
 from cronce.operations.lookup import text
-from cronce.payloads import MAX_PAYLOAD, encode
+from cronce.payloads import MAX_PAYLOAD, encode, same_json
 from cronce.schedule.cron import DIALECTS, parse_cron
 from cronce.schedule.fields import ScheduleError
 from cronce.schedule.slots import Schedule
 from cronce.schedule.starting import END_OF_TIME, instant_of
-from cronce.schedule.zones import load_zone, zone_name
+from cronce.schedule.zones import is_zone, load_zone, zone_name
 from cronce.text import MOST_MISTAKES, did_you_mean, parse_duration, refusal
 
 FIELDS = ("key", "cron", "every", "at", "timezone", "dialect", "payload")
@@ -32,7 +33,7 @@ def read_wishes(entries: Entries, now: datetime) -> list[Wish]:
         try:
             wish = _read_wish(entry, now)
             first_place, first = wishes.setdefault(wish.key, (place, wish))
-            if first != wish:
+            if first.timing != wish.timing or not same_json(first.payload, wish.payload):
                 raise UsageError(f"{first_place} has this key too, with other values; keep one of them")
         except UsageError as error:
             if place is None:
@@ -51,6 +52,10 @@ def numbered(entries: Iterable[object]) -> Entries:
 
 
 def read_key(key: object) -> str:
+    if key is not None and not isinstance(key, str):
+        raise UsageError(f"the key {key!r:.80} must be text; quote it, or pass it through `str`")
+    if key and "\0" in key:
+        raise UsageError(f"the key {key!r:.80} holds a NUL character; remove it")
     if not (checked := text(key, "the key")).isascii():
         try:
             checked.encode()
@@ -60,6 +65,10 @@ def read_key(key: object) -> str:
 
 
 def _read_wish(entry: object, now: datetime) -> Wish:
+    if isinstance(entry, list):
+        raise UsageError(
+            "this is a list of its own; give each schedule by itself, as `jq -c '.[]'` does in a file"
+        )
     if not isinstance(entry, Mapping):
         raise UsageError(
             f'{entry!r:.80} is no schedule; write one like {{"key": "customer-7", "every": "1h"}}'
@@ -70,10 +79,17 @@ def _read_wish(entry: object, now: datetime) -> Wish:
         raise UsageError(f"{name!r} is no field of a schedule; those are {', '.join(FIELDS)}.{fix}")
     key, cron, every, at, timezone, dialect, payload = map(entry.get, FIELDS)
     key = read_key(key)
-    if (missing := (cron is None) + (every is None) + (at is None)) != 2:
-        raise UsageError(f"give {'one' if missing == 3 else 'only one'} of `cron`, `every` and `at`")
+    if (cron is None) + (every is None) + (at is None) != 2:
+        given = ", ".join(
+            f"{name} {entry[name]!r:.40}" for name in FIELDS[1:4] if entry.get(name) is not None
+        )
+        raise UsageError(
+            f"give {'only one' if given else 'one'} of `cron`, `every` and `at`{given and f', not {given}'}"
+        )
     if dialect is not None and cron is None:
         raise UsageError("`dialect` is about `cron`; leave it out")
+    if timezone is None and is_zone(named := str(getattr(getattr(at, "tzinfo", None), "key", ""))):
+        timezone = named
     zone = "UTC" if timezone is None else _zone(getattr(timezone, "key", timezone))
     if at is not None:
         timing = Timing(Schedule(timezone=zone), _moment(at, None if timezone is None else zone))
@@ -117,11 +133,12 @@ def _zone(typed: object) -> str:
 
 def _interval(every: Any) -> int:
     try:
-        seconds = parse_duration(every[:200]) if isinstance(every, str) else every
+        seconds = parse_duration(text(every, "`every`", 200)) if isinstance(every, str) else every
     except ValueError as error:
         raise UsageError(f"every {every[:80]!r}: {error}") from None
     seconds = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
-    if type(seconds) not in (int, float) or not 1 <= seconds <= LONGEST_INTERVAL or seconds % 1:
+    is_number = isinstance(seconds, int | float) and not isinstance(seconds, bool)
+    if not (is_number and 1 <= seconds <= LONGEST_INTERVAL) or seconds % 1:
         raise UsageError(f"every {every!r:.80}: it must be a whole number of seconds, from 1s to 36500d")
     return int(seconds)
 
@@ -139,8 +156,11 @@ def _moment(at: object, zone: str | None) -> datetime:
     if moment.utcoffset() is None:
         if zone is None:
             raise UsageError(f"at {moment.isoformat()} has no zone; add Z or an offset, or give `timezone`")
-        moment = datetime.fromtimestamp(instant_of(moment, load_zone(zone)), UTC).replace(
-            microsecond=moment.microsecond
+        first, second = (
+            instant_of(moment, load_zone(zone)),
+            moment.replace(tzinfo=load_zone(zone)).timestamp(),
         )
+        instant = max(first, math.floor(second)) if moment.fold else first
+        moment = datetime.fromtimestamp(instant, UTC).replace(microsecond=moment.microsecond)
     moment = moment.astimezone(UTC)
     return moment + timedelta(microseconds=-moment.microsecond % 1000)

@@ -16,6 +16,8 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from zlib import crc32
 
+from cronce.errors import UsageError
+from cronce.jsonl import parse_json
 from cronce.model.app_schedule import LONGEST_INTERVAL, AppSchedule, Damaged, Firing, ScheduleState, Timing
 from cronce.model.portions import LIGHT
 from cronce.model.run import Passed
@@ -72,7 +74,7 @@ def _read(doc: Doc) -> AppSchedule:
         revision=_needed(doc, "revision", str),
         since=_needed(doc, "since", datetime),
         timing=timing,
-        payload=_optional(doc, "payload", str),
+        payload=_payload(doc),
         state=state,
         next_slot=next_slot,
         fired=_optional(doc, "fired", datetime),
@@ -111,6 +113,15 @@ def _checked(*values: Any) -> Timing:
     except ScheduleError as error:
         raise _Unfit(f"its {place}: {error}") from None
     return Timing(Schedule((cron,) if cron else (), dialect, every, timezone), at)
+
+
+def _payload(doc: Doc) -> str | None:
+    if (text := _optional(doc, "payload", str)) is not None:
+        try:
+            parse_json(text, "its `payload`")
+        except UsageError:
+            raise _Unfit("its `payload` is not JSON") from None
+    return text
 
 
 def _passed(doc: Doc) -> Passed:

@@ -11,7 +11,7 @@
   cancel, outcome, created_at, finished_at, expires_at, schema_version }
 """
 
-from cronce.model.claim import Attempt, Claim, Item
+from cronce.model.claim import Attempt, Claim, Item, is_firing
 from cronce.model.run import Kind, RunState, run_id
 from cronce.model.spec import Spec
 from cronce.model.task import Candidate, Task, TaskState
@@ -103,7 +103,7 @@ def new_document(move: Add, nudge: str) -> Doc:
         optional |= {"item": item.text, "position": item.position, "shards": item.shards, "on": item.lease}
     if move.priority:
         optional |= {"priority": move.priority, "low": move.priority < 0 or None}
-    if move.inputs.is_firing:
+    if is_firing(move.kind, move.inputs):
         optional["solo"] = True  # A call is told one key, and a batch that fails would start its slots again.
     if move.skipped_until:
         optional |= {"outcome": RunState.SKIPPED, "expires_at": move.skipped_until}

@@ -10,7 +10,7 @@ from functools import cache
 
 from pymongo import UpdateMany, UpdateOne
 
-from cronce.model.claim import Claim, Holder
+from cronce.model.claim import Claim, Holder, is_firing
 from cronce.model.portions import portions, task_weight
 from cronce.model.run import FINE, Kind, RunState
 from cronce.model.spec import FormerSpec, Spec, spec_at
@@ -36,7 +36,7 @@ from cronce.model.task_transitions import (
     SetAside,
 )
 from cronce.reading import MIB
-from cronce.store.claims import holder_fields, input_fields, new_token
+from cronce.store.claims import holder_fields, input_fields, new_token, read_inputs
 from cronce.store.connection import (
     CHUNK,
     Database,
@@ -172,15 +172,14 @@ class Tasks:
         """A chunk of them. Returns how many; call again until that is none."""
         match = _selected(move.which) | {"state": one_of(move.FROM)}
         match["$or"] = [{"kind": {"$ne": Kind.SLOT}}, {"outcome": {"$exists": True}}]
-        fields = ["open_in", "group", "list", "timezone", "outcome"]
+        fields = ["open_in", "group", "list", "kind", "timezone", "outcome"]
         docs = await self._tasks.find(match, fields, limit=CHUNK).to_list()
         if lists := [doc["list"] for doc in docs if "list" in doc]:
             await self._lists.update_many({"list": {"$in": lists}}, {"$set": {"expires_at": move.expires_at}})
         alike: dict[tuple[str | None, bool, bool], list[str]] = defaultdict(list)
         for doc in docs:
-            alike[doc.get("open_in"), "group" in doc, "timezone" in doc and "outcome" not in doc].append(
-                doc["_id"]
-            )
+            unrecorded = is_firing(Kind(doc["kind"]), read_inputs(doc)) and "outcome" not in doc
+            alike[doc.get("open_in"), "group" in doc, unrecorded].append(doc["_id"])
         finish, writes = Finish(RunState.CANCELLED, move.at, move.expires_at), []
         for (fan_out, grouped, unrecorded), ids in alike.items():
             among, update = match | {"_id": {"$in": ids}}, _ending(finish, fan_out, grouped)

@@ -9,8 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    StrictFloat,
-    StrictInt,
+    SkipValidation,
     model_validator,
 )
 
@@ -59,19 +58,20 @@ class EnqueueEach(_Request):
     key: str | None = None
 
 
-class ScheduleEntry(_Request):
+class ScheduleEntry(BaseModel):
     """With one of `cron`, `every` and `at`."""
 
-    key: str
-    cron: str | None = None
-    every: StrictInt | StrictFloat | str | None = Field(
-        None, description="Seconds, or a duration such as `1h`."
+    # The operation checks it, so that the errors are those of a file or a list.
+    model_config = ConfigDict(
+        extra="allow", json_schema_extra={"required": ["key"], "additionalProperties": False}
     )
-    at: str | None = Field(None, description="For once. It needs an offset, unless `timezone` is given.")
-    timezone: str | None = Field(None, description="By default UTC.")
-    dialect: str | None = Field(
-        None, description="unix, spring or quartz. By default by the number of fields."
-    )
+
+    key: SkipValidation[str] = Field(default_factory=str)
+    cron: SkipValidation[str | None] = None
+    every: SkipValidation[int | str | None] = Field(None, description="Seconds, or a duration such as `1h`.")
+    at: SkipValidation[str | None] = Field(None, description="Once. It needs an offset, or `timezone`.")
+    timezone: SkipValidation[str | None] = Field(None, description="By default UTC.")
+    dialect: SkipValidation[str | None] = Field(None, description="unix, spring or quartz.")
     payload: Any = None
 
 

@@ -8,7 +8,7 @@ from cronce.model.followers import follower_id, follower_task, follows
 from cronce.model.lock import Follower
 from cronce.model.run import Ending
 from cronce.node.completion.joins import JoinKeeper
-from cronce.node.completion.parents import just_ended, origin_of
+from cronce.node.completion.parents import firing_of, just_ended, origin_of
 from cronce.node.events import Event, Events
 from cronce.node.session.clock import Clock
 from cronce.store.database import Store
@@ -49,10 +49,9 @@ class Followers:
                     await just_ended(self._store, claim, ending),
                     await origin_of(self._store, claim),
                 )
+                firing, now = await firing_of(self._store, origin), self._clock.date()
                 tasks += [
-                    follower_task(
-                        follower_id(each.job, claim.run_id), each, [told], origin, self._clock.date()
-                    )
+                    follower_task(follower_id(each.job, claim.run_id), each, [told], origin, now, firing)
                     for each in called_for
                 ]
         await self._store.tasks.add(joins + tasks)

@@ -20,7 +20,7 @@ from cronce.model.origin import Origin
 from cronce.model.pipeline import Pipeline, Step, begin, continued, new_joins, noted, settled
 from cronce.model.run import Ending, Passed, slot_work, work_of
 from cronce.model.task_transitions import Add
-from cronce.node.completion.parents import from_history, origin_of
+from cronce.node.completion.parents import firing_of, from_history, origin_of
 from cronce.node.events import Event, Events
 from cronce.node.refusals import side_by_side
 from cronce.node.session.clock import Clock
@@ -123,7 +123,8 @@ class JoinKeeper:
         for job, step in steps.items():
             if step.is_open and step.basis:
                 parents, now = await from_history(self._store, step.basis, pipeline.steps), self._clock.date()
-                tasks.append(follower_task(step.work, graph.jobs[job], parents, pipeline.origin, now))
+                firing = await firing_of(self._store, pipeline.origin)
+                tasks.append(follower_task(step.work, graph.jobs[job], parents, pipeline.origin, now, firing))
         return tasks
 
     def _forget_graph(self) -> None:

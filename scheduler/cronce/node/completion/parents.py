@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cronce.model.claim import Claim, Item
+from cronce.model.claim import NO_INPUTS, Claim, Inputs, Item
 from cronce.model.followers import MOST_ITEMS_TOLD, ParentRun
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Basis, Step
@@ -18,6 +18,11 @@ async def origin_of(store: Store, claim: Claim) -> Origin:
         return Origin.of(given.origin, claim.slot)
     traced = await store.pipelines.origin(given.parent_run_id) if given.parent_run_id else None
     return traced or Origin(claim.job, work_of(claim.run_id), claim.slot)
+
+
+async def firing_of(store: Store, origin: Origin) -> Inputs:
+    task = await store.tasks.get(origin.work) if origin.is_firing else None
+    return task.inputs if task else NO_INPUTS
 
 
 async def just_ended(store: Store, claim: Claim, ending: Ending) -> ParentRun:

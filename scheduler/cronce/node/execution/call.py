@@ -35,7 +35,7 @@ class Call(NamedTuple):
         }
         if follows_failure(attempt):
             facts[FOLLOWS_FAILURE] = True
-        if (zone := attempt.inputs.timezone or self.job.zone) != "UTC":
+        if (zone := self._zone()) != "UTC":
             facts["timezone"] = zone
         if not attempt.task:
             return facts
@@ -49,6 +49,16 @@ class Call(NamedTuple):
         if item and item.shards:
             given |= {"shard": item.position, "shards": item.shards}
         return facts | {name: value for name, value in given.items() if value is not None}
+
+    def _zone(self) -> str:
+        keys = self.job.keys
+        follows_with_its_own = keys.after and "timezone" in keys.model_fields_set
+        given = self.first.attempt.inputs
+        return (
+            given.timezone
+            if given.timezone and not (follows_with_its_own and given.origin)
+            else self.job.zone
+        )
 
     def _payload(self) -> str | None:
         if self.job.keys.batch > 1 and self.first.attempt.kind is Kind.MESSAGE:

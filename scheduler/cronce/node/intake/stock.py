@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cronce.config.job import Config, Job
-from cronce.model.claim import Claim
+from cronce.model.claim import Claim, is_firing
 from cronce.model.lease import Tenure
 from cronce.model.room import BRIEF, SUPPLY_FOR, Briskness, may_wait_claimed
 from cronce.model.task_transitions import HandBack, PutBack
@@ -165,4 +165,5 @@ class Stock:
 
 def _may_wait(claim: Claim) -> bool:
     """A firing differs from its job's other tasks in what a loss means."""
-    return not claim.attempt.inputs.is_firing or may_wait_claimed(claim.spec, claim.attempt)
+    attempt = claim.attempt
+    return not is_firing(attempt.kind, attempt.inputs) or may_wait_claimed(claim.spec, attempt)
