@@ -278,14 +278,19 @@ def test_the_steps_of_a_firings_pipeline_have_its_key_and_its_date(cluster, clie
     echo = {"command": 'echo "$CRONCE_KEY $CRONCE_LOCAL_DATE"'}
     steps = {
         "left": {"after": "root"},
-        "right": {"after": "root", "timezone": "UTC"},
+        "right": {"after": "root", "timezone": "UTC", "for_each": [1]},
         "join": {"after": ["left", "right"]},
     }
     cluster.write({job: echo | keys for job, keys in ({"root": {}} | steps).items()})
     cluster.start("a")
     client.schedule("root", "key", at="2020-03-02 00:30", timezone="Asia/Tokyo")
     wait_for(lambda: [run for run in client.history("join", key="key") if run["state"] == "succeeded"])
-    assert [client.logs(job) for job in steps] == ["key 2020-03-02\n", "key 2020-03-01\n", "key 2020-03-02\n"]
+    ran = [cluster.runs(job, output={"$ne": None})[0] for job in steps]
+    assert [client.logs(run["_id"]) for run in ran] == [
+        "key 2020-03-02\n",
+        "key 2020-03-01\n",
+        "key 2020-03-02\n",
+    ]
 
 
 def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_again(cluster, client):

@@ -139,6 +139,8 @@ def test_a_single_slot_that_has_been_dealt_with_does_not_come_again():
     in_tokyo = Timing(Schedule(timezone="Asia/Tokyo"), ZERO)
     assert putting(stored(once(0), fired=ZERO, next_slot=None), in_tokyo, now=5) is None
     assert putting(stored(once(50), fired=ZERO), once(0), now=5).new.next_slot is None
+    skipped = stored(passed=Passed(ZERO, ZERO, 1, RunState.SKIPPED, OVERLAP), next_slot=at(100))
+    assert putting(putting(skipped, once(0), now=5).new, once(0), now=6) is None
 
 
 def test_a_clock_that_is_behind_brings_no_slot_back():

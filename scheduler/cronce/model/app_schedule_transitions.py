@@ -226,11 +226,11 @@ def remove(
     if old.next_slot is None:
         return None
     new = _left_behind(old, now, REMOVED)._replace(
-        revision=revision, timing=None, payload=None, next_slot=None
+        revision=revision, timing=None, payload=None, next_slot=None, passed=old.passed
     )
     if new.owes:
         return Put(old, new._replace(state=HELD))
-    return Put(old, new._replace(state=ENDED), expires_at) if new.fired else Delete(old)
+    return Put(old, new._replace(state=ENDED), expires_at) if new.fired or new.passed else Delete(old)
 
 
 def _left_behind(old: AppSchedule, now: datetime, reason: str) -> AppSchedule:

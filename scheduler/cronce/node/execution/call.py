@@ -51,14 +51,10 @@ class Call(NamedTuple):
         return facts | {name: value for name, value in given.items() if value is not None}
 
     def _zone(self) -> str:
-        keys = self.job.keys
-        follows_with_its_own = keys.after and "timezone" in keys.model_fields_set
-        given = self.first.attempt.inputs
-        return (
-            given.timezone
-            if given.timezone and not (follows_with_its_own and given.origin)
-            else self.job.zone
-        )
+        keys, attempt = self.job.keys, self.first.attempt
+        if keys.after and "timezone" in keys.model_fields_set and attempt.kind is not Kind.MESSAGE:
+            return self.job.zone
+        return attempt.inputs.timezone or self.job.zone
 
     def _payload(self) -> str | None:
         if self.job.keys.batch > 1 and self.first.attempt.kind is Kind.MESSAGE:

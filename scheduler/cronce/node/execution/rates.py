@@ -20,7 +20,7 @@ _RENEW_AFTER = GOOD_FOR / 3
 # Another node may give back what it did not use, and a reload may raise the limit.
 _LONGEST_WAIT = 5.0
 _LONGEST_LAUNCH = 60.0
-"""Then an import counts as hung, and the job's limit is left to the other nodes."""
+"""Then an import counts as hung, and the job's limit is left to the other nodes for as long again."""
 
 
 @dataclass(slots=True, eq=False)
@@ -65,9 +65,11 @@ class RateKeeper:
 
     def wait_for(self, job: str) -> float:
         """The seconds for which asking for a grant is known to be in vain."""
-        if any(held.job == job and held.is_hung(time.monotonic()) for held in self._held.values()):
+        now = time.monotonic()
+        hung = (held for held in self._held.values() if held.job == job and held.is_hung(now))
+        if any(now < held.taken_at + 2 * _LONGEST_LAUNCH for held in hung):
             return _LONGEST_WAIT
-        return max(0.0, self._used_up_until.get(job, 0.0) - time.monotonic())
+        return max(0.0, self._used_up_until.get(job, 0.0) - now)
 
     async def look_at(self, job: str, rate: Rate) -> None:
         """For `wait_for`, on a node that has not asked for a grant."""
