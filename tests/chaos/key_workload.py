@@ -32,7 +32,7 @@ def jobs(ledger: Ledger) -> dict[str, dict]:
             **again,
             "catchup": "all",
             "catchup_window": "10s",
-            **ledger.async_call(seconds=0.2, beat=0.1, fail_attempts=1, fail_every=7),
+            **ledger.async_call(seconds=0.2, beat=0.1, fail_attempts=1, fail_every=7, retry_after=0.2),
         },
     }
 

@@ -85,7 +85,7 @@ def jobs_with_new_features(ledger: Ledger) -> dict[str, dict]:
             "rate_limit": "3/s",
             "retries": 1,
             "retry_delay": "200ms",
-            **ledger.async_call(fail_attempts=1, fail_every=3),
+            **ledger.async_call(fail_attempts=1, fail_every=3, retry_after=0.2),
         },
     }
 

@@ -17,6 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import cronce
 from tests.support.waiting import wait_for
 
 _FIELD, _ENTRY = "\x1f", "\x1e\n"
@@ -212,11 +213,13 @@ def _script(
     fail_attempts: int = 0,
     fail_every: int = 1,
     end_on: float | None = None,
+    retry_after: float | None = None,
 ) -> Iterator[float]:
     """Last `seconds`, and until the file `until` exists. Then fail always, or in the first attempts.
 
     It fails only at slots that are a multiple of `fail_every` seconds. With `end_on` it goes on until a
-    multiple of so many seconds, so that runs on different nodes end in the same instant.
+    multiple of so many seconds, so that runs on different nodes end in the same instant. With `retry_after`
+    it fails by asking for a retry, which spares its worker.
     """
     write(ledger, "start", ctx)
     end = time.monotonic() + seconds
@@ -228,4 +231,4 @@ def _script(
             write(ledger, "beat", ctx)
     write(ledger, "end", ctx)
     if (fail or ctx.attempt <= fail_attempts) and int(ctx.slot.timestamp()) % fail_every == 0:
-        raise RuntimeError("failing as asked")
+        raise RuntimeError("failing as asked") if retry_after is None else cronce.Retry(after=retry_after)
