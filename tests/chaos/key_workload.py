@@ -1,7 +1,6 @@
 """An application that keeps changing the schedules of its keys, and logs each call."""
 
 import random
-import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -9,18 +8,19 @@ from functools import partial
 from itertools import count
 
 import cronce
+from tests.chaos.clients import ClientThread
 from tests.chaos.evidence import Call, Timing
 from tests.support.ledger import Ledger
 
 JOBS = ("keyed-long", "keyed-retried")
-_KEYS_OF_A_JOB = 12
+_KEYS_OF_A_JOB = 8
 # These keep their timing, so that some slots are owed progress even while patience is stretched.
 _STEADY = {"steady-a": Timing(step=4), "steady-b": Timing(step=12, offset=4)}
 # Each divides a minute, so that a cron expression has the same step throughout.
 _STEPS = (4, 12, 20)
 # Slots that arrive together share their requests, which keeps the load small.
 _GRID = 4
-_PAUSE = 1.5
+_PAUSE = 2
 
 
 def jobs(ledger: Ledger) -> dict[str, dict]:
@@ -37,43 +37,29 @@ def jobs(ledger: Ledger) -> dict[str, dict]:
     }
 
 
-class Application:
-    """It makes one call at a time, and repeats that until it returns."""
+class Application(ClientThread):
+    """It makes one call at a time, and repeats that until it returns. Its schedules outlast it."""
 
     def __init__(self, uri: str, seed: int) -> None:
         self.calls: list[Call] = []
-        # So impatient that some calls raise while their write is under way.
-        self._client, self._dice = cronce.Client(uri, timeout=1), random.Random(seed)
+        self._dice = random.Random(seed)
         self._keys = [f"key-{n}" for n in range(_KEYS_OF_A_JOB)]
         self._latest: dict[tuple[str, str], Call] = {}
         self._versions = count(1)
-        self._stopping = threading.Event()
-        self._failure: BaseException | None = None
-        self._thread = threading.Thread(target=self._act, daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        """The schedules stay."""
-        self._stopping.set()
-        self._thread.join()
-        self._client.close()
-        if self._failure:
-            raise self._failure
+        # So impatient that some calls raise while their write is under way.
+        super().__init__(cronce.Client(uri, timeout=1))
 
     def _act(self) -> None:
         dice = self._dice
-        try:
-            for job in JOBS:
-                steady = [Call(job, key, timing, 0) for key, timing in _STEADY.items()]
-                self._schedule_many([*steady, *(self._moved(job, key) for key in self._keys)])
-            while not self._stopping.wait(dice.uniform(0, 2 * _PAUSE)):
-                job, key = dice.choice(JOBS), dice.choice(self._keys)
+        for job in JOBS:
+            steady = [Call(job, key, timing, 0) for key, timing in _STEADY.items()]
+            self._schedule_many([*steady, *(self._moved(job, key) for key in self._keys)])
+        while not self._stopping.wait(dice.uniform(0, 2 * _PAUSE)):
+            job, key = dice.choice(JOBS), dice.choice(self._keys)
+            self._change(job, key)
+            # At once, so that it races with the nodes for a slot that was set in the past.
+            if dice.random() < 0.25 and not self._stopping.is_set():
                 self._change(job, key)
-                # At once, so that it races with the nodes for a slot that was set in the past.
-                if dice.random() < 0.25 and not self._stopping.is_set():
-                    self._change(job, key)
-        except BaseException as error:
-            self._failure = error
 
     def _change(self, job: str, key: str) -> None:
         latest, throw = self._latest[job, key], self._dice.random()

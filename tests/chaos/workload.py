@@ -1,14 +1,18 @@
-"""What the cluster is asked to do while the faults strike."""
+"""What the cluster is asked to do while the faults strike.
+
+Nothing is owed progress on a host that is overloaded, so this must leave two slow cores some room. Each
+occasion for work wakes all nodes, while its size costs little: hence few occasions, and heaps.
+"""
 
 import json
 import shlex
-import threading
 import time
 from collections import Counter
 from functools import partial
 from itertools import count
 
 import cronce
+from tests.chaos.clients import ClientThread
 from tests.chaos.evidence import Receipt
 from tests.support.ledger import Ledger
 
@@ -16,6 +20,7 @@ GROUPS = 2
 ITEMS = 20
 CHANGELINGS = ("changeling-a", "changeling-b")
 _BEAT = 0.1
+_BETWEEN_HEAPS = 7
 
 
 def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
@@ -23,28 +28,28 @@ def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
     retried = {"retries": 2, "retry_delay": "200ms"}
     return {
         **{f"burst-{n}": {"every": 5, **ledger.async_call()} for n in range(burst)},
-        "shell": {"every": 1, "command": ledger.command()},
+        "shell": {"every": 2, "command": ledger.command()},
         "function": {"every": 5, **ledger.call()},
         "catch-all": {"every": 5, "catchup": "all", "catchup_window": "20s", **ledger.async_call()},
         "catch-none": {"every": 5, "catchup": "none", **ledger.async_call()},
         "guarded": {"every": 5, "drift_guard": "6s", **ledger.async_call()},
         "jittered": {"every": 7, "jitter": "1s", **ledger.async_call()},
-        "retried": {"every": 7, **retried, **ledger.async_call(fail_attempts=1)},
+        "retried": {"every": 14, **retried, **ledger.async_call(fail_attempts=1)},
         # Longer than the lease, so that only the deadline keeps them from overlapping.
         "long-shell": {"every": 5, "command": ledger.command("sleep 9", beat=0.25)},
         "long-function": {"every": 5, "overlap": "wait", **ledger.call(seconds=9, beat=_BEAT)},
         "long-rerun": {"every": 5, "on_lost": "rerun", **ledger.async_call(seconds=9, beat=_BEAT)},
-        "replaced": {"every": 7, "overlap": "replace", **ledger.async_call(seconds=9, beat=_BEAT)},
-        "shared-a": {"every": 8, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
-        "shared-b": {"every": 8, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "replaced": {"every": 14, "overlap": "replace", **ledger.async_call(seconds=16, beat=_BEAT)},
+        "shared-a": {"every": 12, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "shared-b": {"every": 12, "lock": "shared", **ledger.async_call(seconds=0.5, beat=_BEAT)},
         "queue": ledger.async_call(seconds=0.2, beat=_BEAT),
         "commands": {"command": ledger.command()},
         "batches": {"batch": 5, "max_parallel": 2, **ledger.async_call(seconds=0.2, beat=_BEAT)},
         "ordered": ledger.async_call(seconds=0.2, beat=_BEAT),
         "ordered-retried": {**retried, **ledger.async_call(fail_attempts=1)},
-        "shards": {"every": 11, "for_each": {"shards": ITEMS}, **ledger.async_call(seconds=0.5, beat=_BEAT)},
+        "shards": {"every": 19, "for_each": {"shards": ITEMS}, **ledger.async_call(seconds=0.5, beat=_BEAT)},
         "lines": {
-            "every": 17,
+            "every": 31,
             "for_each": {"command": f"sleep 0.5; seq {ITEMS}"},
             **retried,
             **ledger.async_call(fail_attempts=1),
@@ -59,26 +64,26 @@ def jobs_with_new_features(ledger: Ledger) -> dict[str, dict]:
     """Those that nodes of release 1 cannot run. No follower has retries, so each starts once at most."""
     step = partial(ledger.async_call, returns=True, end_on=0.5, beat=_BEAT)
     # West's slot is skipped after one that needed a second attempt, while east's runs.
-    west = {"drift_guard": "6s", "retries": 1, "retry_delay": "1s", "on_lost": "rerun"}
+    west = {"drift_guard": "12s", "retries": 1, "retry_delay": "1s", "on_lost": "rerun"}
     return {
         # Due with the burst, so that the root is reserved and claimed in batches too.
-        "root": {"every": 5, **ledger.async_call(fail=True, fail_every=35)},
+        "root": {"every": 10, **ledger.async_call(fail=True, fail_every=70)},
         "left": {"after": "root", **step()},
-        "right": {"after": "root", **step(fail=True, fail_every=15)},
+        "right": {"after": "root", **step(fail=True, fail_every=30)},
         "joined": {"after": ["left", "right"], "command": ledger.command()},
         "mended": {"after": ["left", "right"], "when": "failure", **ledger.async_call()},
-        "east": {"every": 7, **step()},
-        "west": {"every": 7, **west, **step(fail_attempts=1, fail_every=28)},
-        "after-east": {"after": "east", **step(fail=True, fail_every=21)},
+        "east": {"every": 13, **step()},
+        "west": {"every": 13, **west, **step(fail_attempts=1, fail_every=52)},
+        "after-east": {"after": "east", **step(fail=True, fail_every=39)},
         "met": {"after": ["east", "west"], **ledger.async_call()},
         "met-later": {"after": ["after-east", "west"], "when": "always", **ledger.async_call()},
-        "everywhere": {"every": 9, "each_node": True, **ledger.async_call(seconds=1, beat=_BEAT)},
+        "everywhere": {"every": 17, "each_node": True, **ledger.async_call(seconds=1, beat=_BEAT)},
         # Every fourth slot finds three runs open. They outlast the lease, like the long jobs.
         "crowd": {
-            "every": 2,
+            "every": 4,
             "overlap": "allow",
             "max_parallel": 3,
-            **ledger.async_call(seconds=7, beat=_BEAT),
+            **ledger.async_call(seconds=14, beat=_BEAT),
         },
         # Its messages come in heaps, each of which keeps it at its limit for some seconds.
         "limited": {
@@ -91,55 +96,42 @@ def jobs_with_new_features(ledger: Ledger) -> dict[str, dict]:
 
 
 def changeling(ledger: Ledger, *, fans_out: bool) -> dict:
-    """A job of either kind, which has items or a retry waiting most of the time.
+    """A job of either kind, which has items or a retry waiting much of the time.
 
     Its command tells the ledger which kind it was written for, in the place of a payload.
     """
     signed = f"CRONCE_PAYLOAD={shlex.quote(json.dumps({'written_for': 'item' if fans_out else 'slot'}))}; "
-    common = {"every": 6, "retries": 1, "max_parallel": 1}  # The checks read these from the last definition.
+    # The checks read these from the last definition.
+    common = {"every": 10, "retries": 1, "max_parallel": 1}
     if fans_out:
         items = {"for_each": {"shards": 4}, "retry_delay": "200ms"}
-        return common | items | {"command": signed + ledger.command("sleep 1.2")}
+        return common | items | {"command": signed + ledger.command("sleep 2")}
     return common | {"retry_delay": "4s", "command": signed + ledger.command('[ "$CRONCE_ATTEMPT" -gt 1 ]')}
 
 
-class Producer:
+class Producer(ClientThread):
     """Enqueues as an at-least-once source would: again, with the same key, until it is acknowledged."""
 
     def __init__(self, uri: str, new_features: bool) -> None:
         self._new_features = new_features
         self.acknowledged: dict[tuple[str, str], Receipt] = {}
         """By job and key."""
-        self._client = cronce.Client(uri, timeout=5)
         self._numbers: Counter[tuple[str, str | None]] = Counter()
-        self._stopping = threading.Event()
-        self._failure: BaseException | None = None
-        self._thread = threading.Thread(target=self._produce, daemon=True)
-        self._thread.start()
+        super().__init__(cronce.Client(uri, timeout=5))
 
-    def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join()
-        self._client.close()
-        if self._failure:
-            raise self._failure
-
-    def _produce(self) -> None:
-        try:
-            for turn in count():
-                self._send("queue", None, 4)
-                self._send("commands", None, 2)
-                self._send("batches", None, 7)
-                self._send("ordered", f"group-{turn % GROUPS}", 2)
-                if turn % 4 == 0:
-                    self._send("ordered-retried", f"group-{turn // 4 % GROUPS}", 2)
-                if self._new_features and turn % 6 == 0:
-                    for priority in (-5, 0, 5):
-                        self._send("limited", None, 3, priority)
-                if self._stopping.wait(2):
-                    return
-        except BaseException as error:
-            self._failure = error
+    def _act(self) -> None:
+        for turn in count():
+            self._send("queue", None, 16)
+            self._send("commands", None, 3)
+            self._send("batches", None, 9)
+            self._send("ordered", f"group-{turn % GROUPS}", 2)
+            if turn % 3 == 0:
+                self._send("ordered-retried", f"group-{turn // 3 % GROUPS}", 2)
+            if self._new_features and turn % 3 == 1:
+                for priority in (-5, 0, 5):
+                    self._send("limited", None, 3, priority)
+            if self._stopping.wait(_BETWEEN_HEAPS):
+                return
 
     def _send(self, job: str, group: str | None, how_many: int, priority: int = 0) -> None:
         first = self._numbers[job, group]
