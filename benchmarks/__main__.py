@@ -19,7 +19,7 @@ _SIZES = [size for size in fields(Plan) if size.metadata]
 
 
 def parse_arguments() -> tuple[list[str], Plan, Path]:
-    listing = "\n".join(f"  {name:13}{scenario.__doc__}" for name, scenario in SCENARIOS.items())
+    listing = "\n".join(f"  {name:19}{scenario.__doc__}" for name, scenario in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Fails if a scenario breaks or Cronce doubles or loses a run, not for a missed target.",

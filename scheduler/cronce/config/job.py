@@ -50,6 +50,15 @@ class Job:
     def is_scheduled(self) -> bool:
         return bool(self.rules.schedule.cron or self.rules.schedule.every)
 
+    @property
+    def is_rationed(self) -> bool:
+        """Each start from its queue needs a seat or a grant, besides a place."""
+        return bool(self.keys.max_parallel or self.keys.rate_limit)
+
+    @property
+    def messages_need_lock(self) -> bool:
+        return bool(self.keys.lock or self.spec.fans_out)
+
     @classmethod
     def build(cls, name: str, keys: JobKeys, written: dict[str, Any]) -> "Job":
         schedule = schedule_of(keys) if keys.enabled else Schedule()

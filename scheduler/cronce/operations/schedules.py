@@ -154,18 +154,18 @@ async def coming(store: Store, job: str, after: datetime | None, most: int) -> l
 
 async def summaries(store: Store, jobs: Collection[str]) -> dict[str, Summary]:
     """Of those of these jobs that have schedules."""
-    found: dict[str, Summary] = {}
+    in_use = [job for job in await store.app_schedules.jobs_in_use() if job in jobs]
+    found: list[Summary | None] = []
+    for some in chunks(in_use, _JOBS_AT_ONCE):
+        found += await asyncio.gather(*(summary_of(store, job) for job in some))
+    return {job: summary for job, summary in zip(in_use, found, strict=True) if summary}
 
-    async def summarize(job: str) -> None:
-        size = await store.app_schedules.count(job, _MOST_COUNTED + 1)
-        for schedule in (await store.app_schedules.earliest(job, _A_FEW))[:1]:
-            found[job] = Summary(max(size, 1), next(slots_of(schedule, None)))
 
-    for some in chunks(
-        [job for job in await store.app_schedules.jobs_in_use() if job in jobs], _JOBS_AT_ONCE
-    ):
-        await asyncio.gather(*map(summarize, some))
-    return found
+async def summary_of(store: Store, job: str) -> Summary | None:
+    if not (earliest := await store.app_schedules.earliest(job, _A_FEW)):
+        return None
+    size = await store.app_schedules.count(job, _MOST_COUNTED + 1)
+    return Summary(max(size, 1), next(slots_of(earliest[0], None)))
 
 
 def slots_of(schedule: AppSchedule, after: datetime | None) -> Iterator[Coming]:

@@ -14,7 +14,7 @@ from cronce.operations.lookup import job_named, members_of, task_holding
 from cronce.operations.nodes import describe_ailments
 from cronce.operations.pipelines import awaited_parents
 from cronce.operations.runs import UNSUCCESSFUL, Progress
-from cronce.operations.schedules import Summary, summaries
+from cronce.operations.schedules import Summary, summary_of
 from cronce.operations.tasks import between_attempts
 from cronce.store.database import Store
 from cronce.text import counted, duration, iso, relative
@@ -26,7 +26,7 @@ _A_MOMENT = 0.5
 async def why(store: Store, name: str) -> str:
     lock, members, now = await job_named(store, name), await members_of(store), await store.now()
     sentences = [*_obstacles(lock, members, now), *await _rate_limit(store, lock, now)]
-    keyed = (await summaries(store, [name])).get(name)
+    keyed = await summary_of(store, name)
     running = await store.tasks.count(TaskState.RUNNING, name) if lock.spec.overlaps else 0
     retrying = await between_attempts(store, name) if lock.spec.overlaps else []
     if lock.claim and lock.status is Status.RUNNING:

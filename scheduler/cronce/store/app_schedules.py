@@ -30,7 +30,7 @@ from cronce.store.app_schedule_documents import (
     schedule_document,
     schedule_id,
 )
-from cronce.store.connection import CHUNK, Database, Doc, Session, duplicates, one_of
+from cronce.store.connection import CHUNK, Database, Doc, Session, count_up_to, duplicates, one_of
 from cronce.store.lock_documents import passed_fields
 from cronce.store.schema import SCHEDULES_BY_SLOT
 
@@ -46,12 +46,17 @@ _IN_A_REPLY = 100
 
 
 class Head(NamedTuple):
-    """A schedule at the front of a line."""
+    """A job's schedule with the earliest slot."""
 
     id: str
     at: datetime
-    weight: int = 0
-    turn: int = 0
+    turn: int
+
+
+class ToCheck(NamedTuple):
+    id: str
+    at: datetime
+    weight: int
 
 
 class AppSchedules:
@@ -124,7 +129,7 @@ class AppSchedules:
         ]
         found = await self._schedules.aggregate(stages, hint=SCHEDULES_BY_SLOT, batchSize=CHUNK)
         return {
-            doc["_id"]: Head(doc["id"], doc["at"], turn=doc["turn"] if isinstance(doc["turn"], int) else 0)
+            doc["_id"]: Head(doc["id"], doc["at"], doc["turn"] if isinstance(doc["turn"], int) else 0)
             async for doc in found
             if isinstance(doc["_id"], str)
         }
@@ -145,12 +150,12 @@ class AppSchedules:
         )
         return [read_schedule(doc) for doc in await docs.to_list()]
 
-    async def to_check(self, by: datetime, limit: int) -> list[Head]:
+    async def to_check(self, by: datetime, limit: int) -> list[ToCheck]:
         """Those that are held or damaged, earliest first."""
         match = {"check_at": _ANY_TIME | {"$lte": by}, "state": one_of(Settle.FROM)}
         fields = {"check_at": True, "weight": WEIGHT}
         docs = self._schedules.find(match, fields, sort=[("check_at", 1)], limit=limit, batch_size=limit + 1)
-        return [Head(doc["_id"], doc["check_at"], doc["weight"]) for doc in await docs.to_list()]
+        return [ToCheck(doc["_id"], doc["check_at"], doc["weight"]) for doc in await docs.to_list()]
 
     async def read(self, ids: Sequence[str], session: Session = None) -> list[Found]:
         docs = self._schedules.find({"_id": {"$in": ids}}, batch_size=len(ids) + 1, session=session)
@@ -180,11 +185,11 @@ class AppSchedules:
 
     async def count(self, job: str, up_to: int = 0) -> int:
         """Those with slots to come."""
-        return await self._count(_IN_USE | {"job": job}, up_to)
+        return await count_up_to(self._schedules, _IN_USE | {"job": job}, up_to)
 
     async def count_damaged(self, job: str) -> int:
         """Those that a node has come across."""
-        return await self._count({"state": ScheduleState.DAMAGED, "job": job}, 0)
+        return await count_up_to(self._schedules, {"state": ScheduleState.DAMAGED, "job": job}, 0)
 
     async def earliest(self, job: str, limit: int) -> list[AppSchedule]:
         """By their next slots, without heavy payloads."""
@@ -192,10 +197,6 @@ class AppSchedules:
             _IN_USE | {"job": job}, TO_DECIDE, sort=[("next_slot", 1)], limit=limit, batch_size=CHUNK
         )
         return [each async for doc in docs if isinstance(each := read_schedule(doc), AppSchedule)]
-
-    async def _count(self, match: Doc, up_to: int) -> int:
-        reply = await self._schedules.database.command("count", "schedules", query=match, limit=up_to)
-        return int(reply["n"])
 
 
 def _of_job(job: str) -> Doc:

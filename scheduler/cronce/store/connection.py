@@ -121,6 +121,12 @@ async def find_named(
     return list({doc["_id"]: doc for doc in found}.values())
 
 
+async def count_up_to(collection: AsyncCollection[Doc], match: Doc, most: int) -> int:
+    """0 is no limit. The command is quicker than the aggregation that the driver would send."""
+    reply = await collection.database.command("count", collection.name, query=match, limit=most)
+    return int(reply["n"])
+
+
 async def duplicates(bulk_write: Awaitable[object]) -> list[int]:
     """The positions in an unordered write that a unique index refused."""
     try:

@@ -43,6 +43,7 @@ from cronce.store.connection import (
     Doc,
     Session,
     chunks,
+    count_up_to,
     duplicates,
     find_named,
     in_order,
@@ -260,9 +261,7 @@ class Tasks:
         return [Pile(d["_id"]["job"], TaskState(d["_id"]["state"]), d["size"], d["at"]) async for d in found]
 
     async def count(self, state: TaskState, job: str, up_to: int = 0) -> int:
-        match = {"state": state, "job": job}
-        reply = await self._tasks.database.command("count", "tasks", query=match, limit=up_to)
-        return int(reply["n"])
+        return await count_up_to(self._tasks, {"state": state, "job": job}, up_to)
 
     async def oldest(
         self, state: TaskState, job: str | None, limit: int, session: Session = None

@@ -119,11 +119,11 @@ class JoinKeeper:
 
     async def tasks_of(self, pipeline: Pipeline, steps: Mapping[str, Step], graph: Graph) -> list[Add]:
         """For those of the steps that are to run."""
-        tasks = []
+        tasks, firing = [], None
         for job, step in steps.items():
             if step.is_open and step.basis:
                 parents, now = await from_history(self._store, step.basis, pipeline.steps), self._clock.date()
-                firing = await firing_of(self._store, pipeline.origin)
+                firing = firing or await firing_of(self._store, pipeline.origin)
                 tasks.append(follower_task(step.work, graph.jobs[job], parents, pipeline.origin, now, firing))
         return tasks
 

@@ -51,9 +51,7 @@ class Chooser:
         """`ahead` says that some are for the stock."""
         view = self._views.setdefault(job.name, _View())
         spare, view.spare = view.spare, []
-        is_plain = not (
-            job.keys.max_parallel or job.keys.rate_limit or _needs_detail(job) or items_barred or weigh
-        )
+        is_plain = not (job.is_rationed or _needs_detail(job) or items_barred or weigh)
         if is_plain and len(spare) >= wanted and time.monotonic() < view.spare_until:
             view.spare = spare[wanted:]
             return Choice(spare[:wanted], [], view.sighted, None, has_more=True)
@@ -107,7 +105,7 @@ class Chooser:
         # Nodes that read in bulk come back for more only when they run low.
         patience = self._turns.patience() + (SUPPLY_FOR if in_bulk and len(tasks) > CROWD else 0)
         crowded = len(tasks) > CROWD and not job.keys.max_parallel
-        now, needs_lock = self._clock.now(), _needs_lock(job)
+        now, needs_lock = self._clock.now(), job.messages_need_lock
         choice = choose(
             tasks, place, patience, now, needs_lock=needs_lock, sighted=sighted if crowded else None
         )
@@ -123,9 +121,5 @@ def _others_keep_up(choice: Choice, place: tuple[int, int]) -> bool:
     return bool(choice.sighted) and all((task.turn - position) % nodes == 0 for task in choice.to_claim)
 
 
-def _needs_lock(job: Job) -> bool:
-    return bool(job.keys.lock or job.spec.fans_out)
-
-
 def _needs_detail(job: Job) -> bool:
-    return _needs_lock(job) or job.keys.batch > 1
+    return job.messages_need_lock or job.keys.batch > 1

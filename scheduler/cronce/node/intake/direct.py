@@ -51,8 +51,7 @@ class DirectStart:
 
     async def suits(self, job: Job) -> bool:
         """Nothing but a place stands between its messages and their start, and none is to go before them."""
-        keys, spec = job.keys, job.spec
-        if keys.max_parallel or keys.rate_limit or keys.lock or spec.fans_out or spec.overlaps:
+        if job.is_rationed or job.messages_need_lock or job.spec.overlaps:
             return False
         now = self._clock.date()
         first = await self._tasks.candidates(job.name, 1, now, in_detail=False)

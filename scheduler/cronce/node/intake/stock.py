@@ -70,8 +70,7 @@ class Stock:
         """How many to claim ahead now. None until most have gone, since large claims are cheaper."""
         if (briskness := self._briskness.get(job.name)) is None or job.name in self._withheld:
             return 0
-        is_counted = job.keys.max_parallel or job.keys.rate_limit or job.spec.overlaps
-        if is_counted or job.keys.batch > 1 or not may_wait_claimed(job.spec):
+        if job.is_rationed or job.spec.overlaps or job.keys.batch > 1 or not may_wait_claimed(job.spec):
             return 0
         worth = min(int(briskness.expected(time.monotonic())), self._config().cluster.claim_batch)
         held = len(self._shelves.get(job.name, ()))

@@ -90,18 +90,21 @@ class WaitingLocks:
         store = self._store
         if soon := [lock.ready_at for lock in locks if lock.ready_at > now]:
             self.routine.again((min(soon) - self._clock.date()).total_seconds())
-        locks = [lock for lock in locks if not await self._waits_for_its_rate(lock)]
+        limited = await self._waiting_for_their_rates(locks)
+        locks = [lock for lock in locks if lock.job not in limited]
         held = await store.locks.shared_locks_held() if any(lock.spec.lock for lock in locks) else set()
         await side_by_side(self._make, first_in_line(locks, held, self._members(), now))
 
-    async def _waits_for_its_rate(self, lock: WaitingLock) -> bool:
-        """Then the others in line for its shared lock go first, also on nodes that lack this job."""
-        if not (lock.spec.rate_limit and is_counted(lock.claim)):
-            return False
-        await self._rates.look_at(lock.job, parse_rate(lock.spec.rate_limit))
-        if wait := self._rates.wait_for(lock.job):
-            self.routine.again(wait)
-        return bool(wait)
+    async def _waiting_for_their_rates(self, locks: list[WaitingLock]) -> set[str]:
+        """The others in line for their shared locks go first, also on nodes that lack these jobs."""
+        rates = {
+            k.job: parse_rate(k.spec.rate_limit) for k in locks if k.spec.rate_limit and is_counted(k.claim)
+        }
+        await side_by_side(lambda job: self._rates.look_at(job, rates[job]), list(rates))
+        waits = {job: wait for job in rates if (wait := self._rates.wait_for(job))}
+        if waits:
+            self.routine.again(min(waits.values()))
+        return set(waits)
 
     async def _make(self, move: ClaimWaiting | Regain) -> None:
         await (self._regain(move) if isinstance(move, Regain) else self._claim(move))
