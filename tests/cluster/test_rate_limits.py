@@ -46,6 +46,18 @@ def test_it_holds_across_nodes_with_wrong_clocks_and_counts_retries_items_and_fi
     assert_within(cluster.ledger.starts(), 10)
 
 
+def test_it_holds_on_a_node_that_asks_far_ahead_after_a_slow_grant(cluster, client):
+    cluster.write({"call": obedient(cluster, rate_limit="2/s")})
+    cluster.start("a", proxy=(proxy := cluster.proxy()))
+    client.wait(client.enqueue("call"), 30)
+    for _ in range(3):
+        before = len(cluster.ledger.starts())
+        proxy.delay_requests(Point.TAKE_STARTS, 0.2, times=1)
+        client.enqueue_many("call", range(4))
+        cluster.ledger.wait_for_starts("call", before + 4)
+    assert_within(cluster.ledger.starts(), 2)
+
+
 def test_a_limited_queue_holds_no_place_and_why_says_that_it_waits(cluster, client):
     jobs = {"call": obedient(cluster, rate_limit="3/h", batch=2), "other": obedient(cluster)}
     cluster.write(jobs, max_running_per_node=1)

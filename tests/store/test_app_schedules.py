@@ -83,3 +83,20 @@ def test_grants_at_once_share_the_limit_and_give_back_what_they_did_not_use(run)
         assert (await rates.take("job", rate, 100, "later"))[-1].starts == 7
 
     run(ask)
+
+
+def test_a_lead_grants_what_is_about_to_come_free_and_only_once(run):
+    async def ask(store):
+        rates, rate = store.rates, Rate(10, "h")
+
+        async def granted(token, lead):
+            return sum(g.starts for g in await rates.take("job", rate, 100, token, lead) if g.token == token)
+
+        await rates.take("job", rate, 3, "open")
+        await rates.take("job", rate, 7, "old")
+        await rates.confirm("job", rate, "old", 7, 3500)
+        assert [await granted("at once", 0), await granted("too soon", 50)] == [0, 0]
+        assert [await granted("ahead", 200), await granted("beside it", 4000)] == [7, 0]
+        assert sorted(grant.starts for grant in await rates.grants("job")) == [3, 7, 7]
+
+    run(ask)

@@ -72,8 +72,11 @@ def is_counted(claim: Claim) -> bool:
     return not claim.on_lock or (claim.attempt.kind is Kind.MESSAGE and not claim.attempt.fans_out)
 
 
-def wait_for_room(rate: Rate, grants: Iterable[Grant], now: float) -> float:
-    """The seconds until one more may start, at the least. A grant with a token may turn out to end sooner."""
+def wait_for_room(rate: Rate, grants: Iterable[Grant], now: float, lead: float = 0.0) -> float:
+    """The seconds until one more may start, at the least, less the `lead` by which it can be granted sooner.
+
+    A grant with a token may turn out to end sooner.
+    """
     ends: Sequence[tuple[float, int]] = sorted(
         (min(each.by.timestamp() - (GOOD_FOR if each.token else 0), now + rate.grain), each.starts)
         for each in grants
@@ -83,5 +86,16 @@ def wait_for_room(rate: Rate, grants: Iterable[Grant], now: float) -> float:
     for began, starts in ends:
         if over < 0:
             break
-        over, wait = over - starts, max(began + rate.counts_for - now, rate.grain)
+        over, wait = over - starts, max(began + rate.counts_for - lead - now, rate.grain)
+    return wait
+
+
+def wait_for_turn(rate: Rate, grants: Sequence[Grant], own: Grant) -> float:
+    """The seconds from when a grant was made until it may be used. `grants` are all that counted then."""
+    made = own.by.timestamp() - GOOD_FOR
+    over, wait = sum(each.starts for each in grants) - rate.starts, 0.0
+    for by, starts in sorted((each.by, each.starts) for each in grants if not each.token):
+        if over <= 0:
+            break
+        over, wait = over - starts, by.timestamp() + rate.counts_for - made
     return wait

@@ -14,8 +14,8 @@ from cronce.runners import parents
 Facts = dict[str, Any]
 FOLLOWS_FAILURE = "follows_failure"
 """One more key, which the supervisor takes out: it is for the choice of a worker, and not for the job."""
-BEGIN_BY = "begin_by"
-"""Another, under a `rate_limit`: after this time on the monotonic clock, the job's code must not begin."""
+NOT_BEFORE, BEGIN_BY = "not_before", "begin_by"
+"""Two more, under a `rate_limit`: the job's code must begin between these times on the monotonic clock."""
 
 # Linux refuses a variable of 128 KiB.
 _LARGE = 64 * 1024

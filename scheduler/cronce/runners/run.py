@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cronce.runners.endings import TURN_PASSED, Remarks
-from cronce.runners.facts import BEGIN_BY, FOLLOWS_FAILURE, Facts
+from cronce.runners.facts import BEGIN_BY, FOLLOWS_FAILURE, NOT_BEFORE, Facts
 from cronce.runners.outcome import never_started
 from cronce.runners.setting import Recipe
 from cronce.text import duration
@@ -26,7 +26,7 @@ def storable(text: str) -> str:
 class Run:
     __slots__ = (
         "_report", "_tell", "_timer", "begin_by", "facts", "follows_failure", "head", "id", "interrupt",
-        "length", "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
+        "length", "not_before", "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
     )  # fmt: skip
 
     def __init__(
@@ -38,6 +38,7 @@ class Run:
     ) -> None:
         self.id: str = facts["run_id"]
         self.follows_failure: bool = facts.pop(FOLLOWS_FAILURE, False)
+        self.not_before: float = facts.pop(NOT_BEFORE, 0.0)
         self.begin_by: float | None = facts.pop(BEGIN_BY, None)
         self.recipe, self.facts, self._report, self._tell = recipe, facts, report, tell
         self.started = time.monotonic()

@@ -14,6 +14,8 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from cronce.runners.channel import Channel
@@ -108,6 +110,13 @@ class Supervisor:
         by_number = dict(recipes)
         runs = [Run(by_number[number], facts, self._report, self._node.send) for number, facts in starts]
         self._runs.update((run.id, run) for run in runs)
+        for not_before, together in groupby(runs, attrgetter("not_before")):
+            if not_before > time.monotonic():
+                self._loop.call_at(not_before, self._launch, lease, list(together))
+            else:
+                self._launch(lease, list(together))
+
+    def _launch(self, lease: str, runs: list[Run]) -> None:
         if lease == self._lease and time.monotonic() < self._deadline:
             return self._launches.start(runs)
         for run in runs:

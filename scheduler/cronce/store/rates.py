@@ -20,10 +20,12 @@ class Rates:
     def __init__(self, db: Database) -> None:
         self._rates = db.rates
 
-    async def take(self, job: str, rate: Rate, wanted: int, token: str) -> list[Grant]:
-        """Adds a grant of as many as there is room for, if any. Returns all that count."""
+    async def take(self, job: str, rate: Rate, wanted: int, token: str, lead: float = 0.0) -> list[Grant]:
+        """Adds a grant of as many as there is room for within `lead` seconds. Returns all that count now."""
         counting = _where({"$gt": ["$$this.by", _from_now(-rate.counts_for)]})
-        starts = {"$min": [wanted, {"$subtract": [rate.starts, {"$sum": "$grants.starts"}]}]}
+        # One with a token may yet be renewed.
+        lasting = {"$or": ["$$this.token", {"$gt": ["$$this.by", _from_now(lead - rate.counts_for)]}]}
+        starts = {"$min": [wanted, {"$subtract": [rate.starts, _starts_where(lasting)]}]}
         grant = {"starts": starts, "by": _from_now(GOOD_FOR), "token": token}
         stages = [{"$set": {"grants": counting, "expires_at": {"$add": ["$$NOW", _KEPT_MS]}}}, _adding(grant)]
         doc = await self._rates.find_one_and_update(
@@ -43,9 +45,8 @@ class Rates:
         grain, began = round(rate.grain * 1000), {"$toLong": _from_now(-ago)}
         by = {"$toDate": {"$subtract": [{"$add": [began, grain]}, {"$mod": [began, grain]}]}}
         shared = {"$and": [{"$eq": ["$$this.by", by]}, {"$not": ["$$this.token"]}]}
-        earlier = {"$sum": {"$map": {"input": _where(shared), "in": "$$this.starts"}}}
         others = _where({"$not": [{"$or": [shared, _has(token)]}]})
-        stages = [_adding({"starts": {"$add": [earlier, starts]}, "by": by}, others)]
+        stages = [_adding({"starts": {"$add": [_starts_where(shared), starts]}, "by": by}, others)]
         await self._rates.update_one({"_id": job, "grants.token": token}, stages)
 
     async def grants(self, job: str) -> list[Grant]:
@@ -66,6 +67,10 @@ def _has(token: str) -> Doc:
 
 def _where(condition: Doc) -> Doc:
     return {"$filter": {"input": {"$ifNull": ["$grants", []]}, "cond": condition}}
+
+
+def _starts_where(condition: Doc) -> Doc:
+    return {"$sum": {"$map": {"input": _where(condition), "in": "$$this.starts"}}}
 
 
 def _adding(grant: Doc, to: Doc | str = "$grants") -> Doc:

@@ -7,18 +7,19 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from cronce.config.job import Job
-from cronce.model.rate import GOOD_FOR, Grant, Rate, is_counted, wait_for_room
+from cronce.model.rate import GOOD_FOR, Grant, Rate, is_counted, wait_for_room, wait_for_turn
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.refusals import side_by_side
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
-from cronce.runners.facts import BEGIN_BY, Facts
+from cronce.runners.facts import BEGIN_BY, NOT_BEFORE, Facts
 from cronce.store.rates import Rates
 
 _RENEW_AFTER = GOOD_FOR / 3
 # Another node may give back what it did not use, and a reload may raise the limit.
 _LONGEST_WAIT = 5.0
+_LONGEST_LEAD = 0.25
 _LONGEST_LAUNCH = 60.0
 """Then an import counts as hung, and the job's limit is left to the other nodes for as long again."""
 
@@ -32,6 +33,7 @@ class _Held:
     token: str
     taken_at: float
     renewed_at: float
+    not_before: float = 0.0
     granted: int = 0
     starts: int = 0
     is_open: bool = True
@@ -61,6 +63,8 @@ class RateKeeper:
         self._launching: dict[str, _Held] = {}
         """By run id."""
         self._used_up_until: dict[str, float] = {}
+        self._lead = 0.0
+        """Starts are asked for so long before there is room, so that no room lies idle meanwhile."""
         self.routine = Routine("rate limits", self._report)
 
     def wait_for(self, job: str) -> float:
@@ -77,7 +81,7 @@ class RateKeeper:
             self._note(job, rate, await self._rates.grants(job))
 
     def _note(self, job: str, rate: Rate, grants: list[Grant]) -> None:
-        wait = min(wait_for_room(rate, grants, self._clock.now()), _LONGEST_WAIT)
+        wait = min(wait_for_room(rate, grants, self._clock.now(), self._lead), _LONGEST_WAIT)
         self._used_up_until[job] = time.monotonic() + wait
 
     def holds_any(self) -> bool:
@@ -92,12 +96,17 @@ class RateKeeper:
         self._held[token] = held = _Held(job.name, rate, token, now := time.monotonic(), now)
         self.routine.again(_RENEW_AFTER)
         try:
-            grants = await self._rates.take(job.name, rate, wanted, token)
-            held.granted = sum(grant.starts for grant in grants if grant.token == token)
+            grants = await self._rates.take(job.name, rate, wanted, token, self._lead)
             self._note(job.name, rate, grants)
-            if not held.granted:
+            if own := next((grant for grant in grants if grant.token == token), None):
+                held.granted = own.starts
+                # From the reply, so that it does not rest on this node's idea of MongoDB's clock.
+                held.not_before = time.monotonic() + wait_for_turn(rate, grants, own)
+            else:
                 del self._held[token]
             yield held.granted
+            if held.starts:  # The reads that lead up to a grant take about as long again.
+                self._lead = min(2 * (time.monotonic() - now), _LONGEST_LEAD)
         finally:
             held.is_open = False
             self.routine.again()
@@ -115,10 +124,10 @@ class RateKeeper:
         self._launching[claim.run_id] = held
         return True
 
-    def with_deadline(self, facts: Facts) -> Facts:
+    def with_turn(self, facts: Facts) -> Facts:
         """The supervisor keeps to it, even if this process is frozen or cut off."""
         held = self._launching.get(facts["run_id"])
-        return facts | {BEGIN_BY: held.begin_by} if held else facts
+        return facts | {NOT_BEFORE: held.not_before, BEGIN_BY: held.begin_by} if held else facts
 
     def began(self, run_id: str, at: float) -> None:
         """A worker may take seconds to import the job, and the limit is on the job's own starts."""

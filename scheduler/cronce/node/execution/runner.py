@@ -82,7 +82,7 @@ class Runner:
         ):
             return
         plain, recipes = [call for call in calls if not call.first.attempt.fans_out], self._recipes()
-        starts = [(recipes.work(call.job), self._rates.with_deadline(call.facts())) for call in plain]
+        starts = [(recipes.work(call.job), self._rates.with_turn(call.facts())) for call in plain]
         processes = self._supervisor.start(calls[0].first.lease or "", starts)
         for call, process in zip(plain, processes, strict=True):
             self._spawn(self._attend(call, places.hand_on(), process))

@@ -168,7 +168,7 @@ class Queue:
         wanted = min(demand.calls * job.keys.batch, max(self._config().cluster.claim_batch, job.keys.batch))
         wanted = self._sizes.worth_reading(job.name, wanted)
         chosen, has_more = await self._choose(job, lock, wanted, ahead=demand.ahead > 0)
-        demand = demand._replace(now=min(demand.now, self._room_for(job)))
+        demand = self._as_room_allows(job, demand)
         if claimed := await self._claim_and_start(job, lock, chosen, demand):
             self._pace(claimed, wanted, demand, has_more=has_more)
 
@@ -178,6 +178,10 @@ class Queue:
             return _Demand(now, ahead)
         seats = free_seats(job.keys.max_parallel, await self._tasks.seats_taken(job.name), now)
         return _Demand(len(seats), ahead, seats)
+
+    def _as_room_allows(self, job: Job, demand: _Demand) -> _Demand:
+        """No place is held before the claim, so some may go during any request."""
+        return demand._replace(now=min(demand.now, self._room_for(job)))
 
     async def _choose(
         self, job: Job, lock: LockHead, wanted: int, *, ahead: bool
@@ -197,20 +201,13 @@ class Queue:
         self, job: Job, lock: LockHead, chosen: list[Candidate], demand: _Demand
     ) -> int:
         """Returns how many calls it won."""
-        batches = in_batches(chosen, job.keys.batch)[: demand.calls]
-        if not batches or not self._admission.takes_work():
+        wanted = min(len(chosen), demand.calls * job.keys.batch)
+        if not wanted or not self._admission.takes_work():
             return 0
-        holder, items, wanted = (
-            self._claims.new_holder(),
-            may_claim_items(lock, job.spec),
-            sum(map(len, batches)),
-        )
+        holder, items = self._claims.new_holder(), may_claim_items(lock, job.spec)
         async with self._rates.granting(job, wanted, holder.token) as granted:
-            if job.keys.rate_limit:
-                demand = demand._replace(
-                    now=min(demand.now, self._room_for(job))
-                )  # It held no place meanwhile.
-                batches = in_batches(chosen[:granted], job.keys.batch)[: demand.now]
+            demand = self._as_room_allows(job, demand)
+            batches = in_batches(chosen[:granted], job.keys.batch)[: demand.calls]
             with self._room.take(min(demand.now, len(batches))) as places:
                 claim = self._claim(job, batches, demand.seats, holder, items)
                 calls = await self._claims.send(holder, (), self._sizes.measure(job.name, chosen, claim))
