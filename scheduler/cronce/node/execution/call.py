@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
 
 from cronce.config.job import Job
 from cronce.model.claim import Claim
@@ -13,14 +12,12 @@ from cronce.runners.facts import FOLLOWS_FAILURE, Facts
 from cronce.text import iso
 
 
-class Call(NamedTuple):
-    job: Job
-    claims: Sequence[Claim]
-    """Several only with `batch`."""
+class Call:
+    __slots__ = ("claims", "first", "job")
 
-    @property
-    def first(self) -> Claim:
-        return self.claims[0]
+    def __init__(self, job: Job, claims: Sequence[Claim]) -> None:
+        """Several claims only with `batch`."""
+        self.job, self.claims, self.first = job, claims, claims[0]
 
     def facts(self) -> Facts:
         claim = self.first

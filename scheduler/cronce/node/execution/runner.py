@@ -77,9 +77,8 @@ class Runner:
 
     def start(self, calls: Sequence[Call], places: Places) -> None:
         """Each call takes one of the places. Their claims are of one lease."""
-        if not (
-            calls := [call for call in calls if not self._is_called_off(call) and self._is_within_rate(call)]
-        ):
+        calls = [call for call in calls if not self._is_called_off(call) and self._is_within_rate(call)]
+        if not calls:
             return
         plain, recipes = [call for call in calls if not call.first.attempt.fans_out], self._recipes()
         starts = [(recipes.work(call.job), self._rates.with_turn(call.facts())) for call in plain]

@@ -245,8 +245,7 @@ class Queue:
             won |= await self._tasks.claim(ClaimTasks(rest, now, items=items), holder, job.spec)
         if not job.spec.overlaps:
             won = await self._without_overlapping(won)
-        calls = (Call(job, [won[one] for one in batch if one in won]) for batch in batches)
-        return [call for call in calls if call.claims]
+        return [Call(job, claims) for batch in batches if (claims := [won[t] for t in batch if t in won])]
 
     async def _without_overlapping(self, won: dict[str, Claim]) -> dict[str, Claim]:
         """Runs that `overlap: allow` let in, before it was taken off. Only a claim shows their kind."""
