@@ -90,7 +90,7 @@ def jobs_with_new_features(ledger: Ledger) -> dict[str, dict]:
             "rate_limit": "3/s",
             "retries": 1,
             "retry_delay": "200ms",
-            **ledger.async_call(fail_attempts=1, fail_every=3, retry_after=0.2),
+            **ledger.async_call(fail_attempts=1, fail_every=2, retry_after=0.2),
         },
     }
 
@@ -121,9 +121,11 @@ class Producer(ClientThread):
 
     def _act(self) -> None:
         for turn in count():
+            # The group's next messages then arrive about as this one ends.
+            self._send("ordered", f"group-{turn % GROUPS}", 1)
             self._send("queue", None, 16)
             self._send("commands", None, 3)
-            self._send("batches", None, 9)
+            self._send("batches", None, 12)
             self._send("ordered", f"group-{turn % GROUPS}", 2)
             if turn % 3 == 0:
                 self._send("ordered-retried", f"group-{turn // 3 % GROUPS}", 2)

@@ -292,6 +292,10 @@ def test_the_steps_of_a_firings_pipeline_have_its_key_and_its_date(cluster, clie
         "key 2020-03-02\n",
     ]
 
+    client.schedule("right", "own", at="2020-03-02 00:30", timezone="Asia/Tokyo")
+    (item,) = wait_for(lambda: cluster.runs("right", output={"$ne": None}, key="own"))
+    assert client.logs(item["_id"]) == "own 2020-03-02\n"
+
 
 def test_damaged_schedules_hold_up_no_other_and_are_mended_by_scheduling_them_again(cluster, client):
     cluster.write({"job": obedient(cluster)})

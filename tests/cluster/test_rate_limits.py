@@ -58,6 +58,21 @@ def test_it_holds_on_a_node_that_asks_far_ahead_after_a_slow_grant(cluster, clie
     assert_within(cluster.ledger.starts(), 2)
 
 
+def test_firings_are_not_held_until_their_turn_even_behind_messages_that_were(cluster, client):
+    cluster.write({"call": obedient(cluster, rate_limit="2/s")})
+    cluster.start("a", proxy=(proxy := cluster.proxy()))
+    client.wait(client.enqueue("call"), 30)
+    client.pause("call")
+    client.enqueue_many("call", range(2))
+    client.resume("call")
+    proxy.delay_requests(Point.TAKE_STARTS, 0.2, times=1)
+    client.schedule_many("call", [{"key": f"{n}", "at": "2020-01-01T00:00Z"} for n in range(4)])
+    cluster.ledger.wait_for_starts("call", 7)
+    wait_for(lambda: not unfinished(cluster))
+    assert [(run["state"], run["attempt"]) for run in cluster.runs()] == [("succeeded", 1)] * 7
+    assert_within(cluster.ledger.starts(), 2)
+
+
 def test_a_limited_queue_holds_no_place_and_why_says_that_it_waits(cluster, client):
     jobs = {"call": obedient(cluster, rate_limit="3/h", batch=2), "other": obedient(cluster)}
     cluster.write(jobs, max_running_per_node=1)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.cluster import ROOT
 from tests.support.ledger import Ledger
-from tests.support.supervised import Supervised
+from tests.support.supervised import Supervised, printed
 
 
 @pytest.fixture
@@ -48,3 +48,13 @@ def test_it_never_begins_if_the_lease_ends_meanwhile(here, ledger):
     later = here.start("command", **turn_in(2))
     assert later.wait().state == "succeeded"
     assert [start.run_id for start in ledger.starts()] == [later.id]
+
+
+def test_a_reload_comes_after_it_and_before_the_runs_that_follow(tmp_path):
+    (code := tmp_path / "deployed.py").write_text("async def old(ctx): print('old')\n")
+    with Supervised(tmp_path, {name: {"call": f"deployed:{name}"} for name in ("old", "renamed")}) as here:
+        here.printed("old")
+        code.write_text("async def renamed(ctx): print('new')\n")
+        held = here.start("old", **turn_in(1))
+        here.reload(tmp_path)
+        assert (here.printed("renamed"), printed(held.wait())) == ("new\n", "old\n")

@@ -113,6 +113,9 @@ class Supervised:
     def cancel(self, run: Started, *, at_once: bool = False) -> None:
         self._do(lambda: self._link.stop(run.id, "cancelled", "by the test", at_once=at_once))
 
+    def reload(self, folder: Path) -> None:
+        self._do(self._link.warm, str(folder), [])
+
     def set_deadline(self, seconds: float, slack: float = 60) -> None:
         self._do(self._link.set_deadline, "lease", time.monotonic() + seconds, slack)
 

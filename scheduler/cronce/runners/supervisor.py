@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -21,6 +22,7 @@ from typing import Any
 from cronce.runners.channel import Channel
 from cronce.runners.facts import Facts
 from cronce.runners.folders import Folders
+from cronce.runners.holding import Holding
 from cronce.runners.launches import Launches
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
@@ -44,6 +46,7 @@ class Supervisor:
         self._sessions = Sessions(self._node.send)
         self._folders = Folders()
         self._launches = Launches(self._sessions, self._folders, self._node.send, self._stop_if_too_late)
+        self._holding = Holding()
         self._runs: dict[str, Run] = {}
         self._lease: str | None = None
         self._deadline = 0.0
@@ -111,10 +114,7 @@ class Supervisor:
         runs = [Run(by_number[number], facts, self._report, self._node.send) for number, facts in starts]
         self._runs.update((run.id, run) for run in runs)
         for not_before, together in groupby(runs, attrgetter("not_before")):
-            if not_before > time.monotonic():
-                self._loop.call_at(not_before, self._launch, lease, list(together))
-            else:
-                self._launch(lease, list(together))
+            self._holding.launch_at(not_before, partial(self._launch, lease, list(together)))
 
     def _launch(self, lease: str, runs: list[Run]) -> None:
         if lease == self._lease and time.monotonic() < self._deadline:
@@ -136,6 +136,9 @@ class Supervisor:
 
     def _on_warm(self, folder: str, recipes: list[Recipe]) -> None:
         """A new configuration or new code: new workers, which import it anew."""
+        self._holding.after_all(partial(self._warm, folder, recipes))
+
+    def _warm(self, folder: str, recipes: list[Recipe]) -> None:
         with suppress(OSError):  # We may have been started in a folder that we could not enter.
             os.chdir(folder)
         self._launches.warm(recipes)

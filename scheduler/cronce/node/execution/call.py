@@ -48,10 +48,12 @@ class Call:
         return facts | {name: value for name, value in given.items() if value is not None}
 
     def _zone(self) -> str:
-        keys, attempt = self.job.keys, self.first.attempt
-        if keys.after and "timezone" in keys.model_fields_set and attempt.kind is not Kind.MESSAGE:
+        """A follower's own zone goes before that of the firing which began its pipeline."""
+        inputs = self.first.attempt.inputs
+        follows = inputs.parent or inputs.parents
+        if not inputs.timezone or (follows and "timezone" in self.job.keys.model_fields_set):
             return self.job.zone
-        return attempt.inputs.timezone or self.job.zone
+        return inputs.timezone
 
     def _payload(self) -> str | None:
         if self.job.keys.batch > 1 and self.first.attempt.kind is Kind.MESSAGE:

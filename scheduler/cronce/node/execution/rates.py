@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from cronce.config.job import Job
+from cronce.model.claim import Claim
 from cronce.model.rate import GOOD_FOR, Grant, Rate, is_counted, wait_for_room, wait_for_turn
+from cronce.model.room import may_wait_claimed
 from cronce.node.events import Event, Events
 from cronce.node.execution.call import Call
 from cronce.node.refusals import side_by_side
@@ -63,8 +65,8 @@ class RateKeeper:
         self._launching: dict[str, _Held] = {}
         """By run id."""
         self._used_up_until: dict[str, float] = {}
-        self._lead = 0.0
-        """Starts are asked for so long before there is room, so that no room lies idle meanwhile."""
+        self._leads: dict[str, float] = {}
+        """By job. Its starts are asked for so long before there is room, so that none lies idle meanwhile."""
         self.routine = Routine("rate limits", self._report)
 
     def wait_for(self, job: str) -> float:
@@ -78,26 +80,30 @@ class RateKeeper:
     async def look_at(self, job: str, rate: Rate) -> None:
         """For `wait_for`, on a node that has not asked for a grant."""
         if not self.wait_for(job):
-            self._note(job, rate, await self._rates.grants(job))
+            self._note(job, rate, await self._rates.grants(job), 0.0)
 
-    def _note(self, job: str, rate: Rate, grants: list[Grant]) -> None:
-        wait = min(wait_for_room(rate, grants, self._clock.now(), self._lead), _LONGEST_WAIT)
+    def _note(self, job: str, rate: Rate, grants: list[Grant], lead: float) -> None:
+        wait = min(wait_for_room(rate, grants, self._clock.now(), lead), _LONGEST_WAIT)
         self._used_up_until[job] = time.monotonic() + wait
 
     def holds_any(self) -> bool:
         return bool(self._held)
 
     @asynccontextmanager
-    async def granting(self, job: Job, wanted: int, token: str) -> AsyncIterator[int]:
-        """How many the claim with this token may start within the `with`."""
+    async def granting(self, job: Job, wanted: int, token: str, *, ahead: bool = False) -> AsyncIterator[int]:
+        """How many the claim with this token may start within the `with`.
+
+        With `ahead`, their turn may be yet to come, and the calls must go through `sort_out`.
+        """
         if (rate := job.keys.rate_limit) is None:
             yield wanted
             return
         self._held[token] = held = _Held(job.name, rate, token, now := time.monotonic(), now)
         self.routine.again(_RENEW_AFTER)
         try:
-            grants = await self._rates.take(job.name, rate, wanted, token, self._lead)
-            self._note(job.name, rate, grants)
+            lead = self._leads.get(job.name, 0.0) if ahead else 0.0
+            grants = await self._rates.take(job.name, rate, wanted, token, lead)
+            self._note(job.name, rate, grants, lead)
             if own := next((grant for grant in grants if grant.token == token), None):
                 held.granted = own.starts
                 # From the reply, so that it does not rest on this node's idea of MongoDB's clock.
@@ -105,11 +111,19 @@ class RateKeeper:
             else:
                 del self._held[token]
             yield held.granted
-            if held.starts:  # The reads that lead up to a grant take about as long again.
-                self._lead = min(2 * (time.monotonic() - now), _LONGEST_LEAD)
         finally:
             held.is_open = False
             self.routine.again()
+
+    def sort_out(self, token: str, calls: list[Call]) -> tuple[list[Call], list[Call]]:
+        """The calls to start, and those that came too early and must not wait for their turn claimed."""
+        if not (calls and (held := self._held.get(token))):
+            return calls, []
+        now, unable = time.monotonic(), [call for call in calls if not all(map(_may_wait, call.claims))]
+        # The reads that lead up to a grant take about as long again. More like these may be next in line.
+        self._leads[held.job] = 0.0 if unable else min(2 * (now - held.taken_at), _LONGEST_LEAD)
+        early = unable if now < held.not_before else []
+        return [call for call in calls if call not in early], early
 
     def admits(self, call: Call) -> bool:
         """If so, it is counted."""
@@ -158,3 +172,7 @@ class RateKeeper:
         elif sent > held.renewed_at + _RENEW_AFTER and await self._rates.renew(held.job, held.token):
             held.renewed_at = sent
             self._extend(list(held.launching), held.begin_by)
+
+
+def _may_wait(claim: Claim) -> bool:
+    return not claim.attempt.losses and may_wait_claimed(claim.spec, claim.attempt)

@@ -201,16 +201,20 @@ class Queue:
         self, job: Job, lock: LockHead, chosen: list[Candidate], demand: _Demand
     ) -> int:
         """Returns how many calls it won."""
-        wanted = min(len(chosen), demand.calls * job.keys.batch)
+        wanted = sum(map(len, in_batches(chosen, job.keys.batch)[: demand.calls]))
         if not wanted or not self._admission.takes_work():
             return 0
         holder, items = self._claims.new_holder(), may_claim_items(lock, job.spec)
-        async with self._rates.granting(job, wanted, holder.token) as granted:
+        async with self._rates.granting(job, wanted, holder.token, ahead=True) as granted:
             demand = self._as_room_allows(job, demand)
-            batches = in_batches(chosen[:granted], job.keys.batch)[: demand.calls]
+            batches = in_batches(chosen if granted == wanted else chosen[:granted], job.keys.batch)[
+                : demand.calls
+            ]
             with self._room.take(min(demand.now, len(batches))) as places:
                 claim = self._claim(job, batches, demand.seats, holder, items)
                 calls = await self._claims.send(holder, (), self._sizes.measure(job.name, chosen, claim))
+                calls, too_early = self._rates.sort_out(holder.token, calls)
+                self._stock.put_back(too_early)
                 self._runner.start(calls[: demand.now], places)
                 self._stock.add(calls[demand.now :])
         self._stock.feed()

@@ -96,6 +96,11 @@ class Stock:
         if calls:
             self.routine.again(0 if self._to_put_back else _KEEPS_FOR / 4)
 
+    def put_back(self, calls: Sequence[Call]) -> None:
+        if calls:
+            self._to_put_back += [claim for call in calls for claim in call.claims]
+            self.routine.again()
+
     def feed(self) -> None:
         """Starts what there is room for. No job gets more than its share."""
         self._clear_out_stale()
