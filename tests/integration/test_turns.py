@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.cluster import ROOT
 from tests.support.ledger import Ledger
-from tests.support.supervised import Supervised, printed
+from tests.support.supervised import Supervised
 
 
 @pytest.fixture
@@ -50,11 +50,14 @@ def test_it_never_begins_if_the_lease_ends_meanwhile(here, ledger):
     assert [start.run_id for start in ledger.starts()] == [later.id]
 
 
-def test_a_reload_comes_after_it_and_before_the_runs_that_follow(tmp_path):
-    (code := tmp_path / "deployed.py").write_text("async def old(ctx): print('old')\n")
-    with Supervised(tmp_path, {name: {"call": f"deployed:{name}"} for name in ("old", "renamed")}) as here:
-        here.printed("old")
-        code.write_text("async def renamed(ctx): print('new')\n")
-        held = here.start("old", **turn_in(1))
+def test_a_reload_hands_it_back_unless_its_turn_has_come(tmp_path, ledger):
+    with Supervised(tmp_path, {"job": {"command": ledger.held(gate := tmp_path / "gate")}}) as here:
+        begun = here.start("job", **turn_in(0.1))
+        ledger.wait_for_starts("job")
+        held = here.start("job", **turn_in(2))
         here.reload(tmp_path)
-        assert (here.printed("renamed"), printed(held.wait())) == ("new\n", "old\n")
+        assert held.wait().unstarted
+        gate.touch()
+        later = here.start("job", **turn_in(2))
+        assert (begun.wait().state, later.wait().state) == ("succeeded", "succeeded")
+    assert [start.run_id for start in ledger.starts()] == [begun.id, later.id]

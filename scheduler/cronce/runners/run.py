@@ -39,6 +39,7 @@ class Run:
         self.id: str = facts["run_id"]
         self.follows_failure: bool = facts.pop(FOLLOWS_FAILURE, False)
         self.not_before: float = facts.pop(NOT_BEFORE, 0.0)
+        """0 unless it is being held until then."""
         self.begin_by: float | None = facts.pop(BEGIN_BY, None)
         self.recipe, self.facts, self._report, self._tell = recipe, facts, report, tell
         self.started = time.monotonic()

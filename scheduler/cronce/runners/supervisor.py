@@ -14,7 +14,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -22,7 +21,6 @@ from typing import Any
 from cronce.runners.channel import Channel
 from cronce.runners.facts import Facts
 from cronce.runners.folders import Folders
-from cronce.runners.holding import Holding
 from cronce.runners.launches import Launches
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
@@ -33,6 +31,7 @@ _OUTPUT_EVERY = 0.5
 _PULSE_EVERY = 0.25
 _TIME_FOR_THE_WILL = 60
 _LEASE_LOST = "its node could not renew its lease in time"
+_RELOADED = "its node reloaded before its turn under `rate_limit`"
 
 
 class Supervisor:
@@ -46,7 +45,6 @@ class Supervisor:
         self._sessions = Sessions(self._node.send)
         self._folders = Folders()
         self._launches = Launches(self._sessions, self._folders, self._node.send, self._stop_if_too_late)
-        self._holding = Holding()
         self._runs: dict[str, Run] = {}
         self._lease: str | None = None
         self._deadline = 0.0
@@ -114,9 +112,14 @@ class Supervisor:
         runs = [Run(by_number[number], facts, self._report, self._node.send) for number, facts in starts]
         self._runs.update((run.id, run) for run in runs)
         for not_before, together in groupby(runs, attrgetter("not_before")):
-            self._holding.launch_at(not_before, partial(self._launch, lease, list(together)))
+            if not_before > time.monotonic():
+                self._loop.call_at(not_before, self._launch, lease, list(together))
+            else:
+                self._launch(lease, list(together))
 
     def _launch(self, lease: str, runs: list[Run]) -> None:
+        for run in runs:
+            run.not_before = 0.0
         if lease == self._lease and time.monotonic() < self._deadline:
             return self._launches.start(runs)
         for run in runs:
@@ -136,9 +139,8 @@ class Supervisor:
 
     def _on_warm(self, folder: str, recipes: list[Recipe]) -> None:
         """A new configuration or new code: new workers, which import it anew."""
-        self._holding.after_all(partial(self._warm, folder, recipes))
-
-    def _warm(self, folder: str, recipes: list[Recipe]) -> None:
+        for run in [run for run in self._runs.values() if run.not_before]:
+            run.hand_back(_RELOADED)  # Its recipe is for the old code.
         with suppress(OSError):  # We may have been started in a folder that we could not enter.
             os.chdir(folder)
         self._launches.warm(recipes)
