@@ -109,7 +109,7 @@ def _repeating(cron: str | None, dialect: str | None, every: int | None, zone: s
         except ScheduleError as error:
             raise UsageError(f"cron {cron[:80]!r}: {error}") from None
     timing = Timing(Schedule((cron,) if cron else (), dialect, every, zone))
-    if timing.first_after(now) is None:
+    if not timing.schedule.never_ends() and timing.first_after(now) is None:
         raise UsageError(
             f"cron {cron!r:.80}: it never fires, because it has no slot after now; check its year"
         )

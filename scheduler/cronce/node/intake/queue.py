@@ -207,9 +207,8 @@ class Queue:
         holder, items = self._claims.new_holder(), may_claim_items(lock, job.spec)
         async with self._rates.granting(job, wanted, holder.token, ahead=True) as granted:
             demand = self._as_room_allows(job, demand)
-            batches = in_batches(chosen if granted == wanted else chosen[:granted], job.keys.batch)[
-                : demand.calls
-            ]
+            allowed = chosen if granted == wanted else chosen[:granted]
+            batches = in_batches(allowed, job.keys.batch)[: demand.calls]
             with self._room.take(min(demand.now, len(batches))) as places:
                 claim = self._claim(job, batches, demand.seats, holder, items)
                 calls = await self._claims.send(holder, (), self._sizes.measure(job.name, chosen, claim))
