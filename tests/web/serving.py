@@ -10,7 +10,9 @@ class Site(httpx.Client):
         flags = ("--http", "127.0.0.1:0", "--log-format", "json", *flags)
         self.node = cluster.start(name, *flags, env={"CRONCE_HTTP_TOKEN": token} if token else {}, **options)
         self.url = wait_for(lambda: self.node.events("serving"), 60)[0]["url"]
-        super().__init__(base_url=self.url, timeout=60, trust_env=False)
+        # Both ends drop an idle connection after 5 s, so a request could meet one as it closes.
+        fresh = httpx.Limits(max_keepalive_connections=0)
+        super().__init__(base_url=self.url, timeout=60, trust_env=False, limits=fresh)
 
     def read(self, path, **params):
         answer = self.get(path, params=params)
