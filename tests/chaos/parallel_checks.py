@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from tests.chaos.evidence import Evidence, in_company, lanes, name_of
-from tests.chaos.excuses import Excuses
+from tests.chaos.excuses import Excuses, slowness
 from tests.support.ledger import Entry
+
+_VERY_SLOW = 4
 
 
 def more_than_max_parallel(evidence: Evidence) -> Iterator[str]:
@@ -45,11 +47,16 @@ def nodes_left_out(evidence: Evidence) -> Iterator[str]:
 
 
 def owed_an_item(evidence: Evidence) -> Iterator[tuple[str, datetime, str]]:
-    """The nodes that had no excuse from the slot until its run was over."""
+    """The nodes that had no excuse from the slot until its run was over.
+
+    None while MongoDB is very slow: a node whose writes time out takes no work, and so is no part of a run.
+    """
     excuses = Excuses(evidence)
     for record in evidence.history:
         if evidence.on_each_node(job := record["job"]) and "failed" in record and record["finished_at"]:
             period = record["slot"].timestamp(), record["finished_at"].timestamp()
+            if slowness(evidence.conditions, period[0]) > _VERY_SLOW:
+                continue
             for node in evidence.conditions.nodes:
                 if not excuses.of_node(node, job).meets(*period):
                     yield job, record["slot"], node

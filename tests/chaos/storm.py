@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from tests.chaos import key_workload, workload
 from tests.chaos.checker import OUTSTANDING
 from tests.chaos.evidence import Ailment, Conditions, Edit, Evidence, Harm
+from tests.chaos.excuses import slowness
 from tests.chaos.faults import HOST_FAULTS, LEASE, SERVER_FAULTS, Host, Pauses, step_clock
 from tests.chaos.lookout import Lookout
 from tests.support import points
@@ -84,7 +85,9 @@ class Storm:
         )
         wait_for(lambda: self.conditions.writes)
         self.began = self.ended = time.time()
-        self.producer = workload.Producer(cluster.uri, new_features)
+        self.producer = workload.Producer(
+            cluster.uri, new_features, lambda: slowness(self.conditions, time.time())
+        )
         self._application = key_workload.Application(cluster.uri, seed) if new_features else None
 
     def edit(self, jobs: dict[str, dict]) -> None:

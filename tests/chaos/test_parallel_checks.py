@@ -112,6 +112,15 @@ def test_only_a_struck_node_may_lose_its_item(struck, broken):
     assert night.broken() == broken
 
 
+@pytest.mark.parametrize(("took", "left_out"), [(0.2, True), (0.3, False)])
+def test_a_node_may_be_left_out_only_while_mongodb_is_very_slow(took, left_out):
+    night = Night()
+    night.lose_an_item()
+    writes = night.conditions.writes
+    writes[:] = [write._replace(acknowledged=write.sent + took) for write in writes]
+    assert ("nodes left out" in night.broken()) == left_out
+
+
 def test_what_happened_is_counted():
     night = Night()
     night.lose_an_item()

@@ -8,6 +8,7 @@ import json
 import shlex
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
@@ -20,7 +21,7 @@ GROUPS = 2
 ITEMS = 20
 CHANGELINGS = ("changeling-a", "changeling-b")
 _BEAT = 0.1
-_BETWEEN_HEAPS = 7
+_BETWEEN_HEAPS, _MOST_EASED = 7, 3
 
 
 def jobs(ledger: Ledger, burst: int) -> dict[str, dict]:
@@ -112,8 +113,9 @@ def changeling(ledger: Ledger, *, fans_out: bool) -> dict:
 class Producer(ClientThread):
     """Enqueues as an at-least-once source would: again, with the same key, until it is acknowledged."""
 
-    def __init__(self, uri: str, new_features: bool) -> None:
-        self._new_features = new_features
+    def __init__(self, uri: str, new_features: bool, slowness: Callable[[], float]) -> None:
+        """It sends less often while MongoDB is slow, so that an overload can end."""
+        self._new_features, self._slowness = new_features, slowness
         self.acknowledged: dict[tuple[str, str], Receipt] = {}
         """By job and key."""
         self._numbers: Counter[tuple[str, str | None]] = Counter()
@@ -132,7 +134,7 @@ class Producer(ClientThread):
             if self._new_features and turn % 3 == 1:
                 for priority in (-5, 0, 5):
                     self._send("limited", None, 3, priority)
-            if self._stopping.wait(_BETWEEN_HEAPS):
+            if self._stopping.wait(_BETWEEN_HEAPS * min(self._slowness(), _MOST_EASED)):
                 return
 
     def _send(self, job: str, group: str | None, how_many: int, priority: int = 0) -> None:
