@@ -142,9 +142,7 @@ class Stock:
     def clear_out(self, job: str) -> None:
         self._briskness.pop(job, None)
         self._withheld.discard(job)
-        if shelf := self._shelves.pop(job, None):
-            self._to_put_back += [each.call.first for each in shelf]
-            self.routine.again()
+        self.put_back([each.call for each in self._shelves.pop(job, ())])
 
     def _clear_out_stale(self) -> None:
         for job, (call, since) in [(job, shelf[0]) for job, shelf in self._shelves.items()]:
