@@ -11,6 +11,7 @@ _MOST_SHOWN = 20
 _UNITS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _DURATION_PART = rf"({_NUMBER}) ?(ms|[wdhms]) ?"
+_SIZES = {"GB": 2**30, "MB": 2**20, "KB": 2**10, "B": 1}
 _LONGEST_DURATION = 36500 * 86400
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)\S*@")
@@ -48,6 +49,20 @@ def duration(seconds: float) -> str:
         if amount or parts:
             parts.append(f"{amount}{unit}" if amount else "")
     return "".join(parts[:2])
+
+
+def parse_size(text: str) -> int:
+    """Bytes in `500KB`, `10MB` or `1.5GB`. A step is 1024, so `10MiB` is the same."""
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([KMG])I?)?B", text.strip().upper())
+    if not found:
+        raise ValueError("not a size; write it like 500KB, 10MB or 1GB")
+    return round(float(found[1]) * _SIZES[f"{found[2] or ''}B"])
+
+
+def size(amount: int) -> str:
+    """A number of bytes in its largest unit: `500KB`, `1.5GB`."""
+    unit = next((unit for unit, step in _SIZES.items() if amount >= step), "B")
+    return f"{round(amount / _SIZES[unit], 1):g}{unit}"
 
 
 def relative(moment: datetime, now: datetime) -> str:

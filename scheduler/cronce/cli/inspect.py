@@ -8,12 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cronce.cli import output
-from cronce.cli.options import ConfigOption, JobArgument, JsonOption, OptionalJob, UriOption, on_cluster
+from cronce.cli.options import (
+    ConfigOption,
+    JobArgument,
+    JsonOption,
+    OptionalJob,
+    UriOption,
+    on_cluster,
+    state_name,
+)
 from cronce.cli.output import Cell, brief, print_json, print_table, say, second, styled
 from cronce.text import counted, duration, relative
 
 if TYPE_CHECKING:
-    from cronce.model.run import Run
     from cronce.operations.jobs import JobStatus, StatusPage
     from cronce.operations.nodes import LiveNode
     from cronce.store.database import Store
@@ -135,82 +142,6 @@ def why(
     print_json({"job": job, "why": answer}) if as_json else say(answer)
 
 
-def history(
-    job: OptionalJob = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", help="How many runs.")] = 20,
-    state: Annotated[list[str] | None, typer.Option(help="Only runs in this state. Can be repeated.")] = None,
-    key: Annotated[str | None, typer.Option(help="Only the runs of this schedule or message.")] = None,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
-    uri: UriOption = None,
-) -> None:
-    """Show runs, and skipped and missed slots, newest first."""
-    from cronce import rows
-    from cronce.operations import runs
-
-    states = [_state(typed) for typed in state or ()]
-    found = on_cluster(uri, config, lambda store: runs.history(store, job, limit, states=states, key=key))
-    if as_json:
-        print_json([rows.run(run) for run in found])
-    elif found:
-        # The id of a slot's run names its job.
-        with_job = job is None and not all(run.id.startswith(f"{run.job}@") for run in found)
-        print_table(
-            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "KEY", "ITEM", "REASON"),
-            (_history_row(run, with_job) for run in found),
-            spare=("STARTED", "ITEM", "TOOK", "NODE", "KEY"),
-        )
-    else:
-        say("No runs yet." if key is None else "No runs with that key.")
-
-
-def _history_row(run: "Run", with_job: bool) -> Sequence[Cell]:
-    started, finished = run.started_at, run.finished_at
-    took = duration((finished - started).total_seconds()) if started and finished else None
-    state = styled(run.state, f"{run.state} ({run.count:,} slots)" if run.count > 1 else None)
-    return (
-        run.id,
-        run.job if with_job else None,
-        state,
-        run.node,
-        second(started),
-        took,
-        brief(run.key, 30),
-        brief(run.item, 30),
-        brief(run.reason, 100),
-    )
-
-
-def logs(
-    target: Annotated[str, typer.Argument(metavar="JOB|RUN_ID", help="A run, or a job for its latest run.")],
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
-    uri: UriOption = None,
-) -> None:
-    """Print a run's output."""
-    from cronce import rows
-    from cronce.model.run import RunState
-    from cronce.operations import runs
-
-    if follow:
-        write = (lambda _: None) if as_json else output.write_output
-        target = on_cluster(uri, config, lambda store: runs.follow(store, target, write)).id
-    full = on_cluster(uri, config, lambda store: runs.logs(store, target))
-    if as_json:
-        return print_json(rows.run_in_full(full))
-    if not follow:
-        output.write_output(full.output)
-    if sys.stdout.isatty() and full.output[-1:] not in ("", "\n"):
-        print()
-    run = full.run
-    ending = ": ".join(filter(None, (run.state.replace("_", " "), run.reason)))
-    if not full.output:
-        output.note(f"{run.id} has no output ({ending}).")
-    elif run.state is not RunState.SUCCEEDED:
-        output.note(f"{run.id} {'is still ' if run.state is RunState.RUNNING else ''}{ending}")
-
-
 def nodes(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOption = None) -> None:
     """Show the live nodes, with their tags, clocks and configurations."""
     from cronce import rows
@@ -267,7 +198,7 @@ def tasks(
     from cronce import rows
     from cronce.operations.tasks import listing
 
-    listed = on_cluster(uri, config, lambda store: listing(store, job, state and _state(state), limit))
+    listed = on_cluster(uri, config, lambda store: listing(store, job, state and state_name(state), limit))
     found = [rows.task(task) for task in listed]
     if as_json:
         return print_json(found)
@@ -294,7 +225,3 @@ def tasks(
     )
     if len(found) == limit:
         output.note(f"That is the first {counted(limit, 'task')}; --limit shows more.")
-
-
-def _state(typed: str) -> str:
-    return typed.lower().replace("-", "_").replace(" ", "_")

@@ -9,21 +9,37 @@ from typing import Annotated
 import typer
 
 from cronce import __version__
-from cronce.cli import backfill, coming, control, inspect, nodes, pipeline, prepare, schedules, submit
+from cronce.cli import (
+    audit,
+    backfill,
+    coming,
+    control,
+    history,
+    inspect,
+    nodes,
+    pipeline,
+    prepare,
+    review,
+    run_output,
+    schedules,
+    submit,
+)
 from cronce.errors import CronceError, UsageError
 from cronce.text import printable, redact
 
 _PANELS = {
     "Set up": (prepare.init, prepare.import_, prepare.validate, coming.next_, prepare.try_, prepare.doctor),
+    "Review": (review.diff, review.schema),
     "Run nodes": (nodes.dev, nodes.start),
     "Look": (
         inspect.status,
         inspect.why,
-        inspect.history,
-        inspect.logs,
+        history.history,
+        run_output.logs,
         pipeline.pipeline,
         inspect.nodes,
         inspect.tasks,
+        audit.audit,
     ),
     "Ask for work": (submit.trigger, submit.enqueue, backfill.backfill, submit.retry),
     "Schedules by key": (schedules.schedule, schedules.unschedule, schedules.schedules),

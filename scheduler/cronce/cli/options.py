@@ -98,3 +98,7 @@ def opened(name: str) -> Iterator[BufferedReader]:
 
 def name_of(file: str) -> str:
     return "standard input" if file == "-" else file
+
+
+def state_name(typed: str) -> str:
+    return typed.lower().replace("-", "_").replace(" ", "_")

@@ -12,6 +12,7 @@ from cronce.errors import UsageError
 from cronce.operations import (
     backfill,
     control,
+    history,
     jobs,
     nodes,
     pipelines,
@@ -192,11 +193,11 @@ class BaseClient(ABC):
         return [rows.job(job) for job in (await self._call(jobs.status)).jobs]
 
     async def history(self, job: str | None = None, limit: int = 20, *, key: str | None = None) -> list[Row]:
-        return [rows.run(run) for run in await self._call(runs.history, job, limit, key=key)]
+        return [rows.run(run) for run in await self._call(history.history, job, limit, key=key)]
 
     async def logs(self, job_or_run_id: str) -> str:
         """The output of a run, or of a job's latest."""
-        return (await self._call(runs.logs, job_or_run_id)).output
+        return await self._call(runs.whole_output, job_or_run_id)
 
     async def why(self, job: str) -> str:
         return await self._call(why.why, job)

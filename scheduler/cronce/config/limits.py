@@ -10,6 +10,8 @@ MAX_CHARACTERS = 128 * 2**20
 MAX_DEPTH = 50
 MAX_LIST = 1_000_000
 MAX_PARENTS = 1000
+MAX_KEPT_OUTPUT = 100 * 2**20
+MIN_MEMORY = 2**20
 
 TOO_MANY_JOBS = f"over {MAX_JOBS:,} jobs; for so many, use `for_each`"
 TOO_LARGE = f"the configuration has over {MAX_VALUES:,} values or 128 MiB"

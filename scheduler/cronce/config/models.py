@@ -42,6 +42,7 @@ class ClusterSettings(Section):
 class PythonSettings(Section):
     path: Annotated[tuple[v.Argument, ...], v.Listed] = (".",)
     setup: v.Target | None = None
+    wrap: v.Target | None = None
 
 
 class Http(Section):
@@ -75,6 +76,28 @@ class ForEach(Section):
 class Notify(Section):
     to: Annotated[tuple[v.AlertUrl, ...], v.Listed, Field(min_length=1)]
     events: Annotated[tuple[Event, ...], v.Listed] = ("failure", "recovery", "late")
+    output: bool = True
+
+
+class Secret(Section):
+    file: Annotated[str, Field(min_length=1), v.NoNul] | None = None
+    env: v.Variable | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("must have exactly one of `file` and `env`")
+        return self
+
+
+class OutputKeys(Section):
+    keep: v.KeptSize | None = None
+    forward: bool = False
+
+
+class Limits(Section):
+    memory: v.Memory | None = None
+    nice: Annotated[int, Field(ge=0, le=19)] | None = None
 
 
 class JobKeys(Section):
@@ -96,11 +119,14 @@ class JobKeys(Section):
     http: Annotated[Http, BeforeValidator(lambda h: {"url": h} if isinstance(h, str) else h)] | None = None
     env: v.Environment | None = None
     env_file: Annotated[tuple[v.Argument, ...], v.Listed] = ()
+    secrets: dict[v.Variable, Secret] | None = None
     cwd: v.Argument | None = None
     shell: Annotated[str, Field(min_length=1), v.NoNul] = "/bin/sh"
     user: v.Argument | None = None
     stdin: str | None = None
     exit_codes: dict[v.ExitCode, Meaning] | None = None
+    limits: Limits | None = None
+    output: OutputKeys | None = None
 
     drift_guard: v.Guard = None
     timeout: v.PositiveDuration | None = None
@@ -126,6 +152,7 @@ class JobKeys(Section):
     same_node: bool = False
 
     notify: Notify | None = None
+    ping: v.HttpUrl | None = None
     expect_success_every: v.PositiveDuration | None = None
 
     @field_validator("starting")

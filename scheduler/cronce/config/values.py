@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
 from cronce.config.alert_urls import check_urls
-from cronce.config.limits import MAX_PARENTS
+from cronce.config.limits import MAX_KEPT_OUTPUT, MAX_PARENTS, MIN_MEMORY
 from cronce.config.tree import Bare, is_null
 from cronce.model.rate import Rate, parse_rate
 from cronce.schedule.skips import HOLIDAYS, parse_skip
 from cronce.schedule.zones import zone_name
-from cronce.text import parse_duration
+from cronce.text import parse_duration, parse_size, size
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
@@ -35,6 +35,22 @@ def _whole_seconds(value: Any) -> int:
     if seconds < 1 or seconds % 1:
         raise ValueError("must be a whole number of seconds, at least 1s")
     return int(seconds)
+
+
+def _size(value: Any) -> int:
+    return parse_size(value if isinstance(value, str) else "")
+
+
+def _keepable(amount: int) -> int:
+    if amount > MAX_KEPT_OUTPUT:
+        raise ValueError(f"must be at most {size(MAX_KEPT_OUTPUT)}; for more, use `output.forward`")
+    return amount
+
+
+def _livable(amount: int) -> int:
+    if amount < MIN_MEMORY:
+        raise ValueError(f"no process fits in less than {size(MIN_MEMORY)}; give a size such as 200MB")
+    return amount
 
 
 def _lower(value: Any) -> Any:
@@ -113,6 +129,12 @@ def _environment(value: Any) -> Any:
     return value
 
 
+def _variable(name: str) -> str:
+    if not name or "=" in name or "\0" in name:
+        raise ValueError("must be the name of a variable, which cannot be empty or hold '='")
+    return name
+
+
 def _skip(value: Any) -> str:
     if isinstance(value, dict) and set(value) == {"holidays"}:
         value = f"{HOLIDAYS}{value['holidays']}"
@@ -141,6 +163,10 @@ NoNul = AfterValidator(_argument)
 Duration = Annotated[float, BeforeValidator(_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 WholeSeconds = Annotated[int, BeforeValidator(_whole_seconds)]
+Size = Annotated[int, BeforeValidator(_size)]
+KeptSize = Annotated[Size, AfterValidator(_keepable)]
+Memory = Annotated[Size, AfterValidator(_livable)]
+Variable = Annotated[str, AfterValidator(_variable)]
 Guard = Annotated[float | None, BeforeValidator(_guard)]
 RateLimit = Annotated[Rate, PlainValidator(lambda value: parse_rate(str(value)), json_schema_input_type=str)]
 Json = Annotated[Any, BeforeValidator(_json)]

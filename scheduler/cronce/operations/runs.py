@@ -2,22 +2,19 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
-from cronce.errors import NotFoundError, UsageError
+from cronce.errors import NotFoundError
 from cronce.model.lock import Lock, Status
 from cronce.model.run import FAILURES, Output, Run, RunState
 from cronce.model.task import TaskState
-from cronce.operations.lookup import job_named, not_found, text
+from cronce.operations.lookup import not_found, text
 from cronce.store.database import Store
-from cronce.text import did_you_mean
 
 RAN = tuple(state for state in RunState if state not in (RunState.SKIPPED, RunState.MISSED))
 UNSUCCESSFUL = sorted({*FAILURES, RunState.CANCELLED})
-MOST_RUNS = 1_000_000
 POLL = 0.2
 _MOST_OVERLAPPING = 1000
 
@@ -51,28 +48,6 @@ def run_id_of(record: Run) -> str | None:
 def went_well(record: Run) -> bool:
     """It succeeded, or ran and found nothing to do."""
     return record.state is RunState.SUCCEEDED or (record.state is RunState.SKIPPED and record.attempt > 0)
-
-
-async def history(
-    store: Store,
-    job: str | None = None,
-    limit: int = 20,
-    *,
-    states: Sequence[str] = (),
-    items: bool = True,
-    since: datetime | None = None,
-    key: str | None = None,
-) -> list[Run]:
-    """Newest first. `items` is whether to include those of fan-outs."""
-    if not 1 <= limit <= MOST_RUNS:
-        raise UsageError(f"the limit is {limit}, and must be from 1 to {MOST_RUNS:,}")
-    wanted = [_state_named(state) for state in states]
-    name = None if job is None else text(job, "a job's name")
-    key = None if key is None else text(key, "a key")
-    records = await store.runs.recent(name, limit, items=items, states=wanted, since=since, key=key)
-    if name and not records:
-        await job_named(store, name)
-    return records
 
 
 async def run(store: Store, run_id: str) -> RunInFull:
@@ -124,6 +99,10 @@ async def logs(store: Store, target: str) -> RunInFull:
     return await in_full(store, await latest(store, target))
 
 
+async def whole_output(store: Store, target: str) -> str:
+    return (await logs(store, target)).output
+
+
 async def follow(store: Store, target: str, write: Callable[[str], object]) -> Run:
     """Hand over a run's output as it comes, and return the run when it has ended."""
     record, shown = await latest(store, target), 0
@@ -156,13 +135,6 @@ async def _last_that_ran(store: Store, job: str) -> Run | None:
         job, 1, items=False, states=[RunState.SKIPPED], since=since, attempted=True
     )
     return next(iter(skipped), last)
-
-
-def _state_named(name: str) -> RunState:
-    names = [state.value for state in RunState]
-    if name not in names:
-        raise UsageError(f"{name!r} is no state; use {', '.join(names)}.{did_you_mean(name, names)}")
-    return RunState(name)
 
 
 def _text_from(output: Output | None, start: int) -> str:

@@ -10,6 +10,7 @@ from cronce.errors import NotFoundError, UsageError
 from cronce.model.run import CANCELLED_WHILE_WAITING, Kind, Run, RunState
 from cronce.model.task import Task, TaskState
 from cronce.operations import runs
+from cronce.operations.history import MOST_RUNS
 from cronce.operations.lookup import job_named, text
 from cronce.operations.polling import until_ended
 from cronce.operations.runs import RunInFull, Unrecorded
@@ -84,8 +85,8 @@ async def listing(
     """Tasks that are not done: those set aside first, then running and waiting ones."""
     if state is not None and state not in list(Stage):
         raise UsageError(f"{state!r} is no state of a task; use {', '.join(Stage)}")
-    if not 1 <= limit <= runs.MOST_RUNS:
-        raise UsageError(f"the limit is {limit}, and must be from 1 to {runs.MOST_RUNS:,}")
+    if not 1 <= limit <= MOST_RUNS:
+        raise UsageError(f"the limit is {limit}, and must be from 1 to {MOST_RUNS:,}")
     if job is not None:
         await job_named(store, job)
     wanted = set(Stage) if state is None else {Stage(state)}

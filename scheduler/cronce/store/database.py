@@ -22,6 +22,7 @@ from cronce.store.jobs import Jobs
 from cronce.store.joins import Joins
 from cronce.store.leases import Leases
 from cronce.store.locks import Locks
+from cronce.store.outputs import Outputs
 from cronce.store.overview import Overview
 from cronce.store.pipelines import Pipelines
 from cronce.store.rates import Rates
@@ -48,6 +49,7 @@ class Store:
         self.leases = Leases(db)
         self.verdicts = Verdicts(db)
         self.runs = Runs(db)
+        self.outputs = Outputs(db)
         self.tasks = Tasks(db)
         self.groups = Groups(db)
         self.items = Items(db)

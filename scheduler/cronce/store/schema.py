@@ -78,6 +78,7 @@ _INDEXES = {
         IndexModel(["state", "job", "next_slot", "turn"], name=SCHEDULES_BY_SLOT),
         IndexModel("check_at", sparse=True),
     ],
+    "outputs": [_EXPIRY, IndexModel(["run", "start"], unique=True)],
     "rates": [_EXPIRY],
     "pipelines": [_EXPIRY, IndexModel("check_at", sparse=True), IndexModel("starts.work")],
     "item_lists": [_EXPIRY, IndexModel(["list", "part"])],

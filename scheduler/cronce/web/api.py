@@ -9,6 +9,7 @@ from cronce.errors import UsageError
 from cronce.operations import (
     backfill,
     control,
+    history,
     jobs,
     nodes,
     pipelines,
@@ -185,7 +186,7 @@ async def list_runs(
 ) -> object:
     """History, newest first, with skipped and missed slots."""
     return [
-        rows.run(run) for run in await cluster.call(runs.history, job, limit, states=state or (), key=key)
+        rows.run(run) for run in await cluster.call(history.history, job, limit, states=state or (), key=key)
     ]
 
 

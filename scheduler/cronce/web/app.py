@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from cronce import __version__
 from cronce.node.node import RunningNode
 from cronce.operations.connection import Connection
-from cronce.web import api, health, metrics, pages, problems
+from cronce.web import api, downloads, health, metrics, pages, problems
 from cronce.web.departures import Departures
 from cronce.web.guard import Guard
 from cronce.web.rendering import render
@@ -43,7 +43,7 @@ def build_app(node: RunningNode, token: str | None, uri: str) -> FastAPI:
     app.add_middleware(Guard, token=token)
     for kind in problems.EXPECTED:
         app.add_exception_handler(kind, _report)
-    for router in (health.router, metrics.router, api.router, pages.router):
+    for router in (health.router, metrics.router, api.router, downloads.router, pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("cronce.web", "static")]))
     return app

@@ -11,6 +11,7 @@ from cronce.model.condition import Condition
 from cronce.model.run import RunState
 from cronce.operations import jobs, nodes, overview, retry, runs, tasks, why
 from cronce.operations.connection import Connection
+from cronce.operations.history import history as recent_runs
 from cronce.text import parse_duration
 from cronce.web import charts
 from cronce.web.departures import REMEMBERED, Departures
@@ -50,7 +51,7 @@ async def jobs_page(
 @router.get("/jobs/{name}")
 async def job_page(request: Request, cluster: Cluster, name: str) -> Response:
     job = await cluster.call(jobs.job, name)
-    history = await cluster.call(runs.history, name, _RUNS_PLOTTED, items=False)
+    history = await cluster.call(recent_runs, name, _RUNS_PLOTTED, items=False)
     answer, slots = await cluster.call(why.why, name), await cluster.call(overview.coming_slots, name, 4)
     now = await cluster.call(overview.now)
     bars, ticks = charts.durations(history, now)
@@ -73,7 +74,7 @@ async def runs_page(
     request: Request, cluster: Cluster, job: str | None = None, state: str | None = None
 ) -> Response:
     found = await cluster.call(
-        runs.history, job, _RUNS_LISTED, states=[state] if state else (), items=bool(job)
+        recent_runs, job, _RUNS_LISTED, states=[state] if state else (), items=bool(job)
     )
     now = await cluster.call(overview.now)
     return render(

@@ -1,0 +1,6 @@
+"""The command that lists who changed what."""
+
+
+def audit() -> None:
+    """Show who changed what."""
+    raise NotImplementedError
