@@ -15,6 +15,7 @@ _SIZES = {"GB": 2**30, "MB": 2**20, "KB": 2**10, "B": 1}
 _LONGEST_DURATION = 36500 * 86400
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)\S*@")
+_PLAIN_LOGIN = re.compile(r"(://[^:/@\s]*:)[^/\s\"']+@")
 _QUERY_SECRET = re.compile(r"([?&,]\w*(?:password|token|secret|key)\w*[=:])[^&\s'\"]+", re.IGNORECASE)
 
 
@@ -103,6 +104,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def redact(text: str) -> str:
     """Hide the passwords of any URLs in the text."""
     return _QUERY_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def redact_logins(text: str) -> str:
+    """Only what is surely a URL's password. For a job's own text, which `redact` could maim."""
+    return _PLAIN_LOGIN.sub(r"\1***@", text) if "@" in text else text
 
 
 def storable(text: str, longest: int) -> str:

@@ -32,7 +32,7 @@ class _Lines(logging.Formatter):
             printable(getattr(record, "cronce", {}).get("node", record.name)),
             super().format(record),
         )
-        message = printable(redact(message))
+        message = printable(message if hasattr(record, "line") else redact(message))
         if record.levelno > logging.INFO:
             message = self._paint(
                 f"{record.levelname.lower()}: {message}", _LEVEL_COLOURS.get(record.levelno, 31)
@@ -47,7 +47,8 @@ class _Lines(logging.Formatter):
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {"time": iso(utc(record.created)), "level": record.levelname.lower(), "action": "library"}
-        return json.dumps(line | getattr(record, "cronce", {}) | {"message": redact(super().format(record))})
+        message = record.line if hasattr(record, "line") else redact(super().format(record))
+        return json.dumps(line | getattr(record, "cronce", {}) | {"message": message})
 
 
 class _Handler(logging.Handler):

@@ -1,5 +1,6 @@
 """The command that prints a run's output."""
 
+import json
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,10 +8,10 @@ import typer
 
 from cronce.cli import output
 from cronce.cli.options import ConfigOption, JsonOption, UriOption, on_cluster
-from cronce.cli.output import print_json
+from cronce.text import iso
 
 if TYPE_CHECKING:
-    pass
+    from cronce.store.database import Store
 
 
 def logs(
@@ -21,23 +22,45 @@ def logs(
     uri: UriOption = None,
 ) -> None:
     """Print a run's output."""
-    from cronce import rows
+    on_cluster(uri, config, lambda store: (_print_json if as_json else _print)(store, target, follow))
+
+
+async def _print(store: "Store", target: str, follow: bool) -> None:
     from cronce.model.run import RunState
     from cronce.operations import runs
+    from cronce.operations.output import stream
 
-    if follow:
-        write = (lambda _: None) if as_json else output.write_output
-        target = on_cluster(uri, config, lambda store: runs.follow(store, target, write)).id
-    full = on_cluster(uri, config, lambda store: runs.logs(store, target))
-    if as_json:
-        return print_json(rows.run_in_full(full))
-    if not follow:
-        output.write_output(full.output)
-    if sys.stdout.isatty() and full.output[-1:] not in ("", "\n"):
+    last = ""
+
+    def write(text: str) -> None:
+        nonlocal last
+        output.write_output(last := text)
+
+    run = await stream(store, await runs.latest(store, target), write, follow=follow)
+    if sys.stdout.isatty() and last[-1:] not in ("", "\n"):
         print()
-    run = full.run
     ending = ": ".join(filter(None, (run.state.replace("_", " "), run.reason)))
-    if not full.output:
+    if not last:
         output.note(f"{run.id} has no output ({ending}).")
     elif run.state is not RunState.SUCCEEDED:
         output.note(f"{run.id} {'is still ' if run.state is RunState.RUNNING else ''}{ending}")
+
+
+async def _print_json(store: "Store", target: str, follow: bool) -> None:
+    """The output is written into its place as it is read."""
+    import asyncio
+
+    from cronce import rows
+    from cronce.model.run import RunState
+    from cronce.operations import runs
+    from cronce.operations.output import stream
+
+    record = await runs.latest(store, target)
+    while follow and record.state is RunState.RUNNING:
+        await asyncio.sleep(runs.POLL)
+        record = await runs.latest(store, record.id)
+    row = rows.run_in_full(await runs.in_full(store, record)) | {"output": ""}
+    before, place, after = json.dumps(row, indent=2, default=iso).partition('\n  "output": "')
+    sys.stdout.write(before + place)
+    await stream(store, record, lambda text: sys.stdout.write(json.dumps(text)[1:-1]))
+    print(after)

@@ -44,6 +44,16 @@ class Output:
     head: str
     tail: str
     length: int
+    kept: int = 0
+    """With `output.keep`: pieces go on from the head to this position. They are stored in their own time."""
+
+
+@dataclass(frozen=True, slots=True)
+class OutputPiece:
+    run_id: str
+    start: int
+    """In characters."""
+    text: str
 
 
 class Count(StrEnum):

@@ -5,7 +5,7 @@ import time
 import traceback
 
 from cronce.store.connection import StoreError, explain
-from cronce.text import counted
+from cronce.text import counted, redact_logins
 
 logger = logging.getLogger("cronce")
 _REPEAT_AFTER = 30.0
@@ -27,6 +27,18 @@ class Log:
 
     def warn(self, action: str, message: str, **fields: object) -> None:
         self.say(action, message, logging.WARNING, **fields)
+
+    def forward(self, job: str, run_id: str, line: str) -> None:
+        """Whatever the level, since the job has asked for it. The record's `line` is the text by itself."""
+        line, fields = (
+            redact_logins(line),
+            {"node": self._node, "action": "output", "job": job, "run_id": run_id},
+        )
+        extra = {"cronce": fields, "line": line}
+        said = (job, run_id, line)
+        logger.handle(
+            logger.makeRecord(logger.name, logging.INFO, "", 0, "%s [%s] %s", said, None, extra=extra)
+        )
 
     def trouble(self, error: Exception) -> None:
         """For an error after which the caller tries again. One that lasts gets a line now and then."""

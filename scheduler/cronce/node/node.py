@@ -19,6 +19,7 @@ from cronce.node import reports
 from cronce.node.alerts.courier import Courier
 from cronce.node.alerts.good_news import GoodNews
 from cronce.node.alerts.lateness import LatenessWatch
+from cronce.node.alerts.pings import Pinger
 from cronce.node.alerts.recoveries import RecoveryWatch
 from cronce.node.capacity import Capacity
 from cronce.node.completion.backlogs import Backlogs
@@ -32,7 +33,10 @@ from cronce.node.completion.quiet import QuietTime
 from cronce.node.completion.settler import Settler
 from cronce.node.events import Event, Events
 from cronce.node.execution.announcer import Announcer
+from cronce.node.execution.archivist import Archivist
 from cronce.node.execution.expansion import Expander
+from cronce.node.execution.forwarder import Forwarder
+from cronce.node.execution.inbox import Inbox
 from cronce.node.execution.rates import RateKeeper
 from cronce.node.execution.runner import Runner
 from cronce.node.execution.workers import Workers
@@ -78,6 +82,7 @@ from cronce.node.upkeep.schedules import HeldSchedules
 from cronce.node.upkeep.strays import StrayItems, StrayLocks
 from cronce.node.vitals import Vitals
 from cronce.runners.link import SupervisorLink
+from cronce.runners.outboxes import FORWARD, KEEP
 from cronce.store.connection import StoreError
 from cronce.store.database import Store
 from cronce.store.unreadable import skip_unreadable
@@ -127,11 +132,29 @@ class RunningNode:
             lambda: self._vitals.examine(),
             partial(log.warn, "supervisor_error"),
             lambda run_id, at: self._rates.began(run_id, at),
+            lambda lane, pieces: self._inboxes[lane].add(pieces),
         )
+        self._archivist = archivist = Archivist(
+            store.outputs,
+            partial(self._supervisor.ask_for_more, KEEP),
+            log,
+            history=lambda: config().cluster.history,
+            expiry=expiry,
+            is_running=lambda run_id: self._runner.runs(run_id),
+            quiet=quiet.wait,
+        )
+        forwarder = Forwarder(partial(self._supervisor.ask_for_more, FORWARD), log, quiet.wait)
+        self._inboxes: dict[str, Inbox] = {KEEP: archivist.inbox, FORWARD: forwarder.inbox}
         self._rates: RateKeeper = RateKeeper(store.rates, clock, events, self._supervisor.let_begin_until)
         rates = self._rates
         self._workers: Workers = Workers(
-            tagged, config, self._reloader.folder, self._supervisor.warm, events, log
+            tagged,
+            config,
+            self._reloader.folder,
+            self._supervisor.warm,
+            self._supervisor.declare_secrets,
+            events,
+            log,
         )
 
         # The session.
@@ -271,7 +294,13 @@ class RunningNode:
             store.alerts, store.runs, store.items, config, admission, clock, events, spawner(of_alerts), log
         )
 
-        self._local_routines = [self._reloader.routine, self._workers.routine, self._vitals.routine]
+        self._pinger = Pinger(jobs, shape.has_pings, spawner(of_alerts), log)
+        runner.on_start(self._pinger.started)
+        completer.listen(self._pinger.completed)
+
+        self._local_routines = [
+            self._reloader.routine, self._workers.routine, self._vitals.routine, forwarder.routine,
+        ]
         self._routines = [
             self._heartbeat.routine, self._definitions.routine, self._timer.routine, *of_the_slots,
             waiting.routine, fan_outs.routine, requests.routine, promoter.routine, queue.routine,
@@ -279,7 +308,7 @@ class RunningNode:
             rates.routine, due_schedules.routine, *held_schedules.routines,
             *recovery.routines, audit.routine,
             stray_locks.routine, stray_items.routine, lateness.routine, recoveries.routine,
-            pipelines.routine, good_news.routine, self._courier.routine,
+            pipelines.routine, good_news.routine, self._courier.routine, archivist.routine,
         ]
 
         # What each part means to the node. A routine that is not named here is a side part.
@@ -355,7 +384,8 @@ class RunningNode:
             await self._shutdown.wait()
             await self._shutdown.end_runs(self._capacity, self._runner)
             lease = self._reloader.config().cluster.lease
-            await self._shutdown.wind_up(self._holds_work, self._courier.is_sending, lease)
+            await self._shutdown.wind_up(self._holds_work, self._is_sending, lease)
+            self._tell_of_unsent_output()
         finally:
             self._timer.close()
             await self._background.close()
@@ -382,7 +412,16 @@ class RunningNode:
                 return self._background.start(*self._routines)
 
     def _holds_work(self) -> bool:
-        return self._backlog.size() > 0 or self._queue.holds_unstarted() or self._rates.holds_any()
+        holds_tasks = self._queue.holds_unstarted() or self._rates.holds_any()
+        return self._backlog.size() > 0 or holds_tasks or self._archivist.is_busy()
+
+    def _is_sending(self) -> bool:
+        return self._courier.is_sending() or self._pinger.is_sending() or self._inboxes[FORWARD].is_busy()
+
+    def _tell_of_unsent_output(self) -> None:
+        for lane, inbox in self._inboxes.items():
+            if inbox.pieces:
+                self.log.warn("output_dropped", f"stopping before all the output for `output.{lane}` is out")
 
     def _give_up_lease(self, ailment: str) -> None:
         self._runner.kill_with_the_lease(f"its node was sick, and gave up its lease ({ailment})")

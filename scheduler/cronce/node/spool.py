@@ -4,7 +4,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
 
@@ -12,6 +13,15 @@ _STALLED_AFTER = 5.0
 _ROOM, _ROOM_WHEN_STALLED = 8 << 20, 32 << 10
 _NOTICE_SIZE = 500
 _LONGEST_FLUSH = 30.0
+
+
+_open: "WeakSet[Spool[Any]]" = WeakSet()
+"""Like the log itself, they belong to the process."""
+
+
+def is_backed_up() -> bool:
+    """Lines that can wait elsewhere had better."""
+    return any(spool.is_backed_up() for spool in list(_open))
 
 
 class _Entry(NamedTuple, Generic[T]):
@@ -39,10 +49,14 @@ class Spool(Generic[T]):
         self._size = self._dropped = self._untold = 0
         self._writing_since: float | None = None
         self._closed = False
+        _open.add(self)
         threading.Thread(target=self._serve, name="cronce-log", daemon=True).start()
 
     def dropped(self) -> int:
         return self._dropped
+
+    def is_backed_up(self) -> bool:
+        return self._size > _ROOM // 64
 
     def put(self, line: T, size: int) -> None:
         with self._changed:
@@ -59,6 +73,7 @@ class Spool(Generic[T]):
 
     def close(self) -> None:
         """Waits for the last lines, but only while they are being read."""
+        _open.discard(self)
         give_up_at = time.monotonic() + _LONGEST_FLUSH
         with self._changed:
             self._closed = True

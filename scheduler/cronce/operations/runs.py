@@ -1,14 +1,13 @@
-"""History, and a run's output."""
+"""One run, with its progress, its result and the edges of its output."""
 
 import asyncio
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from cronce.errors import NotFoundError
 from cronce.model.lock import Lock, Status
-from cronce.model.run import FAILURES, Output, Run, RunState
+from cronce.model.run import FAILURES, Run, RunState
 from cronce.model.task import TaskState
 from cronce.operations.lookup import not_found, text
 from cronce.store.database import Store
@@ -58,9 +57,9 @@ async def run(store: Store, run_id: str) -> RunInFull:
 
 
 async def in_full(store: Store, record: Run) -> RunInFull:
-    first = await _first_of_batch(store, record)
+    first = await first_of_batch(store, record)
     result = json.loads(first.result or "null")
-    return RunInFull(record, _text_from(first.output, 0), await progress(store, record), result)
+    return RunInFull(record, _excerpt(first), await progress(store, record), result)
 
 
 async def progress(store: Store, record: Run) -> Progress | None:
@@ -99,24 +98,6 @@ async def logs(store: Store, target: str) -> RunInFull:
     return await in_full(store, await latest(store, target))
 
 
-async def whole_output(store: Store, target: str) -> str:
-    return (await logs(store, target)).output
-
-
-async def follow(store: Store, target: str, write: Callable[[str], object]) -> Run:
-    """Hand over a run's output as it comes, and return the run when it has ended."""
-    record, shown = await latest(store, target), 0
-    while True:
-        output = (await _first_of_batch(store, record)).output
-        if output and (more := _text_from(output, shown)):
-            write(more)
-            shown = output.length
-        if record.state is not RunState.RUNNING:
-            return record
-        await asyncio.sleep(POLL)
-        record = await store.runs.get(record.id) or replace(record, state=RunState.LOST)
-
-
 async def _current(store: Store, lock: Lock) -> str | None:
     """The id of the job's run that is under way; of several that overlap, the newest."""
     if lock.claim and lock.status is Status.RUNNING:
@@ -137,18 +118,28 @@ async def _last_that_ran(store: Store, job: str) -> Run | None:
     return next(iter(skipped), last)
 
 
-def _text_from(output: Output | None, start: int) -> str:
-    """The output from a position on, with a note for what was not kept."""
-    if output is None:
+def _excerpt(record: Run) -> str:
+    """What the record itself holds, which is bounded."""
+    if (output := record.output) is None:
         return ""
-    tail_start = output.length - len(output.tail)
-    dropped = tail_start - max(start, len(output.head))
-    note = f"\n[... {dropped:,} characters were not kept ...]\n" if dropped > 0 else ""
-    return f"{output.head[start:]}{note}{output.tail[max(start - tail_start, 0) :]}"
+    note, between = "", output.length - len(output.head) - len(output.tail)
+    if between and output.kept:
+        note = f"\n[... {between:,} characters are left out here; `cronce logs` prints what was kept ...]\n"
+    return output.head + (note or not_kept(between)) + output.tail
 
 
-async def _first_of_batch(store: Store, record: Run) -> Run:
+def not_kept(characters: int) -> str:
+    return f"\n[... {characters:,} characters were not kept ...]\n" if characters > 0 else ""
+
+
+async def first_of_batch(store: Store, record: Run) -> Run:
     """The output and the result of a batch are stored once, with its first message."""
     if record.batch is None or record.batch == record.id:
         return record
     return await store.runs.get(record.batch) or record
+
+
+async def whole_output(store: Store, target: str) -> str:
+    from cronce.operations.output import whole
+
+    return await whole(store, target)

@@ -10,9 +10,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any, TextIO
 
-from cronce.runners import calls, raised
+from cronce.runners import calls, raised, wrapping
 from cronce.runners.endings import TOO_LATE, Ending, is_deliberate
 from cronce.runners.facts import Facts
 from cronce.runners.host import Host
@@ -29,7 +30,7 @@ def serve(sock: socket.socket, options: dict[str, Any]) -> None:
     sys.stdout = sys.stderr = _RunOutput(link, sys.stderr)
     sys.path[:0] = options["path"]
     keep_track_of_multiprocessing()
-    host = Host(options["setup"])
+    host = Host(options["setup"], options["wrap"])
     for target in options["preload"]:
         with suppress(BaseException):
             host.find(target)
@@ -108,10 +109,11 @@ class _Worker:
             if asks and not await self._may_begin(call.run_id):
                 return self._end(call, TOO_LATE)
             self._host.prepare_context()
-            value = function.invoke(arguments, facts)
-            if calls.is_awaitable(value):
-                value = await value
-            ending = function.ending(value, capture)
+            if wrap := self._host.wrap:
+                invoke = partial(_invoke, function, arguments, facts, capture)
+                ending = await wrapping.around_async(wrap, facts, invoke)
+            else:
+                ending = await _invoke(function, arguments, facts, capture)
         except BaseException as error:
             ending = raised.ending(error)
             if ending[0] and not call.stopped and not is_deliberate(ending):
@@ -200,6 +202,11 @@ class _Worker:
     def _report(self, *last: list[Any]) -> None:
         endings, self._endings = self._endings, []
         self._link.send([["memory", calls.peak_memory()], *self._host.sources.news(), *endings, *last])
+
+
+async def _invoke(function: calls.Function, arguments: dict[str, Any], facts: Facts, capture: bool) -> Ending:
+    value = function.invoke(arguments, facts)
+    return function.ending(await value if calls.is_awaitable(value) else value, capture)
 
 
 class _RunOutput(io.TextIOBase):

@@ -59,6 +59,22 @@ def status(pid: int) -> Status | None:
     return None
 
 
+def resident_memory(pid: int) -> int:
+    """In bytes, with swap, and without the pages of files, which the kernel can drop."""
+    return _kilobytes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:"))
+
+
+def memory_share(pid: int) -> int:
+    """The same, with each page divided among those who share it. Slow to learn, and 0 if it is refused."""
+    return _kilobytes(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:"))
+
+
+def _kilobytes(path: str, labels: tuple[bytes, ...]) -> int:
+    with suppress(OSError), open(path, "rb") as file:
+        return 1024 * sum(int(line.split()[1]) for line in file if line.startswith(labels))
+    return 0
+
+
 def variable(pid: int, name: str) -> str | None:
     """From the environment that the process was started with."""
     with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:

@@ -48,7 +48,9 @@ def start_command(run: Run, sessions: Sessions, folders: Folders, setting: Setti
             # A file rather than a pipe: the job may read it late, or never.
             stdin = stack.enter_context(scratch.holding(text.encode()))
         run.begin()
-        session = sessions.open(argv, setting, run.write, ended, stdin=stdin, stdout=captured, keep=keep)
+        session = sessions.open(
+            argv, setting, run.write, ended, stdin=stdin, stdout=captured, keep=keep, overran=run.overran
+        )
         run.interrupt = session.stop
         on_failure.pop_all()
     run.note_first_line()

@@ -2,22 +2,25 @@
 
 import json
 import os
+import sys
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 
 from cronce.config.job import Job
 from cronce.config.models import PythonSettings
 from cronce.model.digest import digest
+from cronce.runners.disguises import TELLING
+from cronce.runners.outboxes import FORWARD, KEEP
 from cronce.runners.probes import check_program
 from cronce.runners.recipes import Recipes
-from cronce.runners.setting import LaunchError, Recipe, resolve
+from cronce.runners.setting import LaunchError, Recipe, Setting, resolve
 from cronce.runners.trial import Trial, trial
 from cronce.text import iso, utc
 
 _IMPORT_TIMEOUT = 60
-_OF_THE_JOB_ITSELF = ("capture", "stdin", "args", "exit_codes")
+_OF_THE_JOB_ITSELF = ("capture", "stdin", "args", "exit_codes", KEEP, FORWARD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +29,13 @@ class Fault:
     is_certain: bool = True
 
 
-async def faults(python: PythonSettings, jobs: Iterable[Job]) -> AsyncIterator[tuple[Job, Fault]]:
+async def faults(python: PythonSettings, jobs: Sequence[Job]) -> AsyncIterator[tuple[Job, Fault]]:
     recipes = Recipes(python)
     alike: dict[str, list[tuple[Job, Recipe]]] = defaultdict(list)
     for job in jobs:
         for probe in _probes(recipes, job):
             alike[digest(probe)].append((job, probe))
-    async with trial() as here:
+    async with trial(jobs) as here:
         for same in alike.values():
             if fault := await _fault(here, same[0][1]):
                 for job, _ in same:
@@ -47,6 +50,7 @@ def _probes(recipes: Recipes, job: Job) -> Iterator[Recipe]:
         if "call" in recipe:
             arguments = {"target": recipe["call"], "arguments": dict.fromkeys(recipe.get("args", ()))}
             arguments["lists_items"] = "capture" in recipe
+            arguments["wrap"], probe["python"] = recipe["python"]["wrap"], recipe["python"] | {"wrap": None}
             yield probe | {"call": "cronce.runners.probes:check_function", "args": arguments, "capture": True}
         elif isinstance(recipe["command"], str):
             yield probe | {"command": "exit 0"}
@@ -65,4 +69,18 @@ async def _fault(here: Trial, probe: Recipe) -> Fault | None:
     outcome = await here.run(probe, {"job": "doctor", "slot": iso(utc(int(time.time())))})
     if outcome.reason:
         return Fault(outcome.reason)
-    return next((Fault(doubt, is_certain=False) for doubt in json.loads(outcome.result or "[]")), None)
+    doubts = (*json.loads(outcome.result or "[]"), *_doubts(probe, setting))
+    return next((Fault(doubt, is_certain=False) for doubt in doubts), None)
+
+
+def _doubts(probe: Recipe, setting: Setting) -> Iterator[str]:
+    for name in probe.get("secrets", ()):
+        if not (value := setting.env[name].strip()):
+            yield f"the secret {name} is empty"
+        elif len(value) < TELLING:
+            yield (
+                f"the secret {name} has under {TELLING} characters, so it may blot out other text, "
+                "and is masked only in the jobs that name it"
+            )
+    if setting.memory and sys.platform != "linux":
+        yield "`limits.memory` is enforced only on Linux"

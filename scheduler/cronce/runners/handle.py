@@ -14,21 +14,23 @@ from cronce.runners import census
 from cronce.runners.channel import Channel
 from cronce.runners.complaints import Complaints
 from cronce.runners.facts import Facts
+from cronce.runners.outboxes import Piece
 from cronce.runners.outcome import Outcome, never_started
 from cronce.runners.setting import Recipe
 from cronce.runners.sources import Stamps
 from cronce.runners.strays import Strays
-from cronce.runners.system import LAUNCH_VARIABLE, python_module
+from cronce.runners.system import LAUNCH_VARIABLE, TIME_TO_FLUSH, python_module
 from cronce.runners.watch import Watch
 
 _SILENT = "its supervisor process does not answer"
-_TIME_TO_EXIT = 10.0
+_TIME_TO_EXIT = TIME_TO_FLUSH + 10.0
 
 
 class Listeners(NamedTuple):
     output: Callable[[str, dict[str, Any]], None]
     began: Callable[[str, float], None]
     imported: Callable[[Stamps], None]
+    pieces: Callable[[str, list[Piece]], None]
     complaint: Callable[[str], None]
     changed: Callable[[], None]
     """`ailment` or `has_spoken` may have."""
@@ -160,6 +162,9 @@ class Handle:
 
     def _on_output(self, run_id: str, output: dict[str, Any]) -> None:
         self._listeners.output(run_id, output)
+
+    def _on_pieces(self, lane: str, pieces: list[list[Any]]) -> None:
+        self._listeners.pieces(lane, [Piece(*each) for each in pieces])
 
     def _on_began(self, run_id: str, at: float) -> None:
         self._listeners.began(run_id, at)

@@ -23,11 +23,13 @@ _load_module = _MACHINERY._find_and_load
 
 
 class Host:
-    def __init__(self, setup: str | None) -> None:
+    def __init__(self, setup: str | None, wrap: str | None) -> None:
         _show_logs()
         started.keep_track()
         self.ambient, self.sources = Ambient(), Sources()
-        self._setup = setup
+        self._setup, self._wrap = setup, wrap
+        self.wrap: calls.Function | None = None
+        """`python.wrap`, once any function has been found."""
         self._found: dict[str, calls.Function] = {}
         self._runner: asyncio.Runner | None = None
         self._lasting_variables: dict[contextvars.ContextVar[Any], object] = {}
@@ -42,6 +44,9 @@ class Host:
             with self._lasting():
                 if self._setup:
                     self._set_up(self._setup)
+                if self._wrap and not self.wrap:
+                    self.sources.include(self._wrap)
+                    self.wrap = calls.find(self._wrap)
                 self.sources.include(target)
                 self._found[target] = calls.find(target)
         return self._found[target]
@@ -52,14 +57,17 @@ class Host:
             variable.set(value)
         decimal.setcontext(decimal.getcontext().copy())
 
-    def complete(self, work: Awaitable[Any]) -> Any:
+    def complete(self, work: Awaitable[Any], context: contextvars.Context | None = None) -> Any:
         """On the process's one event loop, to which pooled connections belong."""
         import asyncio
 
         if self._runner is None:
             self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
             self._runner.get_loop().set_task_factory(started.task_factory)
-        return self._runner.get_loop().run_until_complete(work)
+        loop = self._runner.get_loop()
+        return loop.run_until_complete(
+            loop.create_task(_awaited(work), context=context) if context is not None else work
+        )
 
     def close_loop(self) -> None:
         """Cancels its tasks, so that their `finally` blocks run."""
@@ -101,6 +109,10 @@ class Host:
         for variable, value in contextvars.copy_context().items():
             if variable not in before or before[variable] is not value:
                 self._lasting_variables[variable] = value
+
+
+async def _awaited(work: Awaitable[Any]) -> Any:
+    return await work
 
 
 def _show_logs() -> None:

@@ -40,7 +40,7 @@ async def request(
         target = httpx.URL(url)
         proxy = proxy_for(target)
         async with (
-            _client(target, proxy) as client,
+            client_for(target, proxy) as client,
             client.stream(
                 method or ("GET" if body is None else "POST"),
                 target,
@@ -56,21 +56,21 @@ async def request(
         raise JobFailed("a header is not valid HTTP; look for a line break in its value") from None
     except (httpx.HTTPError, httpx.InvalidURL, httpcore.ProtocolError, OSError) as error:
         # No traceback and no URL: either may hold a secret.
-        raise JobFailed(_explain(error, proxy)) from None
+        raise JobFailed(explain(error, proxy)) from None
     if not response.is_success:
         raise refusal(
             f"{status}, through {proxy}" if proxy else status, response.status_code, response.headers
         )
 
 
-def _client(url: httpx.URL, proxy: Proxy | None) -> httpx.AsyncClient:
+def client_for(url: httpx.URL, proxy: Proxy | None) -> httpx.AsyncClient:
     tls = certificates.tls_context(certificates.find_authorities(os.environ))
     # How long the answer may take is the job's `timeout` to say.
     timeout = httpx.Timeout(None, connect=CONNECT_TIMEOUT)
     return httpx.AsyncClient(transport=transport_for(url, proxy, tls), timeout=timeout)
 
 
-def _explain(error: Exception, proxy: Proxy | None) -> str:
+def explain(error: Exception, proxy: Proxy | None) -> str:
     what = f"the request through {proxy} failed" if proxy else "the request failed"
     detail = str(error)
     for cause in _causes(error):

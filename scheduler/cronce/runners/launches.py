@@ -13,9 +13,19 @@ from cronce.runners.folders import Folders
 from cronce.runners.pool import Pool
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
-from cronce.runners.setting import LaunchError, NodeFault, Recipe, has_slow_env_files, read_env_files, resolve
+from cronce.runners.setting import (
+    LaunchError,
+    NodeFault,
+    Recipe,
+    Source,
+    has_slow_files,
+    read_variables,
+    resolve,
+    secrets_in,
+)
 from cronce.runners.slices import Slices
 from cronce.runners.threads import in_thread
+from cronce.runners.vault import Vault
 from cronce.runners.workers import Launcher
 
 _MOST_WARM_POOLS = 4
@@ -32,7 +42,7 @@ class Launches:
         stop_if_too_late: Callable[[Run], None],
     ) -> None:
         self._sessions, self._tell_node, self._stop_if_too_late = sessions, tell_node, stop_if_too_late
-        hidden = (*VARIABLES, "CRONCE_HTTP_TOKEN")
+        hidden = (*VARIABLES, "CRONCE_HTTP_TOKEN", "CRONCE_HTTP_READ_TOKEN")
         self._inherited = {name: value for name, value in os.environ.items() if name not in hidden}
         self._checkup = Checkup(sessions, self._inherited, partial(tell_node, "cannot_launch"), self._queue)
         self._folders = folders
@@ -40,8 +50,9 @@ class Launches:
         self._pools: dict[str, tuple[Variables, Pool]] = {}
         self._looked_at: set[str] = set()
         """Finding a pool looks at files, which once will do for a burst."""
-        self._readers: dict[tuple[str, ...], list[Run]] = {}
-        """The runs that wait for these env files."""
+        self._readers: dict[str, list[Run]] = {}
+        """The runs that wait for the same files."""
+        self._vault = Vault()
 
     def start(self, runs: list[Run]) -> None:
         self._looked_at.clear()
@@ -52,7 +63,11 @@ class Launches:
         """In its turn, so that the calls that came before it go to the old workers."""
         self._calls.add(partial(self._warm, recipes))
 
+    def declare_secrets(self, sources: list[Source]) -> None:
+        self._vault.declare(sources)
+
     def trim(self) -> None:
+        self._vault.refresh()
         for _, pool in self._pools.values():
             pool.trim()
 
@@ -72,11 +87,14 @@ class Launches:
         recipe = run.recipe
         try:
             if (key := recipe.get("pool", "")) in self._looked_at:
-                return self._pools[key][1].start(run)
+                variables, pool = self._pools[key]
+                self._entrust(run, variables)
+                return pool.start(run)
             if variables is None:
-                if has_slow_env_files(recipe):
+                if has_slow_files(recipe):
                     return self._read_aside(run)
-                variables = read_env_files(recipe)
+                variables = read_variables(recipe)
+            self._entrust(run, variables)
             if "command" in recipe:
                 start_command(run, self._sessions, self._folders, resolve(recipe, self._inherited, variables))
             else:
@@ -86,9 +104,13 @@ class Launches:
         except Exception as error:  # Whatever it is, the run must end.
             self._checkup.failed_to_start(run, error)
 
+    def _entrust(self, run: Run, variables: Variables) -> None:
+        own = tuple(secrets_in(run.recipe, variables).values()) if "secrets" in run.recipe else ()
+        run.masker = self._vault.masker(own)
+
     def _read_aside(self, run: Run) -> None:
         """So that a pipe with no writer holds up only the runs that name it."""
-        paths = tuple(run.recipe["env_file"])
+        paths = repr([run.recipe.get("env_file"), run.recipe.get("secrets")])
 
         def done(reading: asyncio.Future[Variables]) -> None:
             for waiting in self._readers.pop(paths):
@@ -99,7 +121,7 @@ class Launches:
 
         if paths not in self._readers:
             try:
-                in_thread(partial(read_env_files, run.recipe)).add_done_callback(done)
+                in_thread(partial(read_variables, run.recipe)).add_done_callback(done)
             except RuntimeError:
                 raise NodeFault("cannot start a thread") from None
         self._readers.setdefault(paths, []).append(run)
@@ -108,9 +130,9 @@ class Launches:
         self._retire_pools()
         for recipe in recipes:
             has_room = recipe["pool"] in self._pools or len(self._pools) < _MOST_WARM_POOLS
-            if has_room and not has_slow_env_files(recipe):
+            if has_room and not has_slow_files(recipe):
                 with suppress(LaunchError, OSError):  # The first call will say why.
-                    self._pool(recipe, read_env_files(recipe)).warm([recipe["call"]])
+                    self._pool(recipe, read_variables(recipe)).warm([recipe["call"]])
         for _, pool in self._pools.values():
             pool.inspect_next()
 

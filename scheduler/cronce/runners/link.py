@@ -12,8 +12,9 @@ from typing import Any
 from cronce.runners.backoff import Backoff
 from cronce.runners.facts import Facts
 from cronce.runners.handle import Handle, Listeners
+from cronce.runners.outboxes import Piece
 from cronce.runners.outcome import Outcome, never_started
-from cronce.runners.setting import Recipe
+from cronce.runners.setting import Recipe, Source
 from cronce.runners.sources import Stamps
 from cronce.runners.system import describe_error
 
@@ -39,16 +40,18 @@ class SupervisorLink:
         on_ailment: Callable[[], None] = lambda: None,
         on_complaint: Callable[[str], None] = lambda text: None,
         on_began: Callable[[str, float], None] = lambda run_id, at: None,
+        on_pieces: Callable[[str, list[Piece]], None] = lambda lane, pieces: None,
     ) -> None:
         """`on_imported` is told of the jobs' source files, as warm workers read them.
 
         `on_ailment` is called whenever `ailment()` changes, but never from within this constructor.
         `on_complaint` gets what the supervisor writes to its standard error.
         `on_began` is told when the code of a job with a `rate_limit` has.
+        `on_pieces` gets a lane's next batch of output, and then none until `ask_for_more`.
         """
         died, hung = partial(self._replace, _DIED), partial(self._replace, _HUNG)
         self._listeners = Listeners(
-            on_output, on_began, on_imported, on_complaint, self._announce, died, hung
+            on_output, on_began, on_imported, on_pieces, on_complaint, self._announce, died, hung
         )
         self._on_ailment, self._loop = on_ailment, asyncio.get_running_loop()
         self._supervisor: Handle | None = None
@@ -91,6 +94,14 @@ class SupervisorLink:
     def let_begin_until(self, run_ids: list[str], deadline: float) -> None:
         if self._supervisor:
             self._supervisor.channel.send("begin_by", run_ids, deadline)
+
+    def ask_for_more(self, lane: str) -> None:
+        if self._supervisor:
+            self._supervisor.channel.send("more", lane)
+
+    def declare_secrets(self, sources: list[Source]) -> None:
+        """Those of all jobs, which are then masked in every run."""
+        self._tell("secrets", sources)
 
     def set_deadline(self, lease: str | None, deadline: float, slack: float = 1.0) -> None:
         """Runs may last until then. If the supervisor has not ended them `slack` later, we end it.

@@ -7,10 +7,14 @@ from typing import Any
 
 from cronce.runners import calls
 from cronce.runners.raised import JobFailed
+from cronce.runners.wrapping import not_a_manager
 
 
-def check_function(target: str, arguments: dict[str, Any], lists_items: bool) -> list[str]:
+def check_function(target: str, arguments: dict[str, Any], lists_items: bool, wrap: str | None) -> list[str]:
     """Raises if it cannot run. Returns any doubts."""
+    # Not entered, or it would report a call that never was.
+    if wrap and calls.yields(calls.find(wrap).call):
+        raise JobFailed(not_a_manager(wrap, "generator"))
     function = calls.find(target)
     if not lists_items and calls.yields(function.call):
         raise JobFailed(calls.never_runs(target))

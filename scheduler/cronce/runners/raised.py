@@ -7,6 +7,8 @@ from contextlib import suppress
 from cronce.outcomes import Fail, Retry, Said, Skip, delay_in_seconds
 from cronce.runners.endings import Ending, Remarks
 
+# The supervisor cuts it much shorter, once it has masked the secrets. Half of one would escape that.
+_LONGEST_MESSAGE = 128 * 1024
 _UNEXPLAINED = {Skip: "there was nothing to do", Fail: "it gave up", Retry: "it asked for another attempt"}
 
 
@@ -63,7 +65,7 @@ def _handles(error: BaseException) -> bool:
 def _message(error: BaseException) -> str:
     with suppress(Exception):
         if text := str(error).strip():
-            return text[:500]
+            return text[:_LONGEST_MESSAGE]
     return "" if type(error) in _UNEXPLAINED else type(error).__name__
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from cronce.config.job import Job
 from cronce.config.models import PythonSettings
 from cronce.model.digest import digest
-from cronce.runners.setting import Recipe
+from cronce.runners.outboxes import FORWARD, KEEP
+from cronce.runners.setting import Recipe, Source
 
 _REQUEST = "cronce.runners.http:request"
 
@@ -19,6 +20,7 @@ class Recipes:
         self._python = {
             "path": [os.path.abspath(os.path.join(folder, os.path.expanduser(p))) for p in python.path],
             "setup": python.setup,
+            "wrap": python.wrap,
         }
         self._built: dict[Job, Recipe] = {}
         self._alike: dict[str, Recipe] = {}
@@ -58,19 +60,28 @@ class Recipes:
         return None
 
     def _command(self, job: Job, command: object) -> Recipe:
-        return _setting(job) | _limits(job) | {"command": command, "shell": job.keys.shell}
+        return _setting(job) | _handling(job) | {"command": command, "shell": job.keys.shell}
 
     def _call(self, job: Job, target: str, arguments: dict[str, Any] | None) -> Recipe:
         setting = _setting(job)
-        python = self._python if target != _REQUEST else {"path": [], "setup": None}
+        python = self._python if target != _REQUEST else {"path": [], "setup": None, "wrap": None}
         if (alike := repr([setting, python])) not in self._pools:
             self._pools[alike] = digest([setting, python])
-        recipe = setting | _limits(job) | {"call": target, "python": python, "pool": self._pools[alike]}
+        recipe = setting | _handling(job) | {"call": target, "python": python, "pool": self._pools[alike]}
         if target == _REQUEST:
             recipe["stateless"] = True  # A failure is never its worker's fault.
-        elif job.keys.worker == "fresh":
+        if "limits" in setting or (target != _REQUEST and job.keys.worker == "fresh"):
             recipe["fresh"] = True
         return recipe | {"args": arguments} if arguments else recipe
+
+
+def secret_sources(jobs: Iterable[Job]) -> list[Source]:
+    sources = (source for job in jobs if job.keys.secrets for source in _secrets(job).values())
+    return list({repr(source): source for source in sources}.values())
+
+
+def _secrets(job: Job) -> dict[str, Source]:
+    return {name: source.model_dump(exclude_none=True) for name, source in (job.keys.secrets or {}).items()}
 
 
 def _setting(job: Job) -> Recipe:
@@ -78,6 +89,8 @@ def _setting(job: Job) -> Recipe:
     values = {
         "env": keys.env,
         "env_file": keys.env_file,
+        "secrets": _secrets(job),
+        "limits": keys.limits and keys.limits.model_dump(exclude_none=True),
         "cwd": keys.cwd,
         "user": keys.user,
         "survives": keys.on_disconnect == "continue",
@@ -85,5 +98,11 @@ def _setting(job: Job) -> Recipe:
     return {key: value for key, value in values.items() if value}
 
 
-def _limits(job: Job) -> Recipe:
-    return {"kill_grace": job.keys.kill_grace} | ({"timeout": job.keys.timeout} if job.keys.timeout else {})
+def _handling(job: Job) -> Recipe:
+    keys = job.keys
+    recipe: Recipe = {"kill_grace": keys.kill_grace} | ({"timeout": keys.timeout} if keys.timeout else {})
+    if keys.output and keys.output.keep is not None:
+        recipe[KEEP] = keys.output.keep
+    if keys.output and keys.output.forward:
+        recipe[FORWARD] = True
+    return recipe

@@ -3,30 +3,28 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from cronce.payloads import MAX_RESULT
 from cronce.runners.endings import TURN_PASSED, Remarks
 from cronce.runners.facts import BEGIN_BY, FOLLOWS_FAILURE, NOT_BEFORE, Facts
+from cronce.runners.masking import Masker
+from cronce.runners.outboxes import FORWARD, KEEP, Lane, Outbox
 from cronce.runners.outcome import never_started
+from cronce.runners.results import TOO_LARGE
 from cronce.runners.setting import Recipe
+from cronce.runners.transcript import Transcript, storable
 from cronce.text import duration
 
-KEPT = 32 * 1024
-"""Characters kept from the start of the output, and as many from its end."""
 _TIME_TO_IMPORT = 60.0
-
-
-def storable(text: str) -> str:
-    """Without lone surrogates, which BSON refuses."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class Run:
     __slots__ = (
-        "_report", "_tell", "_timer", "begin_by", "facts", "follows_failure", "head", "id", "interrupt",
-        "length", "not_before", "recipe", "reported_length", "started", "tail", "verdict", "was_relaunched",
+        "_lanes", "_report", "_tell", "_timer", "begin_by", "facts", "follows_failure", "id", "interrupt",
+        "masker", "not_before", "recipe", "started", "transcript", "verdict", "was_relaunched",
     )  # fmt: skip
 
     def __init__(
@@ -35,6 +33,7 @@ class Run:
         facts: Facts,
         report: Callable[["Run", dict[str, Any]], None],
         tell: Callable[..., None],
+        lanes: Mapping[str, Lane],
     ) -> None:
         self.id: str = facts["run_id"]
         self.follows_failure: bool = facts.pop(FOLLOWS_FAILURE, False)
@@ -43,8 +42,11 @@ class Run:
         self.begin_by: float | None = facts.pop(BEGIN_BY, None)
         self.recipe, self.facts, self._report, self._tell = recipe, facts, report, tell
         self.started = time.monotonic()
-        self.head = self.tail = ""
-        self.length = self.reported_length = 0
+        self._lanes = lanes
+        self.transcript: Transcript | None = None
+        """From its first output on."""
+        self.masker: Masker | None = None
+        """Where there are secrets. Nothing leaves the run but through it."""
         self.verdict: tuple[str, str] | None = None
         """Why it is being stopped. This outranks how the process then exits."""
         self.interrupt: Callable[[float], None] | None = None
@@ -66,16 +68,7 @@ class Run:
             self._tell("began", self.id, time.monotonic())
 
     def write(self, text: str) -> None:
-        if self.recipe.get("echo"):
-            self._echo(text)
-        self.length += len(text)
-        room = KEPT - len(self.head)
-        self.head += text[:room]
-        self.tail = (self.tail + text[room:])[-KEPT:]
-
-    def output(self) -> dict[str, Any]:
-        self.reported_length = self.length
-        return {"head": storable(self.head), "tail": storable(self.tail), "length": self.length}
+        self._record(self.masker.feed(text) if self.masker else text)
 
     def stop(self, state: str, reason: str, *, at_once: bool = False) -> None:
         if self.verdict and not at_once:
@@ -106,13 +99,19 @@ class Run:
                 outcome["state"], reason = "skipped", remarks["skipped"]
             elif "dropped" in remarks:
                 reason = f"its result was dropped: {remarks['dropped']}"
+        if state != "succeeded":
+            result = None
+        if self.masker:
+            self._record(self.masker.flush())
+            reason, result = self._masked(self.masker, reason, result)
         if reason:
             outcome["reason"] = storable(reason[:500])
         if exit_code is not None:
             outcome["exit_code"] = exit_code
-        if self.length:
-            outcome["output"] = self.output()
-        if result is not None and state == "succeeded":
+        if self.transcript:
+            outcome["output"] = self.transcript.output()
+            self.transcript.close()
+        if result is not None:
             outcome["result"] = result
         self._report(self, outcome)
 
@@ -121,7 +120,37 @@ class Run:
         if self._timer:
             self._timer.cancel()
         self.verdict = "lost", cause
+        if self.transcript:
+            self.transcript.close()
         self._report(self, asdict(never_started(storable(cause))))
+
+    def overran(self, reason: str) -> None:
+        """It has passed its `limits`."""
+        self.stop("failed", reason, at_once=True)
+
+    def _record(self, text: str) -> None:
+        if not text:
+            return
+        recipe = self.recipe
+        if recipe.get("echo"):
+            self._echo(text)
+        if not self.transcript:
+            self.transcript = Transcript(recipe.get(KEEP), self._outbox(KEEP), self._outbox(FORWARD))
+        self.transcript.write(text)
+
+    def _outbox(self, lane: str) -> Outbox | None:
+        wanted = self.recipe.get(lane) and "echo" not in self.recipe
+        return Outbox(self._lanes[lane], self.id, self.facts["job"]) if wanted else None
+
+    def _masked(
+        self, masker: Masker, reason: str | None, result: str | None
+    ) -> tuple[str | None, str | None]:
+        if result is not None:
+            is_listing = "capture" in self.recipe
+            result = masker.text(result) if is_listing and "command" in self.recipe else masker.json(result)
+            if not is_listing and len(result.encode()) > MAX_RESULT:  # A mask can be the longer.
+                reason, result = f"its result was dropped: {TOO_LARGE}", None
+        return reason and masker.text(reason), result
 
     def _time_out(self, seconds: float, reason: str) -> None:
         if self._timer:

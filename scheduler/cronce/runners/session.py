@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
+from cronce.runners import census
 from cronce.runners.setting import LaunchError, NodeFault, Setting
 from cronce.runners.system import GIVE_UP_AFTER, describe_error, lifeline, signal_group
 
@@ -35,10 +36,12 @@ class Session:
         stdin: IO[bytes] | None,
         stdout: IO[bytes] | None,
         keep: Sequence[int],
+        prepare: Callable[[], None] | None,
     ) -> None:
         """`ended` is called when the whole session has gone, with the exit code of its first process.
 
         `ask_for_census` has `counted` called within so many seconds.
+        `prepare` runs in the child, while that is still our user.
         """
         self._loop = asyncio.get_running_loop()
         self._output, self._ended, self._ask_for_census = output, ended, ask_for_census
@@ -47,6 +50,8 @@ class Session:
         self._timer: asyncio.TimerHandle | None = None
         self._owed_signal: int | None = None
         """For the groups that only a census can find."""
+        self.is_leaving = False
+        """It has been asked to end by itself, and that is worth waiting for."""
         # All that can fail comes before the process, so that a failure means that nothing has run.
         try:
             with ExitStack() as on_failure, ExitStack() as always:
@@ -68,9 +73,13 @@ class Session:
                     stderr=writer,
                     pass_fds=keep,
                     start_new_session=True,
-                    **_hand_to_user(setting, streams),
+                    **_hand_to_user(setting, streams, prepare),
                 )
                 on_failure.pop_all()
+        except subprocess.SubprocessError:
+            raise LaunchError(
+                "cannot put its process under its `limits`; `cronce doctor` may say why"
+            ) from None
         except (OSError, ValueError) as error:
             if _came_before_the_program(error):
                 raise NodeFault(f"cannot start a process: {describe_error(error)}") from None
@@ -89,6 +98,11 @@ class Session:
         if grace and self._kill_at is None:
             self._signal(signal.SIGTERM)
         self._kill_after(grace)
+
+    def clear_out(self) -> None:
+        """End all but the first process, which may have something left to send."""
+        for delay, number in ((0, signal.SIGTERM), (LINGER, signal.SIGKILL)):
+            self._loop.call_later(delay, self._signal_the_rest, number)
 
     def drain(self) -> None:
         """Hand over what has been written so far. Bounded, since a writer may have left the session."""
@@ -156,6 +170,13 @@ class Session:
         self._owed_signal = number
         self._ask_for_census(0)
 
+    def _signal_the_rest(self, number: int) -> None:
+        with suppress(OSError):  # They end with the session anyway.
+            for member in census.members({self.id}) if self._pipe >= 0 else ():
+                if member.pid != self.id:
+                    with suppress(OSError):
+                        os.kill(member.pid, number)
+
     def _read(self) -> bool:
         try:
             data = os.read(self._pipe, 1 << 16)
@@ -174,13 +195,22 @@ def _came_before_the_program(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in shortages and error.filename is None
 
 
-def _hand_to_user(setting: Setting, streams: list[int]) -> dict[str, Any]:
+def _hand_to_user(setting: Setting, streams: list[int], prepare: Callable[[], None] | None) -> dict[str, Any]:
     """The arguments with which `Popen` becomes the job's user."""
     if not (user := setting.user):
-        return {}
+        return {"preexec_fn": prepare}
     for stream in streams:
         # Writing to /dev/stderr opens the stream anew, which only its owner may.
         with suppress(PermissionError):
             os.fchown(stream, user.pw_uid, user.pw_gid)
     groups = os.getgrouplist(user.pw_name, user.pw_gid)
-    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
+    if not prepare:
+        return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
+
+    def prepare_and_become() -> None:  # `Popen` would do it in the other order.
+        prepare()
+        os.setgroups(groups)
+        os.setgid(user.pw_gid)
+        os.setuid(user.pw_uid)
+
+    return {"preexec_fn": prepare_and_become}

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import IO
 
 from cronce.runners import census
+from cronce.runners.confinement import Confinement, MemoryWatch
 from cronce.runners.session import Session
 from cronce.runners.setting import Setting
 from cronce.runners.system import GIVE_UP_AFTER, LAUNCH_VARIABLE, since_boot
@@ -30,6 +31,7 @@ class Sessions:
         self._spare: int | None = os.open(os.devnull, os.O_RDONLY)
         """Makes way for the census. If runs had taken every descriptor, none of them could ever end."""
         self._blind_since: float | None = None
+        self._memory = MemoryWatch()
 
     def open(
         self,
@@ -41,8 +43,14 @@ class Sessions:
         stdin: IO[bytes] | None = None,
         stdout: IO[bytes] | None = None,
         keep: Sequence[int] = (),
+        overran: Callable[[str], None] = lambda reason: None,
     ) -> Session:
+        """`overran` is to stop it, since it has passed the setting's limits."""
+
         def closed(code: int) -> None:
+            if confinement:
+                self._memory.remove(session.id)
+                confinement.end()
             del self._open[session.id]
             self._tell_node("closed", session.id)
             ended(code)
@@ -51,7 +59,28 @@ class Sessions:
         # Unbuffered, or Python's output would come late, and be lost when it is killed.
         env = {"PYTHONUNBUFFERED": "1", **setting.env, LAUNCH_VARIABLE: f"{self._mark}.{self._launches}"}
         setting = setting._replace(env=env)
-        session = Session(argv, setting, output, closed, self.count, stdin=stdin, stdout=stdout, keep=keep)
+        confinement = (
+            Confinement(setting, self._launches, overran) if setting.memory or setting.nice else None
+        )
+        enter = confinement.enter if confinement else None
+        try:
+            session = Session(
+                argv,
+                setting,
+                output,
+                closed,
+                self.count,
+                stdin=stdin,
+                stdout=stdout,
+                keep=keep,
+                prepare=enter,
+            )
+        except BaseException:
+            if confinement:
+                confinement.end()
+            raise
+        if confinement:
+            self._memory.add(session.id, confinement)
         self._open[session.id] = session
         self._tell_node("opened", session.id, self._launches, since_boot())
         self.count(_FIRST_CENSUS)
@@ -72,6 +101,11 @@ class Sessions:
             if self._census:
                 self._census.cancel()
             self._census = self._loop.call_at(when, self._take_census)
+
+    async def await_leavers(self, seconds: float) -> None:
+        give_up = time.monotonic() + seconds
+        while any(each.is_leaving for each in self._open.values()) and time.monotonic() < give_up:
+            await asyncio.sleep(0.01)
 
     async def kill_all(self) -> None:
         give_up = time.monotonic() + GIVE_UP_AFTER

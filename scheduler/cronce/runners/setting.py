@@ -1,4 +1,4 @@
-"""Where and as whom a job runs: `user`, `cwd`, `env_file` and `env`, resolved at launch."""
+"""Where, as whom and with what a job runs: its user, folder, variables and limits, resolved at launch."""
 
 import io
 import os
@@ -13,6 +13,9 @@ from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 
 Recipe = dict[str, Any]
 """How to run a job, as JSON. See recipes.py."""
+Source = dict[str, str]
+"""Of a secret: a `file` or an `env`."""
+_LONGEST_SECRET = 100 * 1024
 _TIME_TO_READ = 10
 _QUICK_TO_PARSE = 64 * 1024
 
@@ -38,10 +41,12 @@ class Setting(NamedTuple):
     cwd: str | None
     user: pwd.struct_passwd | None
     """Set only if it differs from ours."""
+    memory: int | None = None
+    nice: int | None = None
 
 
-def resolve(recipe: Recipe, inherited: dict[str, str], from_files: dict[str, str] | None = None) -> Setting:
-    """`from_files` is what the env files hold, if they have been read already."""
+def resolve(recipe: Recipe, inherited: dict[str, str], variables: dict[str, str] | None = None) -> Setting:
+    """`variables` are from `read_variables`, if they have been read already."""
     env, account = dict(inherited), None
     if name := recipe.get("user"):
         try:
@@ -55,12 +60,12 @@ def resolve(recipe: Recipe, inherited: dict[str, str], from_files: dict[str, str
             raise LaunchError(f"only a node that runs as root can become the user {name!r}")
         else:
             env.pop("CRONCE_MONGO_URI", None)  # Another user does not get the node's credentials.
-    env.update(read_env_files(recipe) if from_files is None else from_files)
-    env.update(recipe.get("env", {}))
+    variables = read_variables(recipe) if variables is None else variables
+    env |= variables | recipe.get("env", {}) | secrets_in(recipe, variables)
     if cwd := recipe.get("cwd"):
         cwd = _find_folder(cwd, env.get("HOME") or os.path.expanduser("~"))
         env["PWD"] = os.path.abspath(cwd)
-    return Setting(env, cwd, account)
+    return Setting(env, cwd, account, **recipe.get("limits", {}))
 
 
 def _find_folder(cwd: str, home: str) -> str:
@@ -73,8 +78,44 @@ def _find_folder(cwd: str, home: str) -> str:
     return cwd
 
 
-def has_slow_env_files(recipe: Recipe) -> bool:
-    for path in recipe.get("env_file", ()):
+def read_variables(recipe: Recipe) -> dict[str, str]:
+    """Those that can differ from one launch to the next."""
+    secrets = {name: read_secret(name, source) for name, source in recipe.get("secrets", {}).items()}
+    return read_env_files(recipe) | secrets
+
+
+def secrets_in(recipe: Recipe, variables: dict[str, str]) -> dict[str, str]:
+    return {name: variables[name] for name in recipe.get("secrets", ())}
+
+
+def read_secret(name: str, source: Source) -> str:
+    if "env" in source:
+        if (value := os.environ.get(source["env"])) is None:
+            raise LaunchError(
+                f"the secret {name} is missing: the variable {source['env']} is not set on this node; "
+                "set it, or use `run_on`"
+            )
+        return value
+    path = source["file"]
+    unusable = f"the secret {name} cannot be a variable: the file {path!r}"
+    try:
+        # An editor or `echo` adds a line end.
+        value = _read(path, Limits(MIB)).rstrip("\r\n")
+    except OSError as error:
+        what = "is missing" if isinstance(error, FileNotFoundError) else "is unreadable"
+        raise LaunchError(
+            f"the secret {name} {what}: cannot read {path!r}: {error.strerror or error}"
+        ) from error
+    except (TooLarge, Undecodable):
+        value = None
+    if value is None or "\0" in value or len(value.encode(errors="replace")) > _LONGEST_SECRET:
+        raise LaunchError(f"{unusable} is not UTF-8 text of up to 100KB; let the job read it itself")
+    return value
+
+
+def has_slow_files(recipe: Recipe) -> bool:
+    of_secrets = (source["file"] for source in recipe.get("secrets", {}).values() if "file" in source)
+    for path in (*recipe.get("env_file", ()), *of_secrets):
         with suppress(OSError, ValueError):
             found = os.stat(os.path.expanduser(path))
             if not stat.S_ISREG(found.st_mode) or found.st_size > _QUICK_TO_PARSE:
@@ -88,8 +129,7 @@ def read_env_files(recipe: Recipe) -> dict[str, str]:
         from dotenv.parser import parse_stream
 
         try:
-            with io.BufferedReader(_Impatient(os.path.expanduser(path))) as file:
-                text = read_text(file, Limits(4 * MIB))
+            text = _read(path, Limits(4 * MIB))
         except OSError as error:
             raise LaunchError(f"cannot read the env_file {path!r}: {error.strerror or error}") from error
         except TooLarge as error:
@@ -105,6 +145,11 @@ def read_env_files(recipe: Recipe) -> dict[str, str]:
             if binding.key and binding.value is not None:
                 variables[binding.key] = binding.value
     return variables
+
+
+def _read(path: str, limits: Limits) -> str:
+    with io.BufferedReader(_Impatient(os.path.expanduser(path))) as file:
+        return read_text(file, limits)
 
 
 class _Impatient(io.FileIO):

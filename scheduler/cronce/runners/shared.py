@@ -20,6 +20,7 @@ _STUCK_AFTER = 0.5
 _CALLS_A_LINE = 200
 # How long a run that only the worker's death can end waits for the innocent calls beside it.
 _SPARE_OTHERS_FOR = 300.0
+_MOST_STRAY = 8192
 _OVERDUE = "cronce: what the call left running has outlived its kill_grace, and ends with its worker{}\n"
 
 
@@ -183,7 +184,9 @@ class SharedWorker(Worker):
 
     def _output(self, text: str) -> None:
         """What bypasses `sys.stdout` belongs to no one run, but explains a crash."""
-        self._stray_output = (self._stray_output + text)[-8192:]
+        self._stray_output += text
+        if len(self._stray_output) > _MOST_STRAY:  # Whole lines, since half a secret would not be masked.
+            self._stray_output = self._stray_output[-_MOST_STRAY:].partition("\n")[2]
         if len(self.runs) == 1:
             next(iter(self.runs.values())).write(text)
             self._stray_output = ""

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from cronce.runners.run import Run
-from cronce.runners.session import LINGER
 from cronce.runners.setting import Stillborn
 from cronce.runners.sources import Stamps
 from cronce.runners.system import describe_exit
@@ -88,9 +87,12 @@ class SoleWorker(Worker):
         self._on_memory(peak)
         self._session.drain()
         run = self.runs[run_id]
-        if run.verdict or children:
+        if run.verdict:
             self._end_with(run, ending)
-            self._session.stop(run.recipe["kill_grace"] if run.verdict else LINGER)
+            self._session.stop(run.recipe["kill_grace"])
+        elif children:
+            self._end_with(run, ending)
+            self._session.clear_out()
         elif not reusable or "fresh" in run.recipe or self._employer.replaces(self, run, ending):
             self._end_with(run, ending)
         else:

@@ -22,10 +22,11 @@ from cronce.runners.channel import Channel
 from cronce.runners.facts import Facts
 from cronce.runners.folders import Folders
 from cronce.runners.launches import Launches
+from cronce.runners.outboxes import FORWARD, KEEP, Lane
 from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
-from cronce.runners.setting import Recipe
-from cronce.runners.system import adopt_orphans, wake_when_orphaned
+from cronce.runners.setting import Recipe, Source
+from cronce.runners.system import TIME_TO_FLUSH, adopt_orphans, wake_when_orphaned
 
 _OUTPUT_EVERY = 0.5
 _PULSE_EVERY = 0.25
@@ -45,6 +46,7 @@ class Supervisor:
         self._sessions = Sessions(self._node.send)
         self._folders = Folders()
         self._launches = Launches(self._sessions, self._folders, self._node.send, self._stop_if_too_late)
+        self._lanes = {name: Lane(name, self._node.send) for name in (KEEP, FORWARD)}
         self._runs: dict[str, Run] = {}
         self._lease: str | None = None
         self._deadline = 0.0
@@ -70,6 +72,9 @@ class Supervisor:
         for run in list(self._runs.values()):
             run.stop("lost", "its node died", at_once=True)
         self._launches.close()
+        # A node that has died leaves a will. Its lease must end at once, and so must all that it ran.
+        if not self._will:
+            await self._sessions.await_leavers(TIME_TO_FLUSH)
         await self._sessions.kill_all()
         if self._will:
             # Only now: ending the lease lets other nodes start these jobs.
@@ -109,7 +114,10 @@ class Supervisor:
         except BlockingIOError:  # The node has given up on us, and handed these runs back.
             return
         by_number = dict(recipes)
-        runs = [Run(by_number[number], facts, self._report, self._node.send) for number, facts in starts]
+        runs = [
+            Run(by_number[number], facts, self._report, self._node.send, self._lanes)
+            for number, facts in starts
+        ]
         self._runs.update((run.id, run) for run in runs)
         for not_before, together in groupby(runs, attrgetter("not_before")):
             if not_before > time.monotonic():
@@ -145,6 +153,12 @@ class Supervisor:
             os.chdir(folder)
         self._launches.warm(recipes)
 
+    def _on_secrets(self, sources: list[Source]) -> None:
+        self._launches.declare_secrets(sources)
+
+    def _on_more(self, lane: str) -> None:
+        self._lanes[lane].send()
+
     def _report(self, run: Run, outcome: dict[str, Any]) -> None:
         if self._runs.get(run.id) is run:  # One that was handed back may come again under its id.
             del self._runs[run.id]
@@ -153,8 +167,8 @@ class Supervisor:
     def _report_output(self) -> None:
         if not self._node.backed_up:
             for run in self._runs.values():
-                if run.length != run.reported_length:
-                    self._node.send("output", run.id, run.output())
+                if run.transcript and run.transcript.has_news:
+                    self._node.send("output", run.id, run.transcript.output())
 
 
 async def _main() -> None:

@@ -12,6 +12,8 @@ LAUNCH_VARIABLE = "_CRONCE_LAUNCH"
 """Marks the processes of one supervisor. See strays.py."""
 GIVE_UP_AFTER = 5.0
 """SIGKILL does not end a process that is stuck in the kernel, or one that became another user."""
+TIME_TO_FLUSH = 10.0
+"""For a worker that is no longer needed to exit in, while its tracers and error reporters send their last."""
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 

@@ -4,7 +4,7 @@ import socket
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import partial
@@ -14,7 +14,7 @@ from cronce.payloads import encode_items
 from cronce.runners.facts import Facts
 from cronce.runners.link import Outcome, SupervisorLink
 from cronce.runners.listing import list_items
-from cronce.runners.recipes import Recipes
+from cronce.runners.recipes import Recipes, secret_sources
 from cronce.runners.setting import Recipe
 from cronce.text import counted, duration, iso
 
@@ -36,8 +36,9 @@ class Trial:
 
 
 @asynccontextmanager
-async def trial() -> AsyncIterator[Trial]:
+async def trial(jobs: Iterable[Job]) -> AsyncIterator[Trial]:
     supervisor = SupervisorLink(lambda _run_id, _output: None, on_complaint=partial(print, file=sys.stderr))
+    supervisor.declare_secrets(secret_sources(jobs))
     # It has not hung if it waits for a pager to take the job's output.
     supervisor.set_deadline(_NO_LEASE, time.monotonic() + _A_YEAR, slack=_A_YEAR)
     try:
@@ -71,7 +72,7 @@ async def try_job(
             say(f"result: {outcome.result}")
         return outcome.state
 
-    async with trial() as here:
+    async with trial(config.jobs.values()) as here:
         if (source := job.keys.for_each) is None:
             return told(job.name, await here.run(recipes.work(job) | echo, facts)) in _GOOD
         listed = None

@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from cronce.runners import calls, raised
+from cronce.runners import calls, raised, wrapping
 from cronce.runners.endings import TOO_LATE, Ending, is_deliberate
 from cronce.runners.facts import Facts, as_variables
 from cronce.runners.host import Host
@@ -37,7 +38,7 @@ def main() -> None:
         return serve(sock, options)
     sys.path[:0] = options["path"]
     adopt_orphans()
-    _Worker(sock, Host(options["setup"])).serve()
+    _Worker(sock, Host(options["setup"], options["wrap"])).serve()
 
 
 class _Worker:
@@ -74,11 +75,16 @@ class _Worker:
             sys.exit(128 + number)  # As an exception, so that the job's `finally` blocks run.
 
         def invoke(function: calls.Function) -> Ending:
-            CALL.set(call)
-            self._host.prepare_context()
             if calls.is_awaitable(value := function.invoke(arguments, facts)):
                 value = self._complete(call, value)
             return function.ending(value, capture)
+
+        def invoke_as_the_call(function: calls.Function) -> Ending:
+            CALL.set(call)
+            self._host.prepare_context()
+            if wrap := self._host.wrap:
+                return wrapping.around(wrap, facts, partial(invoke, function), self._host.complete)
+            return invoke(function)
 
         os.environ.update(as_variables(facts))
         signal.signal(signal.SIGTERM, stop)
@@ -90,7 +96,7 @@ class _Worker:
                 ending = TOO_LATE
             else:
                 self._send(["began"])
-                ending = contextvars.copy_context().run(invoke, function)
+                ending = contextvars.copy_context().run(invoke_as_the_call, function)
         except BaseException as error:
             ending = raised.ending(error)
             if ending[0] and not call.stopped and not is_deliberate(ending):

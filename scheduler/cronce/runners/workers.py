@@ -14,7 +14,7 @@ from cronce.runners.run import Run
 from cronce.runners.sessions import Sessions
 from cronce.runners.setting import LaunchError, NodeFault, Setting, Stillborn
 from cronce.runners.sources import Stamps
-from cronce.runners.system import python_module
+from cronce.runners.system import TIME_TO_FLUSH, python_module
 from cronce.text import duration
 
 # A worker that has grown this much since its first call is replaced.
@@ -70,6 +70,7 @@ class Worker(ABC):
                         self._gone,
                         stdin=stdin,
                         keep=(theirs.fileno(), *keep),
+                        overran=self._overran,
                     )
                 except NodeFault:
                     raise
@@ -81,7 +82,8 @@ class Worker(ABC):
         """Take no more calls, and end after the last."""
         self.retired = True
         if not self.runs:
-            self._dismiss(_TIME_TO_EXIT)
+            # One that has run no call has nothing to send, and may be stuck in an import.
+            self._dismiss(TIME_TO_FLUSH if self.first_run else _TIME_TO_EXIT)
 
     def kill(self) -> None:
         self.retired = True
@@ -112,8 +114,13 @@ class Worker(ABC):
             self.kill()
 
         self.retired = True
+        self._session.is_leaving = self.first_run is not None
         self._channel.close()
         self._exit_timer = self._exit_timer or self._loop.call_later(patience, insist)
+
+    def _overran(self, reason: str) -> None:
+        for run in list(self.runs.values()):
+            run.overran(reason)
 
     def _on_may_begin(self, run_id: str) -> None:
         """It asks only now, since the node may have moved the deadline on during a slow import."""

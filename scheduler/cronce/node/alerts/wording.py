@@ -37,7 +37,8 @@ def compose(
         lines += ["", "Failed items:", *(_item_line(*each) for each in failed)]
         if (more := (run.failed or 0) - len(failed)) > 0:
             lines.append(f"and {more:,} more")
-    if run and run.output and alert.event is AlertEvent.FAILURE:
+    tells_output = job.keys.notify is None or job.keys.notify.output
+    if run and run.output and tells_output and alert.event is AlertEvent.FAILURE:
         lines += ["", "The end of its output:", (run.output.head + run.output.tail)[-_OUTPUT_SHOWN:]]
     return f"Cronce: {job.name} {headline}", printable("\n".join(lines))
 

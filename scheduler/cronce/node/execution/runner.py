@@ -47,6 +47,7 @@ class Runner:
         """By the run id of each claim, like `_cancels`."""
         self._cancels: dict[str, str] = {}
         self._timer: Callable[[Call, float], None] = lambda call, seconds: None
+        self._on_start: Callable[[Sequence[Call]], None] = lambda calls: None
         self._stops: dict[str, Stop] = {}
         self._lock_holders: set[tuple[str, str]] = set()
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -67,6 +68,9 @@ class Runner:
     def time_task_calls(self, timer: Callable[[Call, float], None]) -> None:
         """It is told of each call for messages or items that has run, with its seconds."""
         self._timer = timer
+
+    def on_start(self, listener: Callable[[Sequence[Call]], None]) -> None:
+        self._on_start = listener
 
     def runs(self, run_id: str) -> bool:
         return run_id in self._calls
@@ -94,6 +98,7 @@ class Runner:
                 self._spawn(self._attend(call, places.hand_on(), None))
         self._announcer.started(claim for call in calls for claim in call.claims)
         reports.started(self._log, [call.first for call in calls])
+        self._on_start(calls)
 
     def cancel(self, run_id: str, reason: str) -> None:
         if call := self._calls.get(run_id):

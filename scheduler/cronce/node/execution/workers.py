@@ -9,8 +9,8 @@ from cronce.node.events import Event, Events
 from cronce.node.log import Log
 from cronce.node.routines import Routine
 from cronce.node.session.admission import can_run
-from cronce.runners.recipes import Recipes
-from cronce.runners.setting import Recipe
+from cronce.runners.recipes import Recipes, secret_sources
+from cronce.runners.setting import Recipe, Source
 from cronce.runners.sources import Stamps, stamp
 from cronce.runners.threads import in_thread
 from cronce.text import counted
@@ -27,10 +27,12 @@ class Workers:
         config: Callable[[], Config],
         folder: Callable[[], Path],
         warm: Callable[[str, Iterable[Recipe]], None],
+        declare_secrets: Callable[[list[Source]], None],
         events: Events,
         log: Log,
     ) -> None:
         self._tags, self._config, self._folder, self._warm, self._log = tags, config, folder, warm, log
+        self._declare_secrets = declare_secrets
         self._recipes = Recipes(config().python)
         self._imported: Stamps = {}
         self.routine = Routine("code", self._check, 1)
@@ -52,6 +54,7 @@ class Workers:
             self._recipes = Recipes(config.python, folder)
         calls = [job for job in config.jobs.values() if can_run(job, self._tags) and not job.keys.command]
         self._warm(folder, map(self._recipes.work, calls))
+        self._declare_secrets(secret_sources(config.jobs.values()))
 
     async def _check(self) -> None:
         if not (edited := await self._edited()):
