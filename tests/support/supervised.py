@@ -32,9 +32,12 @@ class Started:
 
 
 class Supervised:
-    def __init__(self, folder: Path, jobs: dict, setup: str | None = None, slack: float = 60) -> None:
+    def __init__(
+        self, folder: Path, jobs: dict, setup: str | None = None, slack: float = 60, wrap: str | None = None
+    ) -> None:
         """Jobs run in the folder, and are imported from it and from tests/data/code."""
         python = {"path": [str(folder), *CODE]} | ({"setup": setup} if setup else {})
+        python |= {"wrap": wrap} if wrap else {}
         document = {"python": python, "defaults": {"cwd": str(folder)}, "jobs": jobs}
         (folder / "cronce.yaml").write_text(yaml.safe_dump(document))
         self._config = load_config(folder / "cronce.yaml")

@@ -139,7 +139,7 @@ class Lane:
         room = size * _PIECES_IN_A_BATCH
         while self._turns and room > 0:
             pieces.append(piece := (outbox := self._turns.popleft()).take(size))
-            room -= len(piece.text) + _OVERHEAD // 5
+            room -= len(piece.text.encode()) + _OVERHEAD // 5
             if outbox.has_more:
                 self._turns.append(outbox)
             else:

@@ -1,0 +1,105 @@
+"""Secrets in text, however they are written and wherever the text is cut."""
+
+import base64
+import html
+import json
+import shlex
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cronce.runners.masking import Masker, Masks
+
+SECRET = """p@ss/wörd+'1" <x>\\"""
+KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nb2ZmaWNlcmtleXM\n-----END KEY-----"
+
+
+def masker(*values):
+    masks = Masks(values)
+    return Masker(lambda: [masks])
+
+
+def streamed(values, pieces):
+    one = masker(*values)
+    return "".join(map(one.feed, pieces)) + one.flush()
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (SECRET, "***"),
+        (quote(SECRET), "***"),
+        (quote(SECRET, safe=""), "***"),
+        (quote_plus(SECRET), "***"),
+        (html.escape(SECRET), "***"),
+        (json.dumps(SECRET), '"***"'),
+        (json.dumps(SECRET, ensure_ascii=False), '"***"'),
+        (repr(SECRET), "'***'"),
+        (repr(SECRET.encode()), "b'***'"),
+        (shlex.quote(SECRET), "'***'"),
+        (base64.b64encode(SECRET.encode()).decode(), "***"),
+        (base64.urlsafe_b64encode(SECRET.encode()).decode(), "***"),
+    ],
+)
+def test_each_form_is_masked_whole_and_a_character_at_a_time(written, shown):
+    assert masker(SECRET).text(f"a {written} b") == f"a {shown} b"
+    assert streamed([SECRET], f"a {written} b") == f"a {shown} b"
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+def test_a_basic_login_keeps_nothing_of_the_password(user):
+    shown = masker(SECRET).text(base64.b64encode(f"{user}:{SECRET}".encode()).decode())
+    assert "***" in shown and len(shown) < 14
+
+
+def test_the_lines_of_a_key_are_masked_when_they_come_apart():
+    assert streamed([KEY], KEY) == "***"
+    assert streamed([KEY], [f"> {line}\r\n" for line in KEY.split("\n")]) == "> ***\r\n" * 4
+
+
+def test_the_password_of_a_url_is_masked_by_itself():
+    url = "postgresql://shop:p%40ssword1@db/shop"
+    assert masker(url).text(f"{url} p@ssword1 p%40ssword1 shop") == "*** *** *** shop"
+
+
+def test_secrets_that_overlap_leave_no_rest():
+    assert masker("abcdefgh", "efghijkl", "cd").text("-abcdefghijkl-") == "-***-"
+
+
+def test_only_what_may_become_a_secret_is_held_back():
+    one = masker("hunter2-hunter3")
+    assert [one.feed("50%... "), one.feed("a hun"), one.feed("t"), one.feed("s\n")] == [
+        "50%... ",
+        "a ",
+        "",
+        "hunts\n",
+    ]
+
+
+def test_a_secret_that_is_cut_off_by_the_end_is_masked():
+    assert streamed(["hunter2-hunter3"], ["is hunter2-hun"]) == "is ***"
+    assert streamed(["hunter2-hunter3"], ["a hunt"]) == "a hunt"
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\n"])
+def test_an_empty_secret_masks_nothing(blank):
+    assert streamed([blank], ["a b\n"]) == "a b\n"
+
+
+def test_json_stays_json():
+    value = {SECRET: [f"x{SECRET}", json.dumps({"k": SECRET}), 4711, 1, None]}
+    masked = masker(SECRET, "4711").json(json.dumps(value))
+    assert json.loads(masked) == {"***": ["x***", '{"k": "***"}', "***", 1, None]}
+    assert masker(SECRET).json('{"a": "\\n"}') == '{"a": "\\n"}'
+
+
+@given(
+    st.lists(st.text("aé", min_size=1, max_size=9), min_size=1, max_size=3),
+    st.lists(st.text("aé\n", max_size=12), max_size=8),
+)
+def test_no_cut_changes_the_result_and_no_secret_is_left(values, pieces):
+    shown = streamed(values, [*pieces, "."])
+    assert shown == masker(*values).text("".join(pieces) + ".")
+    assert not any(value in shown for value in values)
