@@ -4,6 +4,9 @@
 #     --from-literal=CRONCE_MONGO_URI=mongodb://... \
 #     --from-literal=CRONCE_HTTP_TOKEN="$(openssl rand -hex 32)"
 #   kubectl apply -f deploy/kubernetes.yaml
+#
+# A CRONCE_HTTP_READ_TOKEN in that secret lets Prometheus and people look without changing anything.
+# With --http-prefix, put the prefix before the probes' paths too.
 apiVersion: v1
 kind: ConfigMap
 metadata:

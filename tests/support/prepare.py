@@ -27,6 +27,11 @@ def fetch_compose() -> Path:
     return fetch("docker-compose") / "docker-compose"
 
 
+def fetch_nginx() -> Path:
+    """Not the system's package, which would start a service on port 80."""
+    return fetch("nginx").with_name("sbin") / "nginx"
+
+
 _SYSTEM_PACKAGES: dict[str, Callable[[], object]] = {
     "libfaketime": find_libfaketime,
     "chromium": find_chromium,
@@ -78,6 +83,7 @@ def main() -> None:
         fetch_mongod(OLDEST_VERSION)
         fetch_postgres()
         fetch_compose()
+        fetch_nginx()
     except CronceError as error:
         sys.exit(str(error))
 

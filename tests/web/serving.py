@@ -6,9 +6,11 @@ from tests.support.waiting import wait_for
 
 
 class Site(httpx.Client):
-    def __init__(self, cluster, name="a", *flags, token=None, **options):
+    def __init__(self, cluster, name="a", *flags, token=None, read_token=None, **options):
         flags = ("--http", "127.0.0.1:0", "--log-format", "json", *flags)
-        self.node = cluster.start(name, *flags, env={"CRONCE_HTTP_TOKEN": token} if token else {}, **options)
+        tokens = {"CRONCE_HTTP_TOKEN": token, "CRONCE_HTTP_READ_TOKEN": read_token}
+        env = {variable: value for variable, value in tokens.items() if value}
+        self.node = cluster.start(name, *flags, env=env, **options)
         self.url = wait_for(lambda: self.node.events("serving"), 60)[0]["url"]
         # Both ends drop an idle connection after 5 s, so a request could meet one as it closes.
         fresh = httpx.Limits(max_keepalive_connections=0)

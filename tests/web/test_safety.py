@@ -13,6 +13,7 @@ import pytest
 
 from cronce.errors import UsageError
 from cronce.web import address
+from cronce.web.access import Access
 from cronce.web.guard import MAX_BODY, Guard
 from tests.support.cluster import Cluster
 from tests.web.serving import Site
@@ -88,7 +89,7 @@ def test_a_wrong_or_malformed_token_is_refused(guarded, authorization):
 def test_the_token_is_compared_in_constant_time_whatever_its_length(monkeypatch):
     compared, compare = [], hmac.compare_digest
     monkeypatch.setattr(hmac, "compare_digest", lambda *both: compared.append(both) or compare(*both))
-    transport = httpx.ASGITransport(Guard(None, TOKEN))
+    transport = httpx.ASGITransport(Guard(None, Access(TOKEN)))
     for offered in ("c", TOKEN[:-1], TOKEN * 9):
         request = httpx.Request("GET", "http://localhost/", headers={"authorization": f"Bearer {offered}"})
         assert asyncio.run(transport.handle_async_request(request)).status_code == 401

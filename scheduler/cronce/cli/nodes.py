@@ -51,6 +51,13 @@ def start(
     http: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve the dashboard, API and metrics.")
     ] = None,
+    http_prefix: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Serve everything under this path, such as /cron.")
+    ] = None,
+    http_user_header: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A proxy's header that names the user, on requests with a token."),
+    ] = None,
     shutdown_timeout: Annotated[
         str | None,
         typer.Option(
@@ -88,15 +95,20 @@ def start(
 
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= 200):
         raise UsageError(f"--name {name[:80]!a}: give 1 to 200 printable characters")
+    for option, value in (("--http-prefix", http_prefix), ("--http-user-header", http_user_header)):
+        if value is not None and http is None:
+            raise UsageError(f"{option} {value[:80]!a} does nothing without --http; add --http HOST:PORT")
     timeout = None if shutdown_timeout is None else options.seconds(shutdown_timeout, "--shutdown-timeout")
     found = find_uri(uri, config, for_node=True)
     os.environ["CRONCE_MONGO_URI"] = found  # For jobs that use `cronce.Client` or the command line.
     loaded = Loaded.read(require_config(config))
     web = None
     if http is not None:
+        from cronce.web.access import Access
         from cronce.web.server import WebServer
 
-        web = WebServer(http, os.environ.get("CRONCE_HTTP_TOKEN") or None, found)
+        token, read_token = os.environ.get("CRONCE_HTTP_TOKEN"), os.environ.get("CRONCE_HTTP_READ_TOKEN")
+        web = WebServer(http, Access(token, read_token, http_user_header), http_prefix or "", found)
     name = name or socket.gethostname()
     dropped_lines = logs.set_up(name, log_format, log_level, "NO_COLOR" not in os.environ)
     # A collection in the middle of a burst would make its jobs late, so keep them short.

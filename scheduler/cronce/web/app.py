@@ -11,13 +11,15 @@ from cronce import __version__
 from cronce.node.node import RunningNode
 from cronce.operations.connection import Connection
 from cronce.web import api, downloads, health, metrics, pages, problems
+from cronce.web.access import Access
 from cronce.web.departures import Departures
 from cronce.web.guard import Guard
+from cronce.web.prefix import Prefixed
 from cronce.web.rendering import render
 from cronce.web.tally import Tally
 
 
-def build_app(node: RunningNode, token: str | None, uri: str) -> FastAPI:
+def build_app(node: RunningNode, access: Access, prefix: str, uri: str) -> FastAPI:
     departures, tally = Departures(node.members), Tally()
     node.observe(tally.observe)
 
@@ -34,13 +36,15 @@ def build_app(node: RunningNode, token: str | None, uri: str) -> FastAPI:
         title="Cronce",
         version=__version__,
         openapi_url="/api/openapi.json",
+        servers=[{"url": prefix}] if prefix else None,
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
     )
     app.state.node_name, app.state.read_status = node.status().name, node.status
-    app.state.departures, app.state.tally = departures, tally
-    app.add_middleware(Guard, token=token)
+    app.state.departures, app.state.tally, app.state.prefix = departures, tally, prefix
+    app.add_middleware(Guard, access=access)
+    app.add_middleware(Prefixed, prefix=prefix)  # The last to be added is the first to be asked.
     for kind in problems.EXPECTED:
         app.add_exception_handler(kind, _report)
     for router in (health.router, metrics.router, api.router, downloads.router, pages.router):

@@ -1,15 +1,14 @@
 """What every request must pass before it reaches a route, and the headers of every answer."""
 
 import asyncio
-import base64
-import hashlib
-import hmac
+import ipaddress
 import re
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cronce.web.access import Access, Visitor
 from cronce.web.address import is_loopback
 from cronce.web.problems import as_json
 
@@ -17,7 +16,6 @@ MAX_BODY = 1024 * 1024
 _BODY_SECONDS = 30
 _OPEN_PATHS = ("/healthz", "/readyz")
 _HOST = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([^:]+))(?::[0-9]+)?")
-_LOGIN = {"WWW-Authenticate": 'Basic realm="Cronce", charset="UTF-8"'}
 _HEADERS = [
     (
         b"content-security-policy",
@@ -31,9 +29,9 @@ _HEADERS = [
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app = app
-        self._digest = None if token is None else _digest(token.encode(errors="surrogateescape"))
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        """Routes find the visitor's name as `request.user`, and the `Visitor` as `request.auth`."""
+        self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -46,8 +44,9 @@ class Guard:
 
         headers = Headers(scope=scope)
         try:
-            user = self._admit(scope["path"], headers)
+            visitor = self._admit(scope["path"], headers)
             if scope["method"] not in ("GET", "HEAD"):
+                _refuse_readers(visitor)
                 _refuse_other_sites(headers)
             body = await _read_body(headers, receive)
         except HTTPException as refusal:
@@ -58,40 +57,28 @@ class Guard:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._app({**scope, "user": user}, replay, send_with_headers)
+        known = {"user": visitor.name, "auth": visitor, "client": _client(scope)}
+        await self._app({**scope, **known}, replay, send_with_headers)
 
-    def _admit(self, path: str, headers: Headers) -> str:
-        """Returns the name given at login, if any."""
-        if self._digest is None:
+    def _admit(self, path: str, headers: Headers) -> Visitor:
+        if not self._access.needs_token:
             _refuse_other_hosts(headers)
-            return ""
-        if path in _OPEN_PATHS:
-            return ""
-        user, offered = _credentials(headers.get("authorization", ""))
-        # Digests have one length, so the time does not tell the token's either.
-        if not hmac.compare_digest(_digest(offered), self._digest):
-            raise HTTPException(
-                401,
-                "send CRONCE_HTTP_TOKEN as `Authorization: Bearer <token>`, "
-                "or log in with your name, and the token as the password",
-                _LOGIN,
-            )
-        return user
+            return Visitor("", may_change=True)
+        return Visitor("", may_change=False) if path in _OPEN_PATHS else self._access.identify(headers)
 
 
-def _digest(token: bytes) -> bytes:
-    return hashlib.sha256(token).digest()
-
-
-def _credentials(authorization: str) -> tuple[str, bytes]:
-    scheme, _, value = authorization.partition(" ")
-    if scheme.lower() == "bearer":
-        return "", value.strip().encode("latin-1")
+def _client(scope: Scope) -> tuple[str, int] | None:
+    """From loopback, uvicorn takes any text in X-Forwarded-For for the address."""
+    host, port = scope.get("client") or ("", 0)
     try:
-        user, _, password = base64.b64decode(value if scheme.lower() == "basic" else "").partition(b":")
+        return str(ipaddress.ip_address(host.partition("%")[0])), port
     except ValueError:
-        return "", b""
-    return "".join(filter(str.isprintable, user.decode(errors="replace")))[:64], password
+        return None
+
+
+def _refuse_readers(visitor: Visitor) -> None:
+    if not visitor.may_change:
+        raise HTTPException(403, "CRONCE_HTTP_READ_TOKEN can only look; a change needs CRONCE_HTTP_TOKEN")
 
 
 def _is_own_origin(headers: Headers) -> bool:

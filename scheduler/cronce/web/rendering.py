@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import datetime
+from functools import partial
 from urllib.parse import quote, urlencode
 
 from fastapi import Request
@@ -19,9 +20,9 @@ def segment(name: str) -> str:
     return quote(name, safe="@")
 
 
-def _link(path: str, **query: object) -> str:
+def _link(root: str, path: str, /, **query: object) -> str:
     given = {key: value for key, value in query.items() if value}
-    return f"{path}?{urlencode(given)}" if given else path
+    return f"{root}{path}?{urlencode(given)}" if given else root + path
 
 
 def _plain(output: str) -> str:
@@ -42,7 +43,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": _link, "version": __version__}
+_templates.globals |= {"version": __version__}
 _templates.filters |= {
     "counted": text.counted,
     "duration": text.duration,
@@ -59,5 +60,13 @@ _templates.filters |= {
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-    page = _templates.get_template(template).render(values, served_by=request.app.state.node_name)
+    """Every address in a template begins with `root`, or is made by `link`."""
+    root = request.app.state.prefix
+    page = _templates.get_template(template).render(
+        values,
+        served_by=request.app.state.node_name,
+        root=root,
+        link=partial(_link, root),
+        may_change=request.auth.may_change,
+    )
     return HTMLResponse(page.encode(errors="replace"), status)

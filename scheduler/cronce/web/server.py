@@ -5,29 +5,26 @@ import threading
 import uvicorn
 
 from cronce import loop
-from cronce.errors import UsageError
 from cronce.node.node import RunningNode
+from cronce.web.access import Access
 from cronce.web.address import listen, url_of
 from cronce.web.app import build_app
+from cronce.web.prefix import parse_prefix
 
 _STOP_SECONDS = 2
 
 
 class WebServer:
-    def __init__(self, address: str, token: str | None, uri: str) -> None:
+    def __init__(self, address: str, access: Access, prefix: str, uri: str) -> None:
         """It takes the port at once, so that a node which cannot have it never joins."""
-        # A token read from a file often ends in a newline, which no header could carry.
-        self._token = None if token is None else token.strip()
-        if self._token == "":
-            raise UsageError("CRONCE_HTTP_TOKEN is blank; set it to the output of `openssl rand -hex 24`")
-        self._uri = uri
-        self._listener = listen(address, guarded=self._token is not None)
-        self.url = url_of(self._listener)
+        self._access, self._prefix, self._uri = access, parse_prefix(prefix), uri
+        self._listener = listen(address, guarded=access.needs_token)
+        self.url = url_of(self._listener) + self._prefix
         self._serving: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def start(self, node: RunningNode) -> None:
         config = uvicorn.Config(
-            build_app(node, self._token, self._uri),
+            build_app(node, self._access, self._prefix, self._uri),
             loop="asyncio",
             http="h11",
             ws="none",

@@ -65,7 +65,7 @@ function warn(reason) {
 function toast(text, { failed = false, task } = {}) {
   const message = Object.assign(document.createElement("p"), { textContent: text, className: failed ? "failed" : "" });
   if (task) {
-    const link = { href: `/tasks/${encodeURIComponent(task)}`, textContent: "Follow the run" };
+    const link = { href: `${document.body.dataset.root}/tasks/${encodeURIComponent(task)}`, textContent: "Follow the run" };
     message.append(" ", Object.assign(document.createElement("a"), link));
   }
   byId("toast").replaceChildren(message);
