@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import aclosing
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,17 +18,17 @@ from cronce.cli.options import (
     on_cluster,
     state_name,
 )
-from cronce.cli.output import Cell, brief, print_json, print_table, say, second, styled
-from cronce.text import counted, duration, relative
+from cronce.cli.output import Cell, brief, print_json, print_table, say, styled
+from cronce.text import counted, relative
 
 if TYPE_CHECKING:
-    from cronce.operations.jobs import JobStatus, StatusPage
+    from rich.console import Console, Group
+
     from cronce.operations.nodes import LiveNode
+    from cronce.operations.tasks import ListedTask
     from cronce.store.database import Store
 
-_STATUS = ("JOB", "STATUS", "NODE", "LAST RUN", "NEXT SLOT", "SCHEDULE")
-_SPARE_IN_STATUS = ("SCHEDULE", "NODE")
-_NO_JOBS = "No jobs yet. They appear when a node joins this database."
+_TASKS = ("TASK", "JOB", "KIND", "STATE", "DUE", "ATTEMPTS", "KEY", "GROUP", "INPUT", "REASON")
 
 
 def status(
@@ -36,47 +37,42 @@ def status(
     config: ConfigOption = None,
     uri: UriOption = None,
 ) -> None:
-    """Show each job's lock, last outcome and next slot. Failing, late and running jobs come first."""
-    from cronce.operations import jobs
-
+    """Show what each job is doing, its last outcome, next slot and tasks. Those in trouble come first."""
     if watch:
         return on_cluster(uri, config, lambda store: _watch(store, as_json))
-    if as_json:
-        return _print_status(on_cluster(uri, config, jobs.status), as_json)
-    on_cluster(uri, config, _print_in_pages)
+    on_cluster(uri, config, _print_status_as_json if as_json else _print_status)
 
 
-async def _print_in_pages(store: "Store") -> None:
-    """Putting 50,000 schedules into words takes a while, and the jobs that need attention come first."""
+async def _print_status_as_json(store: "Store") -> None:
+    from cronce import rows
     from cronce.operations import jobs
 
-    table = output.LongTable(_STATUS)
-    async for page in jobs.status_in_pages(store, output.MOST_RICH_ROWS):
-        if sum(page.counts.values()) <= output.MOST_RICH_ROWS:
-            _print_status(page, as_json=False)
-        else:
-            table.print([_status_row(job, page.now) for job in page.jobs])
+    print_json([rows.job(job) for job in (await jobs.status(store)).jobs])
 
 
-def _print_status(page: "StatusPage", as_json: bool) -> None:
-    from cronce import rows
+async def _print_status(store: "Store") -> None:
+    """Putting 50,000 schedules into words takes a while, and the jobs that need attention come first."""
+    from cronce.cli.status_table import HEADINGS, SPARE, remark, row
+    from cronce.operations.outlook import in_pages
 
-    if as_json:
-        print_json([rows.job(job) for job in page.jobs])
-    elif page.jobs:
-        print_table(_STATUS, [_status_row(job, page.now) for job in page.jobs], _SPARE_IN_STATUS)
-    else:
-        say(_NO_JOBS)
+    table = output.LongTable(HEADINGS)
+    async for page, totals in in_pages(store, output.MOST_RICH_ROWS):
+        rows = [row(each, totals.now) for each in page]
+        if sum(totals.conditions.values()) > output.MOST_RICH_ROWS:
+            table.print(rows)
+        elif rows:
+            print_table(HEADINGS, rows, SPARE)
+    if words := remark(totals):
+        # Not among the rows, which a script may be reading.
+        output.note(words) if any(totals.conditions.values()) else say(words)
 
 
 async def _watch(store: "Store", as_json: bool) -> None:
     import asyncio
 
-    from rich.console import Group
     from rich.live import Live
     from rich.text import Text
 
-    from cronce.operations import jobs
     from cronce.store.connection import StoreError, explain
 
     screen = output.console()
@@ -86,50 +82,32 @@ async def _watch(store: "Store", as_json: bool) -> None:
     ) as live:
         while True:
             try:
-                page = await jobs.status(store, limit=max(screen.height - 3, 5) if redraw else None)
+                if redraw:
+                    live.update(await _screenful(store, screen), refresh=True)
+                else:
+                    await (_print_status_as_json if as_json else _print_status)(store)
+                    print(flush=True)
             except StoreError as error:
                 if redraw:
                     live.update(Text(explain(error), "red"), refresh=True)
                 else:
                     output.note(explain(error))
-            else:
-                if redraw:
-                    counts = ", ".join(f"{count:,} {name}" for name, count in page.counts.items() if count)
-                    rows = [_status_row(job, page.now) for job in page.jobs]
-                    heading = Text(f"{second(page.now)}  {counts or _NO_JOBS}\n")
-                    table = output.table(_STATUS, rows, _SPARE_IN_STATUS, screen.width)
-                    live.update(Group(heading, table), refresh=True)
-                else:
-                    _print_status(page, as_json)
-                    print(flush=True)
             await asyncio.sleep(1)
 
 
-def _status_row(job: "JobStatus", now: datetime) -> Sequence[Cell]:
-    from cronce.model.condition import Condition
-    from cronce.model.lock import Status, WaitsFor
+async def _screenful(store: "Store", screen: "Console") -> "Group":
+    from rich.console import Group
+    from rich.text import Text
 
-    lock = job.lock
-    state = lock.status.value
-    if job.progress:
-        state = f"running {output.progress_text(job.progress)}"
-    elif lock.waits_for:
-        state = {WaitsFor.RETRY: "waiting to retry", WaitsFor.TURN: "waiting in line"}.get(
-            lock.waits_for, state
-        )
-    elif lock.status is Status.RUNNING and lock.locked_at:
-        state += f" {duration(max((now - lock.locked_at).total_seconds() // 1, 1))}"
-    elif job.overlapping:
-        state = f"{job.overlapping:,} running"
-    is_notable = job.condition in (Condition.FAILING, Condition.LATE, Condition.DISABLED)
-    words: list[str] = [job.condition] if is_notable else []
-    words += ["paused"] if lock.paused else []
-    words += [state] if lock.status is not Status.IDLE or job.overlapping or not words else []
-    node = lock.owner or (lock.last_owner and (lock.last_owner, "dim"))
-    next_slot = relative(job.next_slot, now) if job.next_slot else None
-    usual = Status.RUNNING if job.overlapping else Status.IDLE
-    condition = styled(usual if job.condition is Condition.OK else job.condition, ", ".join(words))
-    return lock.job, condition, node, styled(lock.last_state), next_slot, job.schedule
+    from cronce.cli.status_table import HEADINGS, SPARE, heading, row
+    from cronce.operations.outlook import in_pages
+
+    most = max(screen.height - 3, 5)
+    async with aclosing(in_pages(store, most)) as pages:
+        page, totals = await anext(pages)
+    rows = [row(each, totals.now) for each in page[:most]]
+    table = [output.table(HEADINGS, rows, SPARE, screen.width)] if rows else []
+    return Group(Text(f"{heading(totals)}\n"), *table)
 
 
 def why(
@@ -198,30 +176,37 @@ def tasks(
     from cronce import rows
     from cronce.operations.tasks import listing
 
-    listed = on_cluster(uri, config, lambda store: listing(store, job, state and state_name(state), limit))
-    found = [rows.task(task) for task in listed]
+    async def read(store: "Store") -> tuple[list["ListedTask"], datetime]:
+        return await listing(store, job, state and state_name(state), limit), await store.now()
+
+    listed, now = on_cluster(uri, config, read)
     if as_json:
-        return print_json(found)
-    if not found:
+        return print_json([rows.task(task) for task in listed])
+    if not listed:
         return say("No such tasks.")
-    lines = [
-        (
-            task["task_id"],
-            task["job"],
-            task["kind"],
-            styled(task["state"]),
-            str(task["attempt"]),
-            brief(task["key"], 30),
-            task["group"],
-            brief(task["payload"] if task["item"] is None else task["item"], 40),
-            brief(task["reason"]),
-        )
-        for task in found
-    ]
-    print_table(
-        ("TASK", "JOB", "KIND", "STATE", "ATTEMPTS", "KEY", "GROUP", "INPUT", "REASON"),
-        lines,
-        spare=("KIND", "GROUP", "INPUT", "KEY"),
-    )
-    if len(found) == limit:
+    spare = (*["JOB"] * (job is not None), "KIND", "GROUP", "INPUT", "ATTEMPTS")
+    print_table(_TASKS, (_task_row(task, now) for task in listed), spare)
+    if len(listed) == limit:
         output.note(f"That is the first {counted(limit, 'task')}; --limit shows more.")
+
+
+def _task_row(listed: "ListedTask", now: datetime) -> Sequence[Cell]:
+    from cronce import rows
+    from cronce.model.task import TaskState
+
+    task = rows.task(listed)
+    due = relative(task["ready_at"], now) if task["state"] == "waiting" else None
+    if listed.task.state in (TaskState.BLOCKED, TaskState.HELD) and task["ready_at"] <= now:
+        due = "in its turn"
+    return (
+        task["task_id"],
+        task["job"],
+        task["kind"],
+        styled(task["state"]),
+        due,
+        str(task["attempt"]),
+        task["key"],
+        task["group"],
+        brief(task["payload"] if task["item"] is None else task["item"], 40),
+        brief(task["reason"]),
+    )

@@ -1,7 +1,6 @@
 """The state of jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -49,24 +48,12 @@ async def status(
     """Telling of applications' `schedules` takes requests for each job that has some."""
     now = await store.now()
     page = await store.jobs.page(search, now, offset, limit)
-    return StatusPage(await _statuses(store, page.locks, schedules=schedules), page.counts, now)
-
-
-async def status_in_pages(store: Store, size: int) -> AsyncIterator[StatusPage]:
-    """Each job once, with the counts of the first page. There is a page even if there is no job."""
-    yield (first := await status(store, limit=size))
-    if sum(first.counts.values()) > size:
-        shown = {job.lock.job for job in first.jobs}
-        listed, _ = await store.jobs.in_order_of_condition("", first.now, 0, None)
-        for some in chunks([each for each in listed if each[0] not in shown], size):
-            yield StatusPage(
-                await _statuses(store, await store.jobs.read_listed(some)), first.counts, first.now
-            )
+    return StatusPage(await statuses(store, page.locks, schedules=schedules), page.counts, now)
 
 
 async def job(store: Store, name: str) -> JobStatus:
     lock = await job_named(store, name)
-    (found,) = await _statuses(store, [(lock, condition_of(lock, await store.now()))])
+    (found,) = await statuses(store, [(lock, condition_of(lock, await store.now()))])
     return found
 
 
@@ -90,7 +77,7 @@ async def progress_of_items(store: Store, lock: Lock) -> Progress | None:
     return None
 
 
-async def _statuses(
+async def statuses(
     store: Store, listed: list[tuple[Lock, Condition]], *, schedules: bool = True
 ) -> list[JobStatus]:
     """Only fan-outs and applications' schedules take requests of their own, and those go side by side."""

@@ -7,11 +7,13 @@ from cronce.model.claim import Claim
 from cronce.model.condition import is_failing, is_late, is_silent
 from cronce.model.lease import Lease, Members
 from cronce.model.lock import Lock, Status, WaitsFor
+from cronce.model.outlook import Backlog, Count, Heap, Hindrance, Reach
 from cronce.model.rate import is_counted, parse_rate, wait_for_room
 from cronce.model.task import Task, TaskState
 from cronce.operations.jobs import progress_of_items
-from cronce.operations.lookup import job_named, members_of, task_holding
+from cronce.operations.lookup import job_named, members_of
 from cronce.operations.nodes import describe_ailments
+from cronce.operations.outlook import backlog_of
 from cronce.operations.pipelines import awaited_parents
 from cronce.operations.runs import UNSUCCESSFUL, Progress
 from cronce.operations.schedules import Summary, summary_of
@@ -27,14 +29,19 @@ async def why(store: Store, name: str) -> str:
     lock, members, now = await job_named(store, name), await members_of(store), await store.now()
     sentences = [*_obstacles(lock, members, now), *await _rate_limit(store, lock, now)]
     keyed = await summary_of(store, name)
-    running = await store.tasks.count(TaskState.RUNNING, name) if lock.spec.overlaps else 0
+    backlog = await backlog_of(store, lock, now)
+    running = backlog.count(Heap.RUNNING)
     retrying = await between_attempts(store, name) if lock.spec.overlaps else []
     if lock.claim and lock.status is Status.RUNNING:
         sentences += _running(lock.claim, members, now)
     elif lock.claim:
         sentences.append(await _waiting(store, lock, lock.claim, now))
-    elif running or retrying:
-        sentences += _overlapping(lock, running, retrying, now)
+    elif running and not members.live:
+        sentences.append(f"It had {_tasks(running)} running, which the next node to join will recover.")
+    elif lock.spec.overlaps and (running or retrying):
+        sentences += _overlapping(lock, running.size, retrying, now)
+    elif running or (not sentences and backlog.count(Heap.DUE, Heap.FOR_THE_LOCK)):
+        sentences += _busy(lock, running, now)
     elif not sentences:
         sentences += _idle(lock, now, has_keys=keyed is not None)
     sentences += _schedules(keyed, await store.app_schedules.count_damaged(name), now)
@@ -43,14 +50,7 @@ async def why(store: Store, name: str) -> str:
     sentences += _overload(lock, members)
     sentences += _disagreement(lock, members)
     sentences += _ailing_nodes(lock, members)
-    if waiting := sum(
-        [await store.tasks.count(state, name) for state in (TaskState.READY, TaskState.BLOCKED)]
-    ):
-        sentences.append(f"It has {counted(waiting, 'task')} in its queue.")
-    if (pending := await store.tasks.count(TaskState.PENDING, name) - bool(task_holding(lock))) > 0:
-        sentences.append(f"It has {counted(pending, 'task')} waiting for its lock.")
-    if aside := await store.tasks.count(TaskState.SET_ASIDE, name):
-        sentences.append(f"It has {counted(aside, 'task')} set aside; see `cronce tasks`.")
+    sentences += _queue(backlog)
     sentences += await _health(store, lock, now)
     return " ".join(sentences)
 
@@ -77,16 +77,17 @@ def _obstacles(lock: Lock, members: Members, now: datetime) -> Iterator[str]:
             f"{name} was paused by {lock.paused_by} at {_when(lock.paused_at, now)}, "
             "so its slots are skipped and its tasks wait; `cronce resume` ends that."
         )
-    if not lock.spec.enabled:
-        yield f"{name} is disabled: its YAML says `enabled: false`."
-    elif not members.live:
-        yield f"No node is alive, so {name} cannot start."
-    elif not knowing:
+    hindrance, able = Reach(members).hindrance(definition), members.able(definition)
+    if hindrance is Hindrance.UNDECLARED:
         yield f"No live node declares {name}; if that is meant, `cronce forget` removes its state."
-    elif all(definition in members.catalog(lease).unable for lease in knowing):
+    elif not lock.spec.enabled:
+        yield f"{name} is disabled: its YAML says `enabled: false`."
+    elif hindrance is Hindrance.NO_NODE:
+        yield f"No node is alive, so {name} cannot start."
+    elif hindrance is Hindrance.UNSUITED:
         tags = ", ".join(lock.spec.run_on)
         yield f"No live node has the tags that {name} needs ({tags}); start one with --tag."
-    elif not (able := members.able(definition)):
+    elif hindrance is Hindrance.UNWILLING:
         unwell = "unwell, " if any(lease.report.unwell for lease in knowing) else ""
         yield f"Every node that could run {name} is {unwell}drained or stopping."
     elif lock.status is not Status.RUNNING and all(k.report.running >= k.report.max_running for k in able):
@@ -145,6 +146,30 @@ def _overlapping(lock: Lock, running: int, retrying: list[Task], now: datetime) 
         yield f"That is all that `max_parallel: {most}` allows, so slots are skipped until one ends."
     if lock.next_slot:
         yield f"Its next slot is {_when(lock.next_slot, now)}."
+
+
+def _busy(lock: Lock, running: Count, now: datetime) -> Iterator[str]:
+    if running:
+        yield f"{lock.job} has {_tasks(running)} running."
+    else:
+        yield f"{lock.job} has work that is due, and waits for a node to start it."
+    if lock.next_slot and not lock.paused:
+        yield f"Its next slot is {_when(lock.next_slot, now)}."
+
+
+def _tasks(count: Count) -> str:
+    return f"{'over ' if count.has_more else ''}{counted(count.size, 'task')}"
+
+
+def _queue(backlog: Backlog) -> Iterator[str]:
+    if waiting := backlog.count(Heap.DUE, Heap.DELAYED, Heap.BEHIND_ITS_GROUP):
+        yield f"It has {_tasks(waiting)} in its queue."
+    if delayed := backlog.count(Heap.DELAYED):
+        yield f"{_tasks(delayed).capitalize()} there will be due later; `cronce tasks` says when."
+    if pending := backlog.count(Heap.FOR_THE_LOCK):
+        yield f"It has {_tasks(pending)} waiting for its lock."
+    if aside := backlog.count(Heap.SET_ASIDE):
+        yield f"It has {_tasks(aside)} set aside; see `cronce tasks`."
 
 
 def _idle(lock: Lock, now: datetime, *, has_keys: bool) -> Iterator[str]:

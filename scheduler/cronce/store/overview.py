@@ -1,17 +1,74 @@
-"""Reads for the dashboard. It repeats them every few seconds, so none may grow with history."""
+"""Reads for the dashboard and `status`. They repeat them every few seconds, so none may grow with history."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 
 from cronce.model.lock import Status
+from cronce.model.outlook import Heap
 from cronce.model.run import Run, RunBrief, RunState
+from cronce.model.task import TaskState
 from cronce.store.connection import Database, Doc
 from cronce.store.run_documents import BRIEF, read_brief, read_run
+from cronce.store.schema import TASKS_BY_STATE
+
+_STATES = {
+    Heap.RUNNING: TaskState.RUNNING,
+    Heap.DUE: TaskState.READY,
+    Heap.DELAYED: TaskState.READY,
+    Heap.FOR_THE_LOCK: TaskState.PENDING,
+    Heap.BEHIND_ITS_GROUP: TaskState.BLOCKED,
+    Heap.HELD: TaskState.HELD,
+    Heap.SET_ASIDE: TaskState.SET_ASIDE,
+}
+_READY_AT = {Heap.DUE: "$lte", Heap.DELAYED: "$gt"}
+_ALL_AT_ONCE = 100_000
+_MANY_JOBS, _SHORT = 10, 50
 
 
 class Overview:
     def __init__(self, db: Database) -> None:
-        self._runs, self._locks = db.runs, db.job_locks
+        self._runs, self._locks, self._tasks = db.runs, db.job_locks, db.tasks
+
+    async def enabled_definitions(self) -> dict[str, str]:
+        """The winning digest of each job that is not disabled."""
+        docs = self._locks.find({"spec.enabled": {"$ne": False}}, ["definition"], batch_size=_ALL_AT_ONCE)
+        return {doc["_id"]: doc["definition"] for doc in await docs.to_list()}
+
+    async def jobs_by_heap(self) -> dict[Heap, set[str]]:
+        """The jobs that may have such tasks. MongoDB reads one index entry for each."""
+        states = list(set(_STATES.values()))
+        found = await asyncio.gather(*(self._tasks.distinct("job", {"state": state}) for state in states))
+        return {heap: set(found[states.index(state)]) for heap, state in _STATES.items()}
+
+    async def sizes(self, heap: Heap, jobs: Sequence[str], now: datetime, most: int) -> dict[str, int]:
+        """Of those of these jobs that have such tasks. Counting may stop at `most` for each."""
+        match: Doc = {"state": _STATES[heap]}
+        if heap in _READY_AT:
+            match["ready_at"] = {_READY_AT[heap]: now}
+        if len(jobs) < _MANY_JOBS:
+            return await self._size_of_each(match, jobs, most)
+        # Many short queues are read far sooner in one scan.
+        stages: list[Doc] = [
+            {"$match": match | {"job": {"$in": jobs}}},
+            {"$limit": len(jobs) * _SHORT},
+            {"$group": {"_id": "$job", "size": {"$sum": 1}}},
+        ]
+        found = await self._tasks.aggregate(stages, hint=TASKS_BY_STATE, batchSize=len(jobs) + 1)
+        sizes = {doc["_id"]: doc["size"] for doc in await found.to_list()}
+        is_whole = sum(sizes.values()) < len(jobs) * _SHORT
+        return sizes if is_whole else await self._size_of_each(match, jobs, most)
+
+    async def _size_of_each(self, match: Doc, jobs: Sequence[str], most: int) -> dict[str, int]:
+        counting = [{"$match": match}, {"$limit": most}, {"$count": "size"}]
+        join = {"from": self._tasks.name, "localField": "_id", "foreignField": "job", "pipeline": counting}
+        stages: list[Doc] = [
+            {"$match": {"_id": {"$in": jobs}}},
+            {"$project": {"_id": True}},
+            {"$lookup": join | {"as": "counted"}},
+        ]
+        locks = await self._locks.aggregate(stages, batchSize=len(jobs) + 1)
+        return {lock["_id"]: each["size"] for lock in await locks.to_list() for each in lock["counted"]}
 
     async def latest_of_each(self, jobs: Sequence[str], limit: int) -> list[RunBrief]:
         """Each job's newest records, newest first, in one round trip."""
