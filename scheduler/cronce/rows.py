@@ -9,6 +9,7 @@ from typing import Any
 from cronce.model.app_schedule import AppSchedule, Damaged
 from cronce.model.pipeline_view import View
 from cronce.model.run import Run
+from cronce.model.trail import Entry
 from cronce.operations.jobs import JobStatus
 from cronce.operations.nodes import LiveNode
 from cronce.operations.pipelines import state_of
@@ -63,6 +64,7 @@ def run(record: Run) -> Row:
         "parent_run_id": record.parent_run_id,
         "kind": record.kind.value,
         "key": record.key,
+        "requested_by": record.requested_by,
     }
 
 
@@ -135,6 +137,19 @@ def node(live: LiveNode) -> Row:
         "config": live.config,
         "config_drift": live.config_drift,
         "ailments": [{"part": each.part, "cause": each.cause} for each in report.ailments],
+    }
+
+
+def entry(change: Entry) -> Row:
+    return {
+        "at": change.at,
+        "who": change.by.who,
+        "via": change.by.via,
+        "action": change.action,
+        "job": change.job,
+        "details": dict(change.details),
+        "address": change.by.address,
+        "confirmed": change.confirmed,
     }
 
 

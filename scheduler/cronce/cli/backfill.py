@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cronce.cli import options, output
+from cronce.cli.actor import me
 from cronce.cli.options import ConfigOption, JobArgument, JsonOption, UriOption, WaitOption, on_cluster
 from cronce.cli.submit import report
 from cronce.errors import CronceError
@@ -63,9 +64,9 @@ def backfill(
     if dry_run:
         _print_plan(planned, end, as_json)
     elif followers or stop_on_failure:
-        _in_turn(InTurn(planned, stop_on_failure), followers, as_json, config, uri)
+        _in_turn(InTurn(planned, stop_on_failure, me()), followers, as_json, config, uri)
     else:
-        ids = on_cluster(uri, config, lambda store: queue(store, planned))
+        ids = on_cluster(uri, config, lambda store: queue(store, planned, me()))
         report(f"Queued {counted(len(ids), 'slot')} of {job}.", ids, wait, as_json, config, uri)
 
 

@@ -1,14 +1,18 @@
 """Commands that hold work back or stop it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cronce.cli.actor import me
 from cronce.cli.options import ConfigOption, JobArgument, UriOption, on_cluster
 from cronce.cli.output import say
 from cronce.errors import UsageError
 from cronce.text import counted
+
+if TYPE_CHECKING:
+    from cronce.operations.control import Forgotten
 
 OneJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="The job's name.")]
 AllOption = Annotated[bool, typer.Option("--all", help="Every job.")]
@@ -29,11 +33,11 @@ def resume(
 
 
 def _set_paused(job: str | None, every: bool, paused: bool, config: Path | None, uri: str | None) -> None:
-    from cronce.operations.control import set_paused, whoami
+    from cronce.operations.control import set_paused
 
     if (job is None) != every:
         raise UsageError("name one job, or pass --all")
-    changed = on_cluster(uri, config, lambda store: set_paused(store, job, paused, whoami()))
+    changed = on_cluster(uri, config, lambda store: set_paused(store, job, paused, me()))
     if job and not changed:
         say(f"{job} was {'already' if paused else 'not'} paused.")
     else:
@@ -51,9 +55,7 @@ def cancel(
     """Stop what is running, with no further attempt."""
     from cronce.operations import control
 
-    count = on_cluster(
-        uri, config, lambda store: control.cancel(store, target, control.whoami(), queued=queued)
-    )
+    count = on_cluster(uri, config, lambda store: control.cancel(store, target, me(), queued=queued))
     say(
         f"Cancelled {counted(count, 'run')} of {target}."
         if count
@@ -71,7 +73,7 @@ def drain(
     """Let a node finish its runs and start no more."""
     from cronce.operations import nodes
 
-    on_cluster(uri, config, lambda store: nodes.drain(store, node, undo=undo, wait=wait))
+    on_cluster(uri, config, lambda store: nodes.drain(store, node, me(), undo=undo, wait=wait))
     say(f"{node} {'takes work again' if undo else 'is empty' if wait else 'is draining'}.")
 
 
@@ -79,6 +81,21 @@ def forget(job: JobArgument, config: ConfigOption = None, uri: UriOption = None)
     """Remove the lock, tasks and schedules of a job that no node declares."""
     from cronce.operations import control
 
-    schedules = on_cluster(uri, config, lambda store: control.forget(store, job))
-    also = f", and removed {counted(schedules, 'schedule')}" if schedules else ""
-    say(f"Forgot {job}{also}. Its history stays until it expires.")
+    removed = on_cluster(uri, config, lambda store: control.forget(store, job, me()))
+    say(f"Forgot {job}{_also(removed)}. Its history stays until it expires.")
+
+
+def _also(removed: "Forgotten") -> str:
+    counts = {
+        "schedule": removed.schedules,
+        "waiting task": removed.waiting,
+        "running task": removed.running,
+        "set-aside task": removed.set_aside,
+        "finished task": removed.done,
+    }
+    things = [counted(count, noun) for noun, count in counts.items() if count] + [
+        "its pause"
+    ] * removed.paused
+    if not things:
+        return ", which had no pause, tasks or schedules"
+    return f", and removed {' and '.join(filter(None, (', '.join(things[:-1]), things[-1])))}"

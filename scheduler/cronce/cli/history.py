@@ -1,6 +1,8 @@
 """Commands that show what has happened."""
 
+import sys
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,14 +12,18 @@ from cronce.cli.options import (
     JsonOption,
     OptionalJob,
     UriOption,
+    moment,
     on_cluster,
     state_name,
 )
-from cronce.cli.output import Cell, brief, print_json, print_table, say, second, styled
+from cronce.cli.output import Cell, brief, console, print_json, print_table, say, second, styled
 from cronce.text import duration
 
 if TYPE_CHECKING:
     from cronce.model.run import Run
+
+_A_WAIT = 5.0
+_WIDE = 110
 
 
 def history(
@@ -25,6 +31,15 @@ def history(
     limit: Annotated[int, typer.Option("--limit", "-n", help="How many runs.")] = 20,
     state: Annotated[list[str] | None, typer.Option(help="Only runs in this state. Can be repeated.")] = None,
     key: Annotated[str | None, typer.Option(help="Only the runs of this schedule or message.")] = None,
+    node: Annotated[str | None, typer.Option(metavar="NAME", help="Only the runs on this node.")] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="Only slots from this time on. UTC by default."),
+    ] = None,
+    end: Annotated[
+        str | None,
+        typer.Option("--to", metavar="TIME", help="Only slots up to this time. A date is its 00:00."),
+    ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     uri: UriOption = None,
@@ -34,33 +49,64 @@ def history(
     from cronce.operations.history import history as recent
 
     states = [state_name(typed) for typed in state or ()]
-    found = on_cluster(uri, config, lambda store: recent(store, job, limit, states=states, key=key))
+    first = None if start is None else moment(start, "--from")
+    last = None if end is None else moment(end, "--to")
+    found = on_cluster(
+        uri,
+        config,
+        lambda store: recent(store, job, limit, states=states, key=key, node=node, start=first, end=last),
+    )
     if as_json:
         print_json([rows.run(run) for run in found])
     elif found:
-        # The id of a slot's run names its job.
-        with_job = job is None and not all(run.id.startswith(f"{run.job}@") for run in found)
-        print_table(
-            ("RUN", "JOB", "STATE", "NODE", "STARTED", "TOOK", "KEY", "ITEM", "REASON"),
-            (_history_row(run, with_job) for run in found),
-            spare=("STARTED", "ITEM", "TOOK", "NODE", "KEY"),
-        )
+        _print_runs(found, job)
+    elif states or node or first or last:
+        say("No such runs.")
     else:
         say("No runs yet." if key is None else "No runs with that key.")
 
 
-def _history_row(run: "Run", with_job: bool) -> Sequence[Cell]:
+def _print_runs(runs: Sequence["Run"], job: str | None) -> None:
+    # The id of a slot's run names its job.
+    with_job = job is None and not all(run.id.startswith(f"{run.job}@") for run in runs)
+    short_time = None
+    if sys.stdout.isatty() and console().width < _WIDE:
+        is_this_year = {run.slot.year for run in runs} == {datetime.now(UTC).year}
+        short_time = "%m-%d %H:%M:%S" if is_this_year else "%Y-%m-%d %H:%M:%S"
+    spare = ("STARTED", "BY", "ITEM", "TOOK", "NODE", "KEY")
+    print_table(
+        ("RUN", "JOB", "STATE", "NODE", "SLOT", "STARTED", "TOOK", "BY", "KEY", "ITEM", "REASON"),
+        (_history_row(run, with_job, short_time) for run in runs),
+        spare=spare if any(map(_slot_tells, runs)) else ("SLOT", *spare),
+    )
+
+
+def _slot_tells(run: "Run") -> bool:
+    """That of a trigger or a message is when it was accepted, which is news only if it then waited."""
+    if run.started_at is None or run.id.startswith(f"{run.job}@") or run.kind in ("follower", "retry"):
+        return True
+    return (run.started_at - run.slot).total_seconds() >= _A_WAIT
+
+
+def _history_row(run: "Run", with_job: bool, short_time: str | None) -> Sequence[Cell]:
+    """`short_time` is the slot's format on a narrow terminal."""
     started, finished = run.started_at, run.finished_at
     took = duration((finished - started).total_seconds()) if started and finished else None
-    state = styled(run.state, f"{run.state} ({run.count:,} slots)" if run.count > 1 else None)
+    state, reason = str(run.state), brief(run.reason, 100)
+    if run.count > 1 and short_time:  # The last column can wrap.
+        reason = f"{run.count:,} slots: {reason}"
+    elif run.count > 1:
+        state += f" ({run.count:,} slots)"
     return (
         run.id,
         run.job if with_job else None,
-        state,
+        styled(run.state, state),
         run.node,
+        run.slot.strftime(short_time) if short_time else second(run.slot),
         second(started),
         took,
+        brief(run.requested_by, 40),
         brief(run.key, 30),
         brief(run.item, 30),
-        brief(run.reason, 100),
+        reason,
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cronce.cli import options, output
+from cronce.cli.actor import me
 from cronce.cli.options import (
     ConfigOption,
     JobArgument,
@@ -57,7 +58,7 @@ def schedule(
             raise UsageError("with --file, each line has its own key and values; leave the others out")
         lines = read_numbered(file, MAX_LIST_SIZE, MAX_MESSAGES, "stored")
         entries = ((f"{options.name_of(file)}:{number}", value) for number, value in lines)
-        changed, keys = on_cluster(uri, config, lambda store: operations.schedule(store, job, entries))
+        changed, keys = on_cluster(uri, config, lambda store: operations.schedule(store, job, entries, me()))
         same = f"; {keys - changed:,} had these values already" if keys > changed else ""
         message = f"Stored {counted(changed, 'schedule')} for {job}{same}."
     elif key is None:
@@ -74,7 +75,7 @@ async def _schedule_one(store: "Store", job: str, key: str, entry: object) -> tu
     from cronce.operations import why
     from cronce.schedule.cron import parse_cron
 
-    changed, _ = await operations.schedule(store, job, [(None, entry)])
+    changed, _ = await operations.schedule(store, job, [(None, entry)], me())
     message = f"Scheduled {job} for {key!r}" if changed else f"{job} was already scheduled so for {key!r}"
     if obstacles := await why.obstacles(store, job):
         output.note(f"Note: {obstacles}")
@@ -104,7 +105,8 @@ def unschedule(
     from cronce.operations import schedules as operations
 
     async def remove(store: "Store") -> tuple[bool, str | None]:
-        return await operations.unschedule(store, job, key), await operations.open_firing(store, job, key)
+        removed = await operations.unschedule(store, job, key, me())
+        return removed, await operations.open_firing(store, job, key)
 
     removed, task_id = on_cluster(uri, config, remove)
     if task_id:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cronce.cli import options, output
+from cronce.cli.actor import me
 from cronce.cli.options import (
     ConfigOption,
     FollowersOption,
@@ -40,7 +41,7 @@ def trigger(
 
     async def ask(store: "Store") -> str:
         beside = await pipelines.roots_beside(store, job) if followers else []
-        task_id = await submit.trigger(store, job, value)
+        task_id = await submit.trigger(store, job, value, me())
         if beside:
             output.note(
                 f"Note: a trigger does not run {', '.join(beside)}, so steps that need those are skipped; "
@@ -133,9 +134,9 @@ def retry(
     from cronce.operations.retry import retry_set_aside
 
     if set_aside:
-        ids = on_cluster(uri, config, lambda store: retry_set_aside(store, target))
+        ids = on_cluster(uri, config, lambda store: retry_set_aside(store, target, me()))
     else:
-        ids = [on_cluster(uri, config, lambda store: retry_one(store, target))]
+        ids = [on_cluster(uri, config, lambda store: retry_one(store, target, me()))]
     what = counted(len(ids), "message") + f" of {target}" if set_aside else target
     report(f"Queued {what} again.", ids, wait, as_json, config, uri, followers=followers)
 

@@ -105,6 +105,7 @@ class Client:
     why = _blocking(BaseClient.why)
     nodes = _blocking(BaseClient.nodes)
     tasks = _blocking(BaseClient.tasks)
+    audit = _blocking(BaseClient.audit)
     pause = _blocking(BaseClient.pause)
     resume = _blocking(BaseClient.resume)
     cancel = _blocking(BaseClient.cancel)

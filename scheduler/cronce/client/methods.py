@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from cronce import rows
 from cronce.errors import UsageError
+from cronce.model.trail import Actor, Via
 from cronce.operations import (
     backfill,
     control,
@@ -21,6 +22,7 @@ from cronce.operations import (
     schedules,
     submit,
     tasks,
+    trail,
     why,
 )
 from cronce.operations.wishes import numbered
@@ -98,15 +100,16 @@ class BaseClient(ABC):
         """Set the key's schedule, by one of `cron`, `every` and `at`. False if it was so already."""
         entry: dict[str, object] = {"key": key, "cron": cron, "every": every, "at": at}
         entry |= {"timezone": timezone, "dialect": dialect, "payload": payload}
-        return bool((await self._call(schedules.schedule, job, [(None, entry)])).changed)
+        return bool((await self._call(schedules.schedule, job, [(None, entry)], _me())).changed)
 
     async def schedule_many(self, job: str, entries: Iterable[Mapping[str, Any]]) -> int:
         """Each has the arguments of `schedule`. If one is bad, none is stored. Returns how many changed."""
-        return (await self._call(schedules.schedule, job, numbered(_listed(entries, "entries")))).changed
+        listed = numbered(_listed(entries, "entries"))
+        return (await self._call(schedules.schedule, job, listed, _me())).changed
 
     async def unschedule(self, job: str, key: str) -> bool:
         """True if there was one."""
-        return await self._call(schedules.unschedule, job, key)
+        return await self._call(schedules.unschedule, job, key, _me())
 
     async def schedules(
         self, job: str | None = None, search: str | None = None, offset: int = 0, limit: int = 50
@@ -118,7 +121,7 @@ class BaseClient(ABC):
 
     async def trigger(self, job: str, payload: Any = None) -> str:
         """Run the job once, as soon as its lock is free. Returns the task's id."""
-        return await self._call(submit.trigger, job, payload)
+        return await self._call(submit.trigger, job, payload, _me())
 
     @overload
     async def backfill(
@@ -167,17 +170,17 @@ class BaseClient(ABC):
             return planned.slots
         if followers or stop_on_failure:
             return await self._call(
-                backfill.in_turn, planned, followers=followers, stop_on_failure=stop_on_failure
+                backfill.in_turn, planned, _me(), followers=followers, stop_on_failure=stop_on_failure
             )
-        return await self._call(backfill.queue, planned)
+        return await self._call(backfill.queue, planned, _me())
 
     async def retry(self, run_id: str) -> str:
         """Run it again; of a fan-out, only the failed items. Returns the task's id."""
-        return await self._call(retry.retry, run_id)
+        return await self._call(retry.retry, run_id, _me())
 
     async def retry_set_aside(self, job: str) -> list[str]:
         """Queue all the job's set-aside messages again. Returns their ids."""
-        return await self._call(retry.retry_set_aside, job)
+        return await self._call(retry.retry_set_aside, job, _me())
 
     async def wait(self, task_id: str, timeout: float | None = None, *, followers: bool = False) -> Row:
         """Wait until the task has ended, and return its last run; with `followers`, its whole pipeline."""
@@ -192,8 +195,19 @@ class BaseClient(ABC):
     async def status(self) -> list[Row]:
         return [rows.job(job) for job in (await self._call(jobs.status)).jobs]
 
-    async def history(self, job: str | None = None, limit: int = 20, *, key: str | None = None) -> list[Row]:
-        return [rows.run(run) for run in await self._call(history.history, job, limit, key=key)]
+    async def history(
+        self,
+        job: str | None = None,
+        limit: int = 20,
+        *,
+        key: str | None = None,
+        node: str | None = None,
+        start: datetime | None = None,
+        end: datetime | None = None,
+    ) -> list[Row]:
+        """Newest first. `start` and `end` are a range of slots, with both included. Naive times are UTC."""
+        found = await self._call(history.history, job, limit, key=key, node=node, start=start, end=end)
+        return [rows.run(run) for run in found]
 
     async def logs(self, job_or_run_id: str) -> str:
         """The output of a run, or of a job's latest."""
@@ -209,22 +223,30 @@ class BaseClient(ABC):
         """Those that are `set_aside`, `running` or `waiting`."""
         return [rows.task(task) for task in await self._call(tasks.listing, job, state, limit)]
 
+    async def audit(self, job: str | None = None, limit: int = 50) -> list[Row]:
+        """Who changed what, newest first."""
+        return [rows.entry(entry) for entry in await self._call(trail.entries, job, limit)]
+
     async def pause(self, job: str | None = None, *, all: bool = False) -> None:
-        await self._call(control.set_paused, _one_or_all(job, all), True, control.whoami())
+        await self._call(control.set_paused, _one_or_all(job, all), True, _me())
 
     async def resume(self, job: str | None = None, *, all: bool = False) -> None:
-        await self._call(control.set_paused, _one_or_all(job, all), False, control.whoami())
+        await self._call(control.set_paused, _one_or_all(job, all), False, _me())
 
     async def cancel(self, job_or_run_id: str, *, queued: bool = False) -> int:
         """Returns how many runs and tasks were cancelled. `queued` includes a job's waiting tasks."""
-        return await self._call(control.cancel, job_or_run_id, control.whoami(), queued=queued)
+        return await self._call(control.cancel, job_or_run_id, _me(), queued=queued)
 
     async def drain(self, node: str, *, wait: bool = False, undo: bool = False) -> None:
-        await self._call(nodes.drain, node, wait=wait, undo=undo)
+        await self._call(nodes.drain, node, _me(), wait=wait, undo=undo)
 
     async def forget(self, job: str) -> int:
         """Returns how many schedules it removed."""
-        return await self._call(control.forget, job)
+        return (await self._call(control.forget, job, _me())).schedules
+
+
+def _me() -> Actor:
+    return control.local_actor(Via.CLIENT)
 
 
 def _one_or_all(job: str | None, everything: bool) -> str | None:

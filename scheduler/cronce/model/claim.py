@@ -46,6 +46,8 @@ class Inputs:
     """The number of items in `item_list` or `redo`."""
     total: int | None = None
     """With `redo`: the number of items that the run had at first."""
+    requested_by: str | None = None
+    """Who asked for it by hand. It goes to history, and the job is not told."""
 
     @property
     def brings_items(self) -> bool:

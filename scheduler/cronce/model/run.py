@@ -159,6 +159,7 @@ class Run(RunBrief):
     batch: str | None = None
     failed: int | None = None
     origin: str | None = None
+    requested_by: str | None = None
     output: Output | None = None
     """Lists of runs are read without it, and without the result."""
     result: str | None = None

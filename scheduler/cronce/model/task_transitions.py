@@ -235,7 +235,7 @@ class Requeue:
     id: str
     at: datetime
     redo: Inputs
-    """If it fanned out: which items to run again."""
+    """Who asked, and if it fanned out, which items to run again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,15 +9,18 @@ from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 from cronce.errors import CronceError, UsageError
+from cronce.model.claim import Inputs
 from cronce.model.lock import Lock
 from cronce.model.lock_transitions import reopen
 from cronce.model.run import Kind, slot_work
 from cronce.model.task_transitions import Add
+from cronce.model.trail import Action, Actor, Detail
 from cronce.operations import pipelines
 from cronce.operations.lookup import text
 from cronce.operations.pipelines import Finished
 from cronce.operations.polling import patiently
 from cronce.operations.submit import add_tasks, enabled_job, task_ids
+from cronce.operations.trail import Recording
 from cronce.schedule.fields import ScheduleError
 from cronce.schedule.zones import instants, load_zone, zone_name
 from cronce.store.database import Store
@@ -83,10 +86,15 @@ async def plan(
     return Plan(job, load_zone(schedule.timezone), start, end, slots, dict(sorted(beside.items())))
 
 
-async def queue(store: Store, planned: Plan) -> list[str]:
+async def queue(store: Store, planned: Plan, by: Actor) -> list[str]:
     """All the slots at once. Returns the ids of the job's own tasks."""
-    tasks = _tasks(planned, planned.slots, await store.now())
+    now = await store.now()
+    tasks = _tasks(planned, planned.slots, now, by)
+    entry = Recording(store, by, Action.BACKFILL, planned.job, list(planned.beside))
+    await entry.begin(now, **_asked(planned))
     await add_tasks(store, planned.job, tasks)
+    entry.changed(queued=len(planned.slots))
+    await entry.settle()
     return [task.id for task in tasks if task.job == planned.job]
 
 
@@ -96,6 +104,7 @@ class InTurn:
 
     planned: Plan
     stop_on_failure: bool
+    by: Actor
     task_ids: list[str] = field(default_factory=list)
     ended: list[Finished] = field(default_factory=list)
 
@@ -105,19 +114,25 @@ class InTurn:
         return self.planned.slots[len(self.task_ids) :]
 
     async def run(self, store: Store, finish: Callable[[str], Awaitable[Finished]]) -> None:
+        entry = Recording(store, self.by, Action.BACKFILL, self.planned.job, list(self.planned.beside))
+        await patiently(partial(entry.begin, await patiently(store.now), **_asked(self.planned)))
         for slot in self.planned.slots:
             # One write for all the jobs, or a join would be decided between them, and then again.
-            tasks = _tasks(self.planned, [slot], await patiently(store.now))
+            tasks = _tasks(self.planned, [slot], await patiently(store.now), self.by)
             await patiently(partial(add_tasks, store, self.planned.job, tasks))
             self.task_ids.append(tasks[0].id)
+            entry.changed(queued=len(self.task_ids))
+            await entry.settle()
             self.ended.append(await patiently(partial(finish, tasks[0].id)))
             if self.stop_on_failure and not self.ended[-1].succeeded:
                 return
 
 
-async def in_turn(store: Store, planned: Plan, *, followers: bool, stop_on_failure: bool) -> list[str]:
+async def in_turn(
+    store: Store, planned: Plan, by: Actor, *, followers: bool, stop_on_failure: bool
+) -> list[str]:
     """Returns the tasks' ids once all have ended. Raises where it stops."""
-    turns = InTurn(planned, stop_on_failure)
+    turns = InTurn(planned, stop_on_failure, by)
     await turns.run(store, partial(pipelines.finish, store, followers=followers))
     if stop_on_failure and not (last := turns.ended[-1]).succeeded:
         bad = [step.run for step in pipelines.bad_steps(last.pipeline)] if last.pipeline else [last.full.run]
@@ -128,6 +143,12 @@ async def in_turn(store: Store, planned: Plan, *, followers: bool, stop_on_failu
             "to go on, backfill from that slot again"
         )
     return turns.task_ids
+
+
+def _asked(planned: Plan) -> dict[str, Detail]:
+    beside, slots = list(planned.beside), planned.slots
+    asked: dict[str, Detail] = {"from": iso(slots[0]), "to": iso(slots[-1]), "slots": len(slots)}
+    return asked | {"with": beside} if beside else asked
 
 
 def _readings(moment: datetime, zone: ZoneInfo) -> list[datetime]:
@@ -149,11 +170,12 @@ def _last_past(lock: Lock, now: datetime) -> float:
     return min(now.timestamp(), undecided.timestamp() - 1 if undecided else math.inf)
 
 
-def _tasks(planned: Plan, slots: Sequence[datetime], now: datetime) -> list[Add]:
+def _tasks(planned: Plan, slots: Sequence[datetime], now: datetime, by: Actor) -> list[Add]:
     """For each slot, the job's own comes first."""
     until = {planned.job: math.inf} | planned.beside
     wanted = [(job, slot) for slot in slots for job in until if slot.timestamp() <= until[job]]
+    inputs = Inputs(requested_by=by.in_words)
     return [
-        Add(task_id, job, Kind.BACKFILL, now, slot=slot, work=slot_work(job, slot))
+        Add(task_id, job, Kind.BACKFILL, now, inputs, slot=slot, work=slot_work(job, slot))
         for task_id, (job, slot) in zip(task_ids(now, len(wanted)), wanted, strict=True)
     ]

@@ -9,8 +9,10 @@ from enum import StrEnum
 from cronce.errors import NotFoundError
 from cronce.model.condition import is_silent
 from cronce.model.lease import Lease
+from cronce.model.trail import Action, Actor
 from cronce.operations.lookup import text
 from cronce.operations.runs import POLL
+from cronce.operations.trail import recorded
 from cronce.store.database import Store
 from cronce.text import did_you_mean
 
@@ -54,15 +56,18 @@ async def nodes(store: Store) -> list[LiveNode]:
     ]
 
 
-async def drain(store: Store, name: str, *, undo: bool = False, wait: bool = False) -> None:
+async def drain(store: Store, name: str, by: Actor, *, undo: bool = False, wait: bool = False) -> None:
     """A drained node finishes its runs and starts no more, until that is undone or it restarts."""
     leases = await _live(store)
     ours = {lease.id for lease in leases if lease.name == text(name, "a node's name")}
     if not ours:
         hint = did_you_mean(name, [lease.name for lease in leases]) or " `cronce nodes` lists them."
         raise NotFoundError(f"there is no live node {name!r}.{hint}")
-    await store.leases.set_draining(name, not undo)
-    await store.doorbell.ring()
+    async with recorded(store, by, Action.UNDRAIN if undo else Action.DRAIN, None, node=name) as entry:
+        await store.leases.set_draining(name, not undo)
+        await store.doorbell.ring()
+        if any(lease.draining == bool(undo) for lease in leases if lease.id in ours):
+            entry.changed()
     if wait and not undo:
         await asyncio.sleep(_TIME_TO_HEAR)
         while ours & {*await store.locks.holders(), *await store.tasks.holders()}:

@@ -7,13 +7,15 @@ from cronce.model.claim import NO_INPUTS, Inputs
 from cronce.model.run import Kind, Run, RunState, run_id, work_of
 from cronce.model.task import Task, TaskState
 from cronce.model.task_transitions import Add, requeue
+from cronce.model.trail import Action, Actor
 from cronce.operations.lookup import text
 from cronce.operations.submit import enabled_job
+from cronce.operations.trail import recorded
 from cronce.store.database import Store
 from cronce.text import iso
 
 
-async def retry(store: Store, target: str) -> str:
+async def retry(store: Store, target: str, by: Actor) -> str:
     """A run or a task. Of a fan-out, only the failed items are redone. Returns the task's id."""
     record = await store.runs.get(text(target, "a run's id"))
     task_id = record.task if record else target
@@ -22,25 +24,30 @@ async def retry(store: Store, target: str) -> str:
         raise UsageError(f"that is one item of a fan-out; retry its run, {task.inputs.parent_run_id}")
     if task and task.kind is Kind.MESSAGE:
         await enabled_job(store, task.job)
-        await _requeue(store, task)
-        await store.doorbell.ring()
+        async with recorded(store, by, Action.RETRY, task.job, target=target, task_id=task.id) as entry:
+            await _requeue(store, task, by)
+            await store.doorbell.ring()
+            entry.changed()
         return task.id
     if task and not record and task.state is TaskState.PENDING:
         raise CronceError(f"the task {target} is still queued or running")
     record = record or (await store.runs.get(task.run_id) if task else None)
     if record is None:
         raise NotFoundError(f"there is no run {target!r}; `cronce history` lists them")
-    return await _run_again(store, record)
+    return await _run_again(store, record, by)
 
 
-async def retry_set_aside(store: Store, job: str) -> list[str]:
+async def retry_set_aside(store: Store, job: str, by: Actor) -> list[str]:
     """All of a job's queue messages that are out of attempts. Returns their ids."""
     await enabled_job(store, job)
     ids = await store.tasks.set_aside_messages(job)
-    for task_id in ids:
-        if (task := await store.tasks.get(task_id)) and task.state is TaskState.SET_ASIDE:
-            await _requeue(store, task)
-    await store.doorbell.ring()
+    async with recorded(store, by, Action.RETRY, job, set_aside=True) as entry:
+        count = 0
+        for task_id in ids:
+            if (task := await store.tasks.get(task_id)) and task.state is TaskState.SET_ASIDE:
+                await _requeue(store, task, by)
+                entry.changed(tasks=(count := count + 1))
+        await store.doorbell.ring()
     return ids
 
 
@@ -48,14 +55,15 @@ def is_unrun_join(record: Run) -> bool:
     return record.kind is Kind.FOLLOWER and record.state is RunState.SKIPPED and not record.attempt
 
 
-async def _requeue(store: Store, task: Task) -> None:
-    redo, group = _with_failed_items(NO_INPUTS, await store.runs.get(task.run_id)), task.inputs.group
+async def _requeue(store: Store, task: Task, by: Actor) -> None:
+    asked = Inputs(requested_by=by.in_words)
+    redo, group = _with_failed_items(asked, await store.runs.get(task.run_id)), task.inputs.group
     place = (await store.groups.places(task.job, group, 1))[0] if group else None
     if not await store.tasks.requeue(requeue(task, redo, place, await store.now())):
         raise CronceError(f"the task {task.id} is still queued or running")
 
 
-async def _run_again(store: Store, record: Run) -> str:
+async def _run_again(store: Store, record: Run, by: Actor) -> str:
     lock, work = await enabled_job(store, record.job), record.work
     if record.count > 1:
         raise UsageError(
@@ -76,15 +84,18 @@ async def _run_again(store: Store, record: Run) -> str:
     overlapping = await store.tasks.open_for([work]) if lock.spec.overlaps else []
     if any(task.state is TaskState.RUNNING or task.id.rstrip("+") != task_id for task in overlapping):
         raise busy
-    inputs = _with_failed_items(await _inputs_of(store, record), record)
+    inputs = replace(_with_failed_items(await _inputs_of(store, record), record), requested_by=by.in_words)
     move = Add(task_id, record.job, Kind.RETRY, await store.now(), inputs, slot=record.slot, work=work)
-    # One that was cancelled before it ran does not count.
-    while await store.tasks.add([move]):
-        known = await store.tasks.get(move.id)
-        if known is None or known.outcome is not RunState.CANCELLED:
-            break
-        move = replace(move, id=f"{move.id}+")
-    await store.doorbell.ring()
+    async with recorded(store, by, Action.RETRY, record.job, target=record.id) as entry:
+        # One that was cancelled before it ran does not count.
+        while await store.tasks.add([move]):
+            known = await store.tasks.get(move.id)
+            if known is None or known.outcome is not RunState.CANCELLED:
+                break
+            move = replace(move, id=f"{move.id}+")
+        else:
+            entry.changed(task_id=move.id)
+        await store.doorbell.ring()
     return move.id
 
 

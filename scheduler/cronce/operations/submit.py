@@ -12,7 +12,9 @@ from cronce.model.lock import Lock
 from cronce.model.run import Kind
 from cronce.model.task import HIGHEST_PRIORITY, LOWEST_PRIORITY, TaskState
 from cronce.model.task_transitions import Add
+from cronce.model.trail import Action, Actor
 from cronce.operations.lookup import job_named, text
+from cronce.operations.trail import recorded
 from cronce.payloads import MAX_PAYLOAD, encode, encode_items
 from cronce.store import schema
 from cronce.store.database import Store
@@ -127,13 +129,16 @@ async def enqueue_each(
     return Accepted([known.get(task_id, task_id)], len(known))
 
 
-async def trigger(store: Store, job: str, payload: Any = None) -> str:
+async def trigger(store: Store, job: str, payload: Any, by: Actor) -> str:
     """Returns the id of the task, which waits for the job's lock."""
     encoded = _payload(payload, "the payload")
     await enabled_job(store, job)
     now = await store.now()
     (task_id,) = task_ids(now, 1)
-    await add_tasks(store, job, [Add(task_id, job, Kind.TRIGGER, now, Inputs(payload=encoded))])
+    inputs = Inputs(payload=encoded, requested_by=by.in_words)
+    async with recorded(store, by, Action.TRIGGER, job, task_id=task_id) as entry:
+        await add_tasks(store, job, [Add(task_id, job, Kind.TRIGGER, now, inputs)])
+        entry.changed()
     return task_id
 
 

@@ -29,6 +29,7 @@ from cronce.store.rates import Rates
 from cronce.store.renewal import Renewal
 from cronce.store.runs import Runs
 from cronce.store.tasks import Tasks
+from cronce.store.trail import Trail
 from cronce.store.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Store:
         self.joins = Joins(db)
         self.pipelines = Pipelines(db)
         self.alerts = Alerts(db)
+        self.trail = Trail(db)
         self.doorbell = Doorbell(db)
         self.overview = Overview(db)
 

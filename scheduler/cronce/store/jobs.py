@@ -17,6 +17,7 @@ from cronce.model.lock import Follower, Health, Lock
 from cronce.model.lock_transitions import Adopt, Create, Forget, MarkFailing, NoteMessage, Pause, Resume
 from cronce.model.run import RunState
 from cronce.model.spec import Definition, Spec
+from cronce.model.trail import Change, Defined, change_to
 from cronce.store import schema
 from cronce.store.conditions import condition_at
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, duplicates, find_named
@@ -35,8 +36,8 @@ class Jobs:
     def __init__(self, db: Database) -> None:
         self._locks = db.job_locks
 
-    async def create(self, moves: Sequence[Create]) -> bool:
-        """False if some existed."""
+    async def create(self, moves: Sequence[Create], stamp: str | None = None) -> bool:
+        """False if some existed. `stamp` is the id of the entry in the audit trail."""
         existed = []
         new: Doc = {
             "status": Create.TO,
@@ -45,6 +46,7 @@ class Jobs:
             "schema_version": schema.FIRST_VERSION,
         }
         new |= dict.fromkeys(("owner", "last_owner", "slot", "locked_at", "guard_until", "last_state"))
+        new |= {"defined_in": stamp, "defined_as": Change.FIRST}
         for part in chunks(moves):
             docs = [
                 {"_id": move.definition.job, **new, **_defined(move.definition, [move.definition.digest])}
@@ -54,12 +56,13 @@ class Jobs:
             existed += await duplicates(self._locks.insert_many(docs, ordered=False))
         return not existed
 
-    async def adopt(self, moves: Sequence[Adopt]) -> int:
+    async def adopt(self, moves: Sequence[Adopt], stamp: str | None = None) -> int:
         """Returns how many locks were as they had been read."""
         writes = []
         for move in moves:
             lock, update = move.lock, owe(move.records) if move.records else {"$set": {}}
             update["$set"] |= _defined(move.definition, move.seen) | {"next_slot": move.next_slot}
+            update["$set"] |= {"defined_in": stamp, "defined_as": change_to(move.definition.digest, lock)}
             update["$set"]["former"] = [
                 {"spec": old.spec.published, "until": old.until} for old in move.former
             ]
@@ -69,6 +72,12 @@ class Jobs:
             writes.append(UpdateOne(match, update | {"$currentDate": {"updated_at": True}}))
         results = [await self._locks.bulk_write(list(part), ordered=False) for part in chunks(writes)]
         return sum(result.matched_count for result in results)
+
+    async def stamped(self, stamp: str, names: Sequence[str] | None = None) -> list[Defined]:
+        """Of these jobs, or of all, those whose definition was published under this stamp."""
+        fields = {"definition": True, "defined_as": True}
+        docs = await find_named(self._locks, names, {"defined_in": stamp}, fields, None)
+        return [Defined(doc["_id"], doc["definition"], doc["defined_as"]) for doc in docs]
 
     async def pause(self, move: Pause) -> int:
         """Returns how many were not paused."""

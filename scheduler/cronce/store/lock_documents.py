@@ -15,6 +15,7 @@
   definition: "…", spec: {schedule: {…}, retries: 2},  // the winning hash, and its published keys
   seen: ["…", "…"],                                    // hashes, in the order first seen
   former: [{spec, until}],                             // the last few specs before this one
+  defined_in, defined_as,                              // its entry in the audit trail, and as what
   description, paused, paused_by, paused_at, resumed_at,
   last_state, last_success_at, last_skip_at, failing_since, created_at, updated_at, schema_version }
 """
@@ -25,8 +26,8 @@ from cronce.model.claim import Attempt, Claim
 from cronce.model.lock import DueLock, FanOut, Health, Lock, LockHead, Status, WaitingLock, WaitsFor
 from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
 from cronce.model.spec import FormerSpec, Spec, spec_at
-from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
+from cronce.store.inputs import input_fields, read_inputs
 
 HEAD = dict.fromkeys(
     (

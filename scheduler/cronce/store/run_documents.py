@@ -5,13 +5,15 @@
   output: {head, tail, length}, total, failed,  // the last two for a fan-out
   result: "<JSON text>", result_in, position,   // the last two for an item with a result
   origin,                                       // for a follower
+  requested_by,                                 // if somebody asked for it by hand
+  belated: true,                                // it was recorded long after its slot
   sequel: {delay, counts_as},                   // or "nothing"; absent after a success
   recorded_at, expires_at, schema_version }
 """
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from cronce.model.app_schedule import firing_id
@@ -42,7 +44,7 @@ BRIEF = dict.fromkeys(
 )
 _DETAILS = (
     *("attempt", "reason", "exit_code", "fence", "task", "key", "item"),
-    *("parent_run_id", "last_slot", "batch", "failed", "origin", "result"),
+    *("parent_run_id", "last_slot", "batch", "failed", "origin", "result", "requested_by"),
 )
 _OF_AN_ENDING = (
     *("finished_at", "reason", "started_at", "exit_code"),
@@ -55,6 +57,8 @@ _BLANK = {
     "schema_version": schema.FIRST_VERSION,
 }
 _DEEPEST_ITEM = 20
+ON_TIME = timedelta(minutes=5)
+"""History is indexed by `recorded_at`. Only a record that is later than this needs an entry for its slot."""
 
 
 def read_brief(doc: Doc) -> RunBrief:
@@ -92,6 +96,7 @@ def running_record(claim: Claim) -> Doc:
         "started_at": claim.claimed_at if claim.lease else None,
         "recorded_at": claim.claimed_at,
         "fence": claim.fence,
+        **_belated(claim.slot, claim.claimed_at),
     }
     if attempt.task:
         record["task"] = attempt.task
@@ -100,6 +105,8 @@ def running_record(claim: Claim) -> Doc:
             record["key"] = attempt.key
         if attempt.inputs.origin:
             record["origin"] = attempt.inputs.origin
+        if attempt.inputs.requested_by:
+            record["requested_by"] = attempt.inputs.requested_by
         if attempt.item:
             item = json.loads(attempt.item.text)
             record["item"] = item if _fits_bson(item, 0) else attempt.item.text
@@ -153,7 +160,12 @@ def skipped_join_record(job: str, step: Step, origin: Origin, now: datetime, exp
     record: Doc = {"_id": (run_id := f"{step.work}.0"), "run_id": run_id, "job": job, "slot": origin.slot}
     record |= _BLANK | {"attempt": 0, "kind": Kind.FOLLOWER, "state": step.state, "reason": step.reason}
     record |= {"origin": origin.text, "parent_run_id": next((run for _, run in step.basis if run), None)}
+    record |= _belated(origin.slot, now)
     return record | {"recorded_at": now, "finished_at": now, "expires_at": expires_at}
+
+
+def _belated(slot: datetime, recorded_at: datetime) -> Doc:
+    return {"belated": True} if recorded_at - slot > ON_TIME else {}
 
 
 def _read_sequel(stored: Doc | str | None) -> Retry | Sequel | None:

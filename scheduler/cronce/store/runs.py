@@ -6,7 +6,8 @@ run_documents.py shows the document.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import product
 
 from bson import Regex
 from pymongo import UpdateOne
@@ -19,6 +20,7 @@ from cronce.model.pipeline import Step
 from cronce.model.run import Ending, Kind, Outcome, Output, Run, RunState
 from cronce.store.connection import Database, Doc, Session, duplicates, in_order, one_of
 from cronce.store.run_documents import (
+    ON_TIME,
     ended_fields,
     outcome_fields,
     output_fields,
@@ -32,6 +34,8 @@ from cronce.store.run_documents import (
 _NO_OUTPUT = {"output": False}
 _LIGHT = _NO_OUTPUT | {"result": False}
 _RESULTS_IN_A_REPLY = 50
+# A burst is claimed ahead of its slot, by seconds at the most.
+_EARLIEST_CLAIM = timedelta(minutes=1)
 
 
 class Runs:
@@ -167,20 +171,29 @@ class Runs:
         since: datetime | None = None,
         attempted: bool = False,
         key: str | None = None,
+        node: str | None = None,
+        slots: tuple[datetime | None, datetime | None] = (None, None),
     ) -> list[Run]:
-        """Newest first, without their output. `attempted` leaves out what was passed over."""
+        """Newest first, without their output. `attempted` leaves out what was passed over.
+
+        `slots` are the first and the last to include.
+        """
         match: Doc = {"is_item": {"$in": [False, True]} if items else False}
         if job is not None:
             match["job"] = job
         if key is not None:
             match["key"] = key
+        if node is not None:
+            match["node"] = node
         if attempted:
             match["attempt"] = {"$gt": 0}
         if since:
             match["recorded_at"] = {"$gte": since}
         found: dict[str, Run] = {}  # One that ends meanwhile is read twice.
-        for which in [{"state": one_of(some)} for some in _by_index(states)] or [{}]:
-            docs = self._runs.find(match | which, _LIGHT, sort=[("recorded_at", -1)], limit=limit)
+        by_state = [{"state": one_of(some)} for some in _by_index(states)] or [{}]
+        for which, when in product(by_state, _by_slot(*slots)):
+            query = match | which | ({"$and": when} if when else {})
+            docs = self._runs.find(query, _LIGHT, sort=[("recorded_at", -1)], limit=limit)
             found |= {doc["_id"]: read_run(doc) for doc in await docs.to_list()}
         return sorted(found.values(), key=lambda run: run.recorded_at, reverse=True)[:limit]
 
@@ -195,6 +208,24 @@ def _by_index(states: Iterable[RunState]) -> list[list[RunState]]:
     for state in sorted(set(states)):  # So `running` comes before what it can become.
         groups[RunState.FAILED if state < RunState.SUCCEEDED else state].append(state)
     return list(groups.values())
+
+
+def _by_slot(first: datetime | None, last: datetime | None) -> list[list[Doc]]:
+    """The conditions of each query. Between them they find a range of slots, each by an index."""
+    within: list[Doc] = []
+    queries: list[list[Doc]] = []
+    if first:
+        within += [{"slot": {"$gte": first}}, {"recorded_at": {"$gte": first - _EARLIEST_CLAIM}}]
+        queries.append([{"count": {"$gt": 1}}, {"last_slot": {"$gte": first}}, {"slot": {"$lt": first}}])
+    if last is None:
+        return [*queries, within]
+    within.append({"slot": {"$lte": last}})
+    on_time, belated = {"$lte": last + ON_TIME}, {"$gt": last + ON_TIME}
+    return [
+        *queries,
+        [*within, {"recorded_at": on_time}],
+        [*within, {"belated": True, "recorded_at": belated}],
+    ]
 
 
 def has_no_outcome(claim: Claim) -> Doc:

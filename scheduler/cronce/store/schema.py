@@ -44,6 +44,11 @@ _INDEXES = {
         IndexModel("result_in", sparse=True),
         _having("key", "key", "recorded_at", "job"),
         IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
+        # For a range of slots: the few records that `recorded_at` does not lead to.
+        IndexModel(["slot", "recorded_at", "job"], name="belated", partialFilterExpression={"belated": True}),
+        IndexModel(
+            ["last_slot", "slot", "job"], name="stretches", partialFilterExpression={"count": {"$gt": 1}}
+        ),
         # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
         IndexModel(
             [*_NEWEST, "job", "is_item"],
@@ -80,6 +85,13 @@ _INDEXES = {
     ],
     "outputs": [_EXPIRY, IndexModel(["run", "start"], unique=True)],
     "rates": [_EXPIRY],
+    "audit": [
+        _EXPIRY,
+        IndexModel(["at", "_id"]),
+        IndexModel(["about", "at", "_id"]),
+        IndexModel("publisher", sparse=True),
+    ],
+    "audit_jobs": [_EXPIRY, IndexModel(["jobs.job", "at"]), IndexModel("entry")],
     "pipelines": [_EXPIRY, IndexModel("check_at", sparse=True), IndexModel("starts.work")],
     "item_lists": [_EXPIRY, IndexModel(["list", "part"])],
     "alerts": [

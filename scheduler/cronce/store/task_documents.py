@@ -4,6 +4,7 @@
   turn,                                   // whose turn it is, modulo the number of nodes
   priority, low,                          // unless it is 0; `low` if it is less
   first_key, timezone, unrecorded,        // for a firing; see firings.py
+  requested_by,                           // if somebody asked for it by hand
   attempt, failures, losses, solo,        // `solo`: never again in a batch
   lease, token, owner, claimed_at, seat,  // while running; a unique `seat` enforces max_parallel
   work, fence,                            // with `overlap: allow`, where they are not its id and attempt
@@ -17,9 +18,9 @@ from cronce.model.spec import Spec
 from cronce.model.task import Candidate, Task, TaskState
 from cronce.model.task_transitions import Add
 from cronce.store import schema
-from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
 from cronce.store.groups import place_fields
+from cronce.store.inputs import input_fields, read_inputs
 
 
 def read_task(doc: Doc) -> Task:

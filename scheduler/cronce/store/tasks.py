@@ -3,7 +3,7 @@
 task_documents.py shows the document. A write that loses a race changes nothing, and its result says so.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache
@@ -36,7 +36,7 @@ from cronce.model.task_transitions import (
     SetAside,
 )
 from cronce.reading import MIB
-from cronce.store.claims import holder_fields, input_fields, new_token, read_inputs
+from cronce.store.claims import holder_fields, new_token
 from cronce.store.connection import (
     CHUNK,
     Database,
@@ -50,6 +50,7 @@ from cronce.store.connection import (
     one_of,
 )
 from cronce.store.groups import place_fields
+from cronce.store.inputs import input_fields, read_inputs
 from cronce.store.lock_documents import read_former
 from cronce.store.schema import IN_LINE, TASKS_BY_STATE, TASKS_IN_LINE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
@@ -198,13 +199,14 @@ class Tasks:
         match = {"_id": move.id, "state": one_of(move.FROM)}
         return bool((await self._tasks.update_one(match, update)).modified_count)
 
-    async def forget_some(self, move: Forget) -> int:
-        """A chunk of them. Returns how many; call again until that is none."""
+    async def forget_some(self, move: Forget) -> Counter[TaskState]:
+        """A chunk of them. Returns how many were in each state; call again until that is none."""
         match = {"state": one_of(move.FROM), "job": move.job}
-        docs = await self._tasks.find(match, ["list"], limit=CHUNK).to_list()
+        docs = await self._tasks.find(match, ["list", "state"], limit=CHUNK).to_list()
         if lists := [doc["list"] for doc in docs if "list" in doc]:
             await self._lists.delete_many({"list": {"$in": lists}})
-        return (await self._tasks.delete_many({"_id": {"$in": [doc["_id"] for doc in docs]}})).deleted_count
+        await self._tasks.delete_many({"_id": {"$in": [doc["_id"] for doc in docs]}})
+        return Counter(TaskState(doc["state"]) for doc in docs)
 
     async def get(self, task_id: str) -> Task | None:
         doc = await self._tasks.find_one({"_id": task_id})

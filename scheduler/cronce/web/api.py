@@ -1,5 +1,6 @@
 """The JSON API. A function's name is its `operationId`, and its docstring its description."""
 
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -18,6 +19,7 @@ from cronce.operations import (
     schedules,
     submit,
     tasks,
+    trail,
     why,
 )
 from cronce.operations.wishes import numbered
@@ -67,9 +69,11 @@ async def get_latest_run(cluster: Cluster, job: str) -> object:
 
 
 @router.post("/jobs/{job}/trigger", status_code=202)
-async def trigger_job(cluster: Cluster, job: str, body: shapes.Trigger | None = None) -> shapes.OneTask:
+async def trigger_job(
+    cluster: Cluster, by: Caller, job: str, body: shapes.Trigger | None = None
+) -> shapes.OneTask:
     """Run it once, as soon as its lock is free."""
-    return shapes.OneTask(task_id=await cluster.call(submit.trigger, job, body and body.payload))
+    return shapes.OneTask(task_id=await cluster.call(submit.trigger, job, body and body.payload, by))
 
 
 @router.post("/jobs/{job}/enqueue", status_code=202)
@@ -92,28 +96,30 @@ async def enqueue_each(cluster: Cluster, job: str, body: shapes.EnqueueEach) -> 
 
 
 @router.post("/jobs/{job}/schedule")
-async def schedule(cluster: Cluster, job: str, body: shapes.ScheduleEntry) -> shapes.Scheduled:
+async def schedule(cluster: Cluster, by: Caller, job: str, body: shapes.ScheduleEntry) -> shapes.Scheduled:
     """Set a key's schedule. The same values again change nothing."""
-    stored = await cluster.call(schedules.schedule, job, [(None, dict(body))])
+    stored = await cluster.call(schedules.schedule, job, [(None, dict(body))], by)
     return shapes.Scheduled(changed=stored.changed)
 
 
 @router.post("/jobs/{job}/schedule-many")
-async def schedule_many(cluster: Cluster, job: str, body: shapes.ScheduleMany) -> shapes.Scheduled:
+async def schedule_many(
+    cluster: Cluster, by: Caller, job: str, body: shapes.ScheduleMany
+) -> shapes.Scheduled:
     """Set the schedules of several keys."""
-    stored = await cluster.call(schedules.schedule, job, numbered(map(dict, body.schedules)))
+    stored = await cluster.call(schedules.schedule, job, numbered(map(dict, body.schedules)), by)
     return shapes.Scheduled(changed=stored.changed)
 
 
 @router.post("/jobs/{job}/unschedule")
-async def unschedule(cluster: Cluster, job: str, body: shapes.Unschedule) -> shapes.Unscheduled:
+async def unschedule(cluster: Cluster, by: Caller, job: str, body: shapes.Unschedule) -> shapes.Unscheduled:
     """Remove a key's schedule. A run that is queued or under way goes on."""
-    return shapes.Unscheduled(removed=await cluster.call(schedules.unschedule, job, body.key))
+    return shapes.Unscheduled(removed=await cluster.call(schedules.unschedule, job, body.key, by))
 
 
 @router.post("/jobs/{job}/backfill", status_code=202)
 async def backfill_job(
-    cluster: Cluster, response: Response, job: str, body: shapes.Backfill
+    cluster: Cluster, by: Caller, response: Response, job: str, body: shapes.Backfill
 ) -> shapes.Backfilled:
     """Run its past slots in a range, oldest first. A dry run answers 200."""
     planned = await cluster.call(
@@ -127,14 +133,14 @@ async def backfill_job(
             f"that range has {len(planned.slots):,} slots, and `followers` takes one, since a request does "
             "not wait; list them with `dry_run`, and ask for each when the last one's pipeline has ended"
         )
-    ids = await cluster.call(backfill.queue, planned)
+    ids = await cluster.call(backfill.queue, planned, by)
     return shapes.Backfilled(task_ids=ids, ignored=0, slots=planned.slots)
 
 
 @router.post("/jobs/{job}/retry-set-aside", status_code=202)
-async def retry_set_aside(cluster: Cluster, job: str) -> shapes.SomeTasks:
+async def retry_set_aside(cluster: Cluster, by: Caller, job: str) -> shapes.SomeTasks:
     """Queue again all its messages that are out of attempts."""
-    return shapes.SomeTasks(task_ids=await cluster.call(retry.retry_set_aside, job), ignored=0)
+    return shapes.SomeTasks(task_ids=await cluster.call(retry.retry_set_aside, job, by), ignored=0)
 
 
 @router.post("/jobs/{job}/pause")
@@ -159,9 +165,10 @@ async def cancel_job(
 
 
 @router.post("/jobs/{job}/forget", status_code=204)
-async def forget_job(cluster: Cluster, response: Response, job: str) -> None:
+async def forget_job(cluster: Cluster, by: Caller, response: Response, job: str) -> None:
     """Remove all but the history of a job that no node declares. X-Schedules-Removed counts its schedules."""
-    response.headers["X-Schedules-Removed"] = str(await cluster.call(control.forget, job))
+    removed = await cluster.call(control.forget, job, by)
+    response.headers["X-Schedules-Removed"] = str(removed.schedules)
 
 
 @router.post("/pause-all")
@@ -183,11 +190,17 @@ async def list_runs(
     state: Annotated[list[str] | None, Query(description="Can be repeated.")] = None,
     limit: Limit = 20,
     key: Annotated[str | None, Query(description="Of a message or a schedule.")] = None,
+    node: Annotated[str | None, Query(description="A node's name.")] = None,
+    start: Annotated[
+        datetime | None, Query(alias="from", description="The first slot. UTC by default.")
+    ] = None,
+    end: Annotated[datetime | None, Query(alias="to", description="The last slot.")] = None,
 ) -> object:
     """History, newest first, with skipped and missed slots."""
-    return [
-        rows.run(run) for run in await cluster.call(history.history, job, limit, states=state or (), key=key)
-    ]
+    found = await cluster.call(
+        history.history, job, limit, states=state or (), key=key, node=node, start=start, end=end
+    )
+    return [rows.run(run) for run in found]
 
 
 @router.get("/runs/{run_id}", response_model=shapes.RunInFull)
@@ -216,9 +229,9 @@ async def cancel_run(cluster: Cluster, by: Caller, run_id: str) -> shapes.Cancel
 
 
 @router.post("/runs/{run_id}/retry", status_code=202)
-async def retry_run(cluster: Cluster, run_id: str) -> shapes.OneTask:
+async def retry_run(cluster: Cluster, by: Caller, run_id: str) -> shapes.OneTask:
     """Run it again as its next attempt; of a fan-out, only the failed items."""
-    return shapes.OneTask(task_id=await cluster.call(retry.retry, run_id))
+    return shapes.OneTask(task_id=await cluster.call(retry.retry, run_id, by))
 
 
 @router.get("/schedules", response_model=list[shapes.Schedule])
@@ -268,9 +281,15 @@ async def cancel_task(cluster: Cluster, by: Caller, task_id: str) -> shapes.Canc
 
 
 @router.post("/tasks/{task_id}/retry", status_code=202)
-async def retry_task(cluster: Cluster, task_id: str) -> shapes.OneTask:
+async def retry_task(cluster: Cluster, by: Caller, task_id: str) -> shapes.OneTask:
     """Give a task that has ended its attempts anew."""
-    return shapes.OneTask(task_id=await cluster.call(retry.retry, task_id))
+    return shapes.OneTask(task_id=await cluster.call(retry.retry, task_id, by))
+
+
+@router.get("/audit", response_model=list[shapes.AuditEntry])
+async def list_audit_entries(cluster: Cluster, job: str | None = None, limit: Limit = 50) -> object:
+    """Who changed what, newest first."""
+    return [rows.entry(entry) for entry in await cluster.call(trail.entries, job, limit)]
 
 
 @router.get("/nodes", response_model=list[shapes.Node])
@@ -280,12 +299,12 @@ async def list_nodes(cluster: Cluster) -> object:
 
 
 @router.post("/nodes/{node:path}/drain", status_code=204)
-async def drain_node(cluster: Cluster, node: str) -> None:
+async def drain_node(cluster: Cluster, by: Caller, node: str) -> None:
     """It finishes its runs and starts no more."""
-    await cluster.call(nodes.drain, node)
+    await cluster.call(nodes.drain, node, by)
 
 
 @router.post("/nodes/{node:path}/undrain", status_code=204)
-async def undrain_node(cluster: Cluster, node: str) -> None:
+async def undrain_node(cluster: Cluster, by: Caller, node: str) -> None:
     """It takes work again."""
-    await cluster.call(nodes.drain, node, undo=True)
+    await cluster.call(nodes.drain, node, by, undo=True)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from cronce.model.trail import Actor, Via
 from cronce.node.status import NodeStatus
 from cronce.operations.connection import Connection
 
@@ -20,10 +21,12 @@ async def _read_status(request: Request) -> Callable[[], NodeStatus]:
     return read_status
 
 
-async def _caller(request: Request) -> str:
-    return f"{request.user or 'somebody'} over HTTP ({request.client.host if request.client else 'unknown'})"
+async def _caller(request: Request) -> Actor:
+    # A browser names the page behind a POST, and the guard has refused those of other sites.
+    via = Via.DASHBOARD if "origin" in request.headers else Via.HTTP
+    return Actor(request.user or "", via, request.client.host if request.client else None)
 
 
 Cluster = Annotated[Connection, Depends(_connection)]
 ReadStatus = Annotated[Callable[[], NodeStatus], Depends(_read_status)]
-Caller = Annotated[str, Depends(_caller)]
+Caller = Annotated[Actor, Depends(_caller)]

@@ -184,6 +184,7 @@ class Run(BaseModel):
     parent_run_id: str | None
     kind: str
     key: str | None = Field(description="Of its message or its schedule.")
+    requested_by: str | None = Field(description="Who triggered, backfilled or retried it.")
 
 
 class RunInFull(Run):
@@ -245,6 +246,20 @@ class Queue(BaseModel):
     running: int
     set_aside: int
     oldest_ready_at: Time | None
+
+
+class AuditEntry(BaseModel):
+    at: Time
+    who: str
+    via: str = Field(description="cli, client, http, dashboard or node.")
+    action: str = Field(
+        description="pause, resume, trigger, cancel, retry, backfill, drain, undrain, forget, schedule, "
+        "unschedule or define."
+    )
+    job: str | None = Field(description="Null for a change to a node, or to many jobs.")
+    details: dict[str, Any]
+    address: str | None = Field(description="Where an HTTP request came from, or a node's host.")
+    confirmed: bool = Field(description="False while the change is under way, or if it was cut short.")
 
 
 class Ailment(BaseModel):

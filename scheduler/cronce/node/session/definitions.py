@@ -14,6 +14,7 @@ from cronce.node.events import Event, Events
 from cronce.node.log import Log
 from cronce.node.routines import Routine
 from cronce.node.session.clock import Clock
+from cronce.node.session.publications import Publication, conclude_abandoned
 from cronce.store import schema
 from cronce.store.database import Store
 from cronce.text import counted, storable
@@ -72,12 +73,16 @@ class Definitions:
         # The lease must name our catalog first, or the others would undo what we publish.
         if self._tenure().catalog != self._catalog:
             return self._events.tell(Event.REPORT_CHANGED)
-        if not await self._publish(config):
+        publication = Publication(self._store, lease)
+        is_published = await self._publish(config, publication)
+        await publication.conclude()
+        if not is_published:
             return self.routine.again(0.1)
         if not self.has_joined() and self._tenure().lease == lease:
             self._joined_under = lease
             self._log.say("joined", f"joined with {counted(len(config.jobs), 'job')}", lease=lease)
             self._events.tell(Event.JOINED)
+        await conclude_abandoned(self._store, lease)
 
     def _is_stale(self) -> bool:
         return time.monotonic() - self._listed_at > _REFRESH_EVERY
@@ -90,7 +95,7 @@ class Definitions:
         await self._store.leases.put_catalog(name, catalog, self._clock.date() + _CATALOG_LIFE)
         self._catalog = name
 
-    async def _publish(self, config: Config) -> bool:
+    async def _publish(self, config: Config, publication: Publication) -> bool:
         """False if there is more to do."""
         stored = await self._store.jobs.definitions(list(config.jobs))
         held_back = await self._held_back(config, stored)
@@ -102,10 +107,11 @@ class Definitions:
         new = [
             lock_transitions.create(_definition(job), now) for job in jobs.values() if job.name not in stored
         ]
-        if not await self._store.jobs.create(new):
+        stamp = await publication.stamp(move.definition.job for move in new) if new else None
+        if not await self._store.jobs.create(new, stamp):
             return False  # Another node created some of them first, perhaps with another definition.
         if disputed := [name for name, definition in stored.items() if definition != jobs[name].definition]:
-            return await self._settle(config, disputed)
+            return await self._settle(config, disputed, publication)
         self._patient_until = None
         return True
 
@@ -128,7 +134,7 @@ class Definitions:
                 self._log.warn("held_back", refusal)
         return {job.name for job in novel} if refusal else set()
 
-    async def _settle(self, config: Config, disputed: list[str]) -> bool:
+    async def _settle(self, config: Config, disputed: list[str], publication: Publication) -> bool:
         store = self._store
         # Locks first, so that the node which wrote a definition is among the members.
         async with store.in_order() as session:
@@ -143,7 +149,8 @@ class Definitions:
             ]
         now = self._clock.now()
         moves = [lock_transitions.adopt(lock, _definition(job), now) for job, lock in unseen + winning]
-        if adopted := await store.jobs.adopt(moves):
+        stamp = await publication.stamp(move.lock.job for move in moves) if moves else None
+        if adopted := await store.jobs.adopt(moves, stamp):
             message = f"this node's definition now holds for {counted(adopted, 'job')}"
             self._log.say("defined", message, count=adopted)
             self._events.tell(Event.DEFINITIONS_ADOPTED)
