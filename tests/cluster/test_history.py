@@ -56,6 +56,8 @@ def test_a_backfill_and_its_follower_are_found_by_their_slot_and_show_it(cluster
         client.history("report", start=LEAP_DAY + timedelta(days=1), end=LEAP_DAY + timedelta(days=2)) == []
     )
     assert "2020-02-29T01:00:00Z" in cluster.cli("history", "send").stdout
+    whole_day = cluster.cli("history", "send", "--to", "2020-02-29")
+    assert (len(whole_day.stdout.splitlines()), "write 2020-02-29T23:59:59" in whole_day.stderr) == (2, True)
     for job in ("send", "report"):
         assert "2020-02-29 01:00:00" in on_terminal(cluster, "history", job, columns=80)
 

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +17,7 @@ from cronce.cli.options import (
     on_cluster,
     state_name,
 )
-from cronce.cli.output import Cell, brief, console, print_json, print_table, say, second, styled
+from cronce.cli.output import Cell, brief, console, note, print_json, print_table, say, second, styled
 from cronce.text import duration
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ def history(
         say("No such runs.")
     else:
         say("No runs yet." if key is None else "No runs with that key.")
+    with suppress(ValueError):
+        day = date.fromisoformat(end or "")
+        note(f"--to {end} is the start of that day; for all of it, write {day}T23:59:59.")
 
 
 def _print_runs(runs: Sequence["Run"], job: str | None) -> None:
@@ -97,6 +101,7 @@ def _history_row(run: "Run", with_job: bool, short_time: str | None) -> Sequence
         reason = f"{run.count:,} slots: {reason}"
     elif run.count > 1:
         state += f" ({run.count:,} slots)"
+    with_job = with_job and not (short_time and run.id.startswith(f"{run.job}@"))
     return (
         run.id,
         run.job if with_job else None,
