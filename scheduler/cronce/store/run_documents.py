@@ -2,7 +2,7 @@
 
 { _id: "backup@20270301T023000Z.1", run_id, job, slot, attempt, kind, state, reason, count, node,
   started_at, finished_at, exit_code, item, parent_run_id, is_item, fence, task, key,
-  output: {head, tail, length}, total, failed,  // the last two for a fan-out
+  output: {head, tail, length, kept}, total, failed,  // the last two for a fan-out
   result: "<JSON text>", result_in, position,   // the last two for an item with a result
   origin,                                       // for a follower
   requested_by,                                 // if somebody asked for it by hand
@@ -67,7 +67,9 @@ def read_brief(doc: Doc) -> RunBrief:
 
 def read_run(doc: Doc) -> Run:
     output = (
-        Output(stored["head"], stored["tail"], stored["length"]) if (stored := doc.get("output")) else None
+        Output(stored["head"], stored["tail"], stored["length"], stored.get("kept", 0))
+        if (stored := doc.get("output"))
+        else None
     )
     details = {key: doc[key] for key in _DETAILS if key in doc}
     return Run(**_brief(doc), **details, kind=Kind(doc["kind"]), output=output)
@@ -136,7 +138,8 @@ def outcome_fields(outcome: Outcome, expires_at: datetime) -> Doc:
 
 
 def output_fields(output: Output) -> Doc:
-    return {"head": output.head, "tail": output.tail, "length": output.length}
+    fields = {"head": output.head, "tail": output.tail, "length": output.length}
+    return fields | {"kept": output.kept} if output.kept else fields
 
 
 def passed_record(
