@@ -80,7 +80,7 @@ def test_every_address_on_every_page_is_under_the_prefix_and_leads_somewhere(ali
     links, buttons = set(), set()
     for path in [*pages, "/?search=nothing", "/nothing"]:
         page = alice.get(path).text
-        links.update(re.findall(r'\b(?:href|src|action)="([^#"][^"]*)"(?! download)', page))
+        links.update(re.findall(r'\b(?:href|src|action)="([^#"][^"]*)"', page))
         buttons.update(re.findall(r'data-post="([^"]*)"', page))
     assert len(links) > 30 and len(buttons) > 10
     assert [each for each in links | buttons if not each.startswith("/cron/")] == []

@@ -16,9 +16,9 @@ from cronce.operations import (
     history,
     jobs,
     nodes,
+    output,
     pipelines,
     retry,
-    runs,
     schedules,
     submit,
     tasks,
@@ -210,8 +210,8 @@ class BaseClient(ABC):
         return [rows.run(run) for run in found]
 
     async def logs(self, job_or_run_id: str) -> str:
-        """The output of a run, or of a job's latest."""
-        return await self._call(runs.whole_output, job_or_run_id)
+        """All the output that was kept of a run, or of a job's latest."""
+        return await self._call(output.whole, job_or_run_id)
 
     async def why(self, job: str) -> str:
         return await self._call(why.why, job)

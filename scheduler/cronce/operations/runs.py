@@ -137,9 +137,3 @@ async def first_of_batch(store: Store, record: Run) -> Run:
     if record.batch is None or record.batch == record.id:
         return record
     return await store.runs.get(record.batch) or record
-
-
-async def whole_output(store: Store, target: str) -> str:
-    from cronce.operations.output import whole
-
-    return await whole(store, target)

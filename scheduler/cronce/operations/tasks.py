@@ -129,6 +129,7 @@ async def current_run(store: Store, task_id: str) -> tuple[Task, Run | None]:
             state=task.outcome,
             reason=CANCELLED_WHILE_WAITING if task.outcome is RunState.CANCELLED else None,
             recorded_at=task.created_at,
+            requested_by=task.inputs.requested_by,
         )
     return task, record
 

@@ -20,6 +20,7 @@ _STORED_AS = {
     "redo": "redo",
     "size": "size",
     "total": "total",
+    "requested_by": "requested_by",
 }
 
 

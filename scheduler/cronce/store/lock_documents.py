@@ -26,8 +26,8 @@ from cronce.model.claim import Attempt, Claim
 from cronce.model.lock import DueLock, FanOut, Health, Lock, LockHead, Status, WaitingLock, WaitsFor
 from cronce.model.run import Kind, Passed, RunState, run_id, slot_work
 from cronce.model.spec import FormerSpec, Spec, spec_at
+from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
-from cronce.store.inputs import input_fields, read_inputs
 
 HEAD = dict.fromkeys(
     (

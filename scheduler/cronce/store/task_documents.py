@@ -18,9 +18,9 @@ from cronce.model.spec import Spec
 from cronce.model.task import Candidate, Task, TaskState
 from cronce.model.task_transitions import Add
 from cronce.store import schema
+from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
 from cronce.store.groups import place_fields
-from cronce.store.inputs import input_fields, read_inputs
 
 
 def read_task(doc: Doc) -> Task:

@@ -36,7 +36,7 @@ from cronce.model.task_transitions import (
     SetAside,
 )
 from cronce.reading import MIB
-from cronce.store.claims import holder_fields, new_token
+from cronce.store.claims import holder_fields, input_fields, new_token, read_inputs
 from cronce.store.connection import (
     CHUNK,
     Database,
@@ -50,7 +50,6 @@ from cronce.store.connection import (
     one_of,
 )
 from cronce.store.groups import place_fields
-from cronce.store.inputs import input_fields, read_inputs
 from cronce.store.lock_documents import read_former
 from cronce.store.schema import IN_LINE, TASKS_BY_STATE, TASKS_IN_LINE
 from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
