@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cronce.config.values import exit_code
+from cronce.config.variables import Unknown
 from cronce.schedule.cron import DIALECTS, parse_cron
 from cronce.schedule.fields import ScheduleError, WrongFieldCount
 
@@ -101,7 +102,7 @@ def schedule_findings(schedule: Any, dialect: Any) -> Iterator[tuple[bool, str]]
     """Pairs of whether it is a mistake (or only a warning) and the message."""
     dialect = dialect.lower() if isinstance(dialect, str) and dialect.lower() in DIALECTS else None
     for expression in schedule if isinstance(schedule, list) else [schedule]:
-        if isinstance(expression, str):
+        if isinstance(expression, str) and not isinstance(expression, Unknown):
             try:
                 for warning in parse_cron(str(expression), dialect).warnings:
                     yield False, f"schedule {expression!r}: {warning}"

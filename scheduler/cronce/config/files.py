@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cronce.errors import ConfigError
 
-_DEFAULTS = ("cronce.yaml", "cronce.yml", "config")
+USUAL_FILES = ("cronce.yaml", "cronce.yml")
+_DEFAULTS = (*USUAL_FILES, "config")
 
 
 def find_config(given: str | os.PathLike[str] | None = None) -> Path | None:
@@ -22,19 +23,25 @@ def require_config(given: str | os.PathLike[str] | None = None) -> Path:
     return path
 
 
+def is_yaml(file: Path) -> bool:
+    return file.suffix.lower() in (".yaml", ".yml")
+
+
 def yaml_files(path: Path) -> list[Path]:
     if path.is_dir():
         # Dot files are editors' and Kubernetes' own.
-        return sorted(
-            f for f in path.glob("[!.]*") if f.suffix.lower() in (".yaml", ".yml") and not f.is_dir()
-        )
+        return sorted(file for file in path.glob("[!.]*") if is_yaml(file) and not file.is_dir())
     return [path] if path.exists() else []
 
 
 def fingerprint(path: Path) -> object:
     """A value that changes when a file does, also by a rename or a swapped link."""
     try:
-        stats = [(file, file.stat()) for file in yaml_files(path)]
+        return stamps(yaml_files(path))
     except OSError:
         return None
+
+
+def stamps(files: list[Path]) -> object:
+    stats = [(file, file.stat()) for file in files]
     return [(file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]

@@ -13,6 +13,7 @@ from cronce.schedule.catchup import SlotRules
 from cronce.schedule.portable import portable
 from cronce.schedule.slots import Schedule
 
+SCHEDULE_KEYS = frozenset({"schedule", "every", "dialect", "timezone", "skip_on", "starting"})
 # What any node needs to wind up a run, and the command line to explain one. None of it is secret.
 _PUBLISHED = (
     "enabled",
@@ -28,6 +29,7 @@ _PUBLISHED = (
     "same_node",
     "expect_success_every",
 )
+_ADDED_AFTER_DIGEST = ("run_on", "first_slot")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -100,6 +102,12 @@ class Config:
     warnings: list[Problem]
     by_wording: dict[int, Job] = field(default_factory=dict)
     """The jobs that a reload can keep if it finds them written alike."""
+
+
+def is_definition_of(definition: str, name: str, written: dict[str, Any], spec: Spec) -> bool:
+    """Whether a published job was written like this, whatever its node filled the variables with."""
+    covered = {key: value for key, value in spec.published.items() if key not in _ADDED_AFTER_DIGEST}
+    return definition == digest([name, written, covered])
 
 
 def with_parents_zones(jobs: dict[str, Job]) -> dict[str, Job]:

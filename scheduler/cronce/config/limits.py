@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 MAX_JOBS = 100_000
+MAX_FILES = 10_000
+MAX_SEARCHED = 20_000
 MAX_BYTES = 64 * 2**20
 MAX_VALUES = 5_000_000
 MAX_CHARACTERS = 128 * 2**20

@@ -4,189 +4,185 @@ import math
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from cronce.config import checks, limits, lineage, variables
-from cronce.config.explain import explain, unknown_key
+from cronce.config import checks, layers, lineage, needless
 from cronce.config.files import yaml_files
-from cronce.config.job import Config, Job, as_written, with_parents_zones
-from cronce.config.models import ClusterSettings, JobKeys, PythonSettings, Section
-from cronce.config.needless import needless_keys
-from cronce.config.problems import InvalidConfig, Place, Problem
-from cronce.config.syntax import NO_BREAK_SPACES
-from cronce.config.tree import Entries, Map, is_null, read_tree
-from cronce.config.uri import uri_problems
+from cronce.config.job import SCHEDULE_KEYS, Config, Job, as_written, with_parents_zones
+from cronce.config.models import ClusterSettings, JobKeys, PythonSettings
+from cronce.config.patterns import Watched
+from cronce.config.problems import Findings, InvalidConfig, Place
+from cronce.config.sources import Scope, Sources, mapping
+from cronce.config.tree import Entries, Map
+from cronce.config.validation import SOME_RECEIVER, S, Validated, validate
+from cronce.config.variables import Unknown, Variables
 from cronce.errors import ConfigError
 from cronce.schedule.slots import Schedule
 
 # The 29th of February meets every weekday within this time.
 _FORTY_YEARS = 40 * 366 * 86400
-_TOP_KEYS = ("mongo_uri", "cluster", "python", "defaults", "jobs")
-_JOB_KEYS = frozenset(JobKeys.model_fields)
-# A job's own choice from one of these sets displaces the default's.
-_ALTERNATIVES = (checks.ACTIONS, ("schedule", "every", "after"))
-# A default for one of these reaches only the jobs that have the other key.
-_ONLY_WITH = {"starting": "every", "exit_codes": "command"}
 
-S = TypeVar("S", bound=Section)
+
+@dataclass(frozen=True)
+class Draft:
+    """A configuration with all that a review needs. If variables may be unset, its jobs are not to be run."""
+
+    config: Config
+    sources: Sources
+    unknown: Mapping[str, frozenset[str]]
+    """By job, the keys that it was built without, for want of a variable."""
+
+    def written(self, job: str) -> Map:
+        own = self.sources.jobs[job]
+        return layers.written_out(self.sources.scope_of(job).defaults, own if isinstance(own, Map) else Map())
 
 
 def load_config(
-    path: Path, environment: Mapping[str, str] = os.environ, earlier: Config | None = None
+    path: Path,
+    environment: Mapping[str, str] = os.environ,
+    earlier: Config | None = None,
+    watched: Watched | None = None,
 ) -> Config:
-    """Jobs that are as they were in the `earlier` one are not checked and built again."""
-    files = yaml_files(path)
-    if not files:
-        what = "holds no .yaml or .yml file" if path.is_dir() else "does not exist"
-        raise ConfigError(f"{path} {what}; run `cronce init`, or name another with --config")
-    return _Loader(environment, earlier.by_wording if earlier else {}).load(path, files)
+    """Jobs that are as they were in the `earlier` one are not checked and built again.
+
+    `watched` is filled as the reading goes on, so that it is of use also if that fails or hangs.
+    """
+    kept, watched = earlier.by_wording if earlier else {}, {} if watched is None else watched
+    return _Loader(path, Variables(environment), kept, watched).load().config
+
+
+def load_draft(path: Path, variables: Variables) -> Draft:
+    return _Loader(path, variables, {}, {}).load()
 
 
 class _Loader:
-    def __init__(self, environment: Mapping[str, str], earlier: Mapping[int, Job]) -> None:
-        self._environment, self._earlier = environment, earlier
+    def __init__(
+        self, path: Path, variables: Variables, earlier: Mapping[int, Job], watched: Watched
+    ) -> None:
+        if not (files := yaml_files(path)):
+            what = "holds no .yaml or .yml file" if path.is_dir() else "does not exist"
+            if path.is_dir() and any(map(yaml_files, path.glob("[!.]*/"))):
+                raise ConfigError(f"{path} {what}; to read its subfolders, add one with `include: '*/'`")
+            raise ConfigError(f"{path} {what}; run `cronce init`, or name another with --config")
+        self._path, self._variables, self._earlier = path, variables, earlier
+        self._findings = Findings()
+        self._sources = Sources(files, variables, self._findings, watched)
         self._by_wording: dict[int, Job] = {}
-        self._problems: list[Problem] = []
-        self._warnings: list[Problem] = []
-        self._top = Map()
-        self._jobs = Map()
-        self._size = limits.Size()
         self._now = time.time()
         self._parents: dict[str, tuple[str, ...]] = {}
+        self._unknown: dict[str, frozenset[str]] = {}
         self._wrong_in_defaults: set[tuple[Place, str]] = set()
 
-    def load(self, path: Path, files: list[Path]) -> Config:
-        for file in files:
-            self._read(file)
-        if "jobs" not in self._top and not self._problems:
-            self._refuse(Place(str(files[0]), 1), "there is no `jobs:` key; add one, or run `cronce init`")
+    def load(self) -> Draft:
+        sources, findings = self._sources, self._findings
         cluster = self._section("cluster", ClusterSettings)
         python = self._section("python", PythonSettings)
-        defaults = self._defaults()
-        common = _wording(defaults)
-        jobs = {name: job for name in self._jobs if (job := self._kept_or_built(name, defaults, common))}
-        self._check_lineage(jobs, defaults)
-        if self._problems or not cluster or not python:
-            raise InvalidConfig(self._problems)
-        jobs = with_parents_zones(jobs)
-        return Config(path, jobs, cluster, python, list(dict.fromkeys(self._warnings)), self._by_wording)
+        for scope in sources.scopes:
+            self._check_defaults(scope)
+        wordings = {scope: _wording(scope.defaults) for scope in sources.scopes}
+        jobs = {}
+        for name in sources.jobs:
+            scope = sources.scope_of(name)
+            if job := self._kept_or_built(name, scope.defaults, wordings[scope]):
+                jobs[name] = job
+        self._check_lineage(jobs)
+        if findings.mistakes or not cluster or not python:
+            raise InvalidConfig(findings.mistakes)
+        warnings = list(dict.fromkeys([*sources.unread, *findings.warnings]))
+        # Parents may be in a file that was not read.
+        jobs = jobs if sources.unread else with_parents_zones(jobs)
+        return Draft(
+            Config(self._path, jobs, cluster, python, warnings, self._by_wording), sources, self._unknown
+        )
 
-    def _refuse(self, place: Place, message: str, job: str | None = None) -> None:
-        self._problems.append(Problem(place, message, job))
+    def _check_lineage(self, jobs: Mapping[str, Job]) -> None:
+        parents, in_doubt = self._parents, {name for name, keys in self._unknown.items() if "after" in keys}
+        if self._sources.unread:
+            in_doubt |= {name for name, named in parents.items() if not all(p in parents for p in named)}
+        parents |= dict.fromkeys(in_doubt, ())
 
-    def _check_lineage(self, jobs: Mapping[str, Job], defaults: Map) -> None:
         def schedule_of(name: str) -> Schedule | None:
-            return as_written(jobs[name].keys) if name in jobs else None
+            if (
+                name not in jobs
+                or name in in_doubt
+                or SCHEDULE_KEYS.intersection(self._unknown.get(name, ()))
+            ):
+                return None
+            return as_written(jobs[name].keys)
 
-        for name, entry, message in lineage.after_mistakes(self._parents, schedule_of):
-            source = self._jobs[name] if "after" in self._jobs[name] else defaults
+        for name, entry, message in lineage.after_mistakes(parents, schedule_of):
+            own = self._sources.jobs[name]
+            source = own if "after" in own else self._sources.scope_of(name).defaults
             after = source["after"]
-            self._refuse(
-                after.places[entry] if isinstance(after, Entries) else source.places["after"], message, name
-            )
-
-    def _read(self, file: Path) -> None:
-        tree = read_tree(file, self._problems, self._size)
-        if tree is None:
-            return
-        if not isinstance(tree, Map):
-            message = "expected a mapping with `jobs:`; to convert a crontab, use `cronce import`"
-            return self._refuse(Place(str(file), 1), message)
-        for key, place in tree.places.items():
-            if key not in _TOP_KEYS:
-                if not key.startswith("x-"):
-                    self._refuse(place, unknown_key(key, _TOP_KEYS))
-            elif key in self._top and key != "jobs":
-                self._refuse(place, f"`{key}` is also set at {self._top.places[key]}; keep it in one file")
-            else:
-                self._top.put(key, tree[key], place)
-        self._problems += uri_problems(tree, self._environment)
-        jobs = self._mapping(tree, "jobs")
-        for name, place in jobs.places.items():
-            if name in self._jobs:
-                self._refuse(place, f"duplicate job, first at {self._jobs.places[name]}; rename one", name)
-            else:
-                self._jobs.put(name, jobs[name], place)
-        if len(self._jobs) > limits.MAX_JOBS:  # Through an alias, which the tree does not count.
-            raise InvalidConfig([Problem(tree.places["jobs"], limits.TOO_MANY_JOBS)])
-
-    def _mapping(self, parent: Map, key: str, job: str | None = None) -> Map:
-        value = parent.get(key)
-        if isinstance(value, Map):
-            return value
-        if value is not None and not is_null(value):
-            what = "a job" if job else f"`{key}`"
-            hint = f", but {NO_BREAK_SPACES}" if isinstance(value, str) and "\xa0" in value else ""
-            message = f"{what} must be a mapping of indented `key: value` lines{hint}"
-            self._refuse(parent.places[key], message, job)
-        return Map()
+            place = after.places[entry] if isinstance(after, Entries) else source.places["after"]
+            self._findings.refuse(place, message, name)
 
     def _section(self, key: str, model: type[S]) -> S | None:
-        raw = _overlay(Map(), self._mapping(self._top, key))
-        return self._validate(model, raw, self._top.places.get(key, Place("", 0)), None)[0]
+        top = self._sources.top
+        raw = layers.overlay(Map(), mapping(top, key, self._findings))
+        return self._validate(model, raw, top.places.get(key, Place("", 0)), None).section
 
-    def _defaults(self) -> Map:
-        defaults = self._mapping(self._top, "defaults")
-        if defaults:
-            self._size.add(defaults, times=len(self._jobs))
-            if self._size.exceeded():
-                message = f"with `defaults` copied to every job, {limits.TOO_LARGE}; move the bulk to a file"
-                raise InvalidConfig([Problem(self._top.places["defaults"], message)])
-        known = len(self._problems)
-        self._section("defaults", JobKeys)
-        self._wrong_in_defaults = {(p.place, p.message) for p in self._problems[known:]}
-        return defaults
+    def _check_defaults(self, scope: Scope) -> None:
+        raw = layers.overlay(Map(), scope.defaults)
+        if layers.alerts_nobody(raw.get("notify")):
+            raw["notify"].put("to", SOME_RECEIVER, scope.place)
+        self._wrong_in_defaults.update(self._validate(JobKeys, raw, scope.place, None).mistakes)
+        for place, message in needless.needless_removals(scope.own, scope.outer):
+            self._findings.warn(place, message)
 
     def _kept_or_built(self, name: str, defaults: Map, of_defaults: int | None) -> Job | None:
-        if of_defaults is None or (own := _wording(self._jobs[name])) is None:
+        if of_defaults is None or (own := _wording(self._sources.jobs[name])) is None:
             return self._job(name, defaults)
-        wording, warnings = hash((name, of_defaults, own)), len(self._warnings)
+        wording, warnings = hash((name, of_defaults, own)), len(self._findings.warnings)
         if kept := self._earlier.get(wording):
             self._parents[name], self._by_wording[wording] = kept.keys.after, kept
             return kept
         job = self._job(name, defaults)
         # A warning names a line, which may move.
-        if job and len(self._warnings) == warnings and not _may_run_out(job):
+        if job and len(self._findings.warnings) == warnings and not _may_run_out(job):
             self._by_wording[wording] = job
         return job
 
     def _job(self, name: str, defaults: Map) -> Job | None:
-        place, known = self._jobs.places[name], len(self._problems)
+        findings, jobs = self._findings, self._sources.jobs
+        place, known = jobs.places[name], len(findings.mistakes)
         self._parents[name] = ()
-        own = self._mapping(self._jobs, name, name)
-        if len(self._problems) > known:
+        own = mapping(jobs, name, findings, name)
+        if len(findings.mistakes) > known:
             return None
         if mistake := checks.name_mistake(name):
-            self._refuse(place, mistake, name)
-        raw = _overlay(defaults, own)
-        for shared, needed in _ONLY_WITH.items():
-            if shared not in own and needed not in raw:
-                raw.pop(shared, None)
-        keys, filled = self._validate(JobKeys, raw, place, name)
+            findings.refuse(place, mistake, name)
+        raw = layers.written_out(defaults, own)
+        keys, filled, _, unknown = self._validate(JobKeys, raw, place, name)
+        if unknown:
+            self._unknown[name] = unknown
         if "after" in filled:
             self._parents[name] = _parents_in(filled["after"])
         for key, message in (*checks.key_mistakes(raw, own), *checks.clashes(filled, own)):
-            self._refuse(raw.places[key] if key else place, message, name)
+            findings.refuse(raw.places[key] if key else place, message, name)
         if isinstance(codes := raw.get("exit_codes"), Map):
             for code, message in checks.repeated_codes(codes):
-                self._refuse(codes.places[code], message, name if "exit_codes" in own else None)
-        usable = True
-        for is_mistake, message in checks.schedule_findings(filled.get("schedule"), filled.get("dialect")):
-            usable &= not is_mistake
-            problem = Problem(raw.places["schedule"], message, name if "schedule" in own else None)
-            (self._problems if is_mistake else self._warnings).append(problem)
-        if keys is None or not usable:
+                findings.refuse(codes.places[code], message, name if "exit_codes" in own else None)
+        if not self._check_schedule(raw, filled, name if "schedule" in own else None) or keys is None:
             return None
         job = Job.build(name, keys, raw)
         self._warn_if_spent(job, raw)
-        chosen = [key for key in own if key in raw and key not in own.merged]
-        for key, message in needless_keys(keys, chosen, defaults).items():
-            self._warnings.append(Problem(_place_of_needless(raw, key), message, name))
+        for where, message in needless.needless_settings(keys, raw, own, defaults, unknown):
+            findings.warn(where, message, name)
         return job
+
+    def _check_schedule(self, raw: Map, filled: Mapping[str, Any], job: str | None) -> bool:
+        """False if it has a mistake."""
+        usable, dialect = True, filled.get("dialect")
+        if isinstance(dialect, Unknown):
+            return usable
+        for is_mistake, message in checks.schedule_findings(filled.get("schedule"), dialect):
+            usable &= not is_mistake
+            tell = self._findings.refuse if is_mistake else self._findings.warn
+            tell(raw.places["schedule"], message, job)
+        return usable
 
     def _warn_if_spent(self, job: Job, raw: Map) -> None:
         """No mistake, or a node could not restart once a one-off job has had its day."""
@@ -195,65 +191,25 @@ class _Loader:
             return
         unskipped = replace(schedule, skip_on=()).next_after(self._now)
         if unskipped is None:
-            self._warnings.append(
-                Problem(
-                    raw.places["schedule" if schedule.cron else "every"],
-                    "all its slots are in the past",
-                    job.name,
-                )
-            )
+            place = raw.places["schedule" if schedule.cron else "every"]
+            self._findings.warn(place, "all its slots are in the past", job.name)
         elif schedule.skip_on and (schedule.next_after(self._now) or math.inf) > unskipped + _FORTY_YEARS:
             message = "`skip_on` takes away every coming slot; skip fewer days"
-            self._warnings.append(Problem(raw.places["skip_on"], message, job.name))
+            self._findings.warn(raw.places["skip_on"], message, job.name)
 
-    def _validate(
-        self, model: type[S], raw: Map, place: Place, job: str | None
-    ) -> tuple[S | None, dict[str, Any]]:
-        found: list[tuple[Place, str]] = []
-        filled = {}
-        for key, value in raw.items():
-            known = len(found)
-            value = self._fill(key, value, raw.places[key], found, ())
-            if len(found) == known:
-                filled[key] = value
-        try:
-            section = model.model_validate(filled)
-        except ValidationError as failure:
-            section = None
-            found += [explain(error, raw, model, place) for error in failure.errors()]
-        for where, message in found:
+    def _validate(self, model: type[S], raw: Map, place: Place, job: str | None) -> Validated[S]:
+        result = validate(model, raw, place, self._variables)
+        for where, message in result.mistakes:
             # What is wrong under `defaults` is reported there, once.
             if (where, message) not in self._wrong_in_defaults:
-                self._refuse(where, message, job)
-        return None if found else section, filled
-
-    def _fill(
-        self, key: str, value: Any, place: Place, found: list[tuple[Place, str]], path: tuple[str, ...]
-    ) -> Any:
-        if key == "command" and path in ((), ("for_each",)):
-            return value  # The shell fills a line, and a list is filled at launch.
-        if isinstance(value, Map):
-            return {k: self._fill(k, v, value.places[k], found, (*path, key)) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self._fill("", item, place, found, (*path, key)) for item in value]
-        if "${" not in value:
-            return value
-        found += [(place, message) for message in variables.mistakes(value, self._environment)]
-        return variables.fill(value, self._environment, lambda _: None)
+                self._findings.refuse(where, message, job)
+        return result
 
 
 def _parents_in(after: Any) -> tuple[str, ...]:
     """Also of a job with mistakes, so that those between jobs are told with them."""
     names = after if isinstance(after, list) else [after]
     return tuple(map(str, names)) if all(isinstance(name, str) for name in names) else ()
-
-
-def _place_of_needless(raw: Map, key: str) -> Place:
-    """For two keys, it is one entry that has no effect."""
-    if key not in ("notify", "exit_codes"):
-        return raw.places[key]
-    places: dict[str, Place] = raw[key].places
-    return next(place for entry, place in places.items() if entry == "events" or not entry.strip("0"))
 
 
 def _may_run_out(job: Job) -> bool:
@@ -267,25 +223,3 @@ def _wording(value: Any) -> int | None:
     keys = (tuple(value), value.merged) if isinstance(value, Map) else None
     parts = tuple(map(_wording, value.values() if isinstance(value, Map) else value))
     return None if None in parts else hash((keys, parts))
-
-
-def _overlay(defaults: Map, own: Map) -> Map:
-    """A job's keys over the defaults. `env` merges by name, and null takes a default away."""
-    displaced = {key for keys in _ALTERNATIVES if any(key in own for key in keys) for key in keys}
-    result = Map()
-    for source in (defaults, own):
-        for key, value in source.items():
-            if source is defaults and key in displaced:
-                continue
-            # YAML reads ~ as null, but whoever writes `cwd: ~` means the home folder.
-            if is_null(value) and key in _JOB_KEYS and (key, value) != ("cwd", "~"):
-                result.pop(key, None)
-                continue
-            if key == "env" and isinstance(value, Map) and isinstance(result.get(key), Map):
-                merged = Map()
-                for layer in (result[key], value):
-                    merged.update(layer)
-                    merged.places.update(layer.places)
-                value = merged
-            result.put(key, value, source.places[key])
-    return result

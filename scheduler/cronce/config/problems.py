@@ -1,5 +1,6 @@
 """Mistakes and warnings about a configuration."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cronce.errors import ConfigError
@@ -24,6 +25,18 @@ class Problem(NamedTuple):
     def __str__(self) -> str:
         job = f"job {self.job[:130]!r}: " if self.job else ""
         return printable(redact(f"{self.place}: {job}{self.message}"))
+
+
+@dataclass
+class Findings:
+    mistakes: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    def refuse(self, place: Place, message: str, job: str | None = None) -> None:
+        self.mistakes.append(Problem(place, message, job))
+
+    def warn(self, place: Place, message: str, job: str | None = None) -> None:
+        self.warnings.append(Problem(place, message, job))
 
 
 class InvalidConfig(ConfigError):

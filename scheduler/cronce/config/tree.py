@@ -46,7 +46,7 @@ class Map(dict[str, Any]):
 
 
 class Entries(list[Any]):
-    """A list that has the place of each entry. Only `after` is worth the memory."""
+    """A list that has the place of each entry. Only `after` and `include` are worth the memory."""
 
     __slots__ = ("places",)
 
@@ -182,7 +182,7 @@ class _Builder:
         self._deepest = max(self._deepest, depth)
 
     def _list(self, path: tuple[str, ...]) -> list[Any]:
-        items: list[Any] = Entries() if path[-1:] == ("after",) else []
+        items: list[Any] = Entries() if path[-1:] == ("after",) or path == ("include",) else []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self._value(event, (*path, "")))
             if isinstance(items, Entries):

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from enum import Enum, auto
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -18,6 +19,21 @@ from cronce.text import parse_duration, parse_size, size
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+
+
+class Form(Enum):
+    """How a value is typed, where its type in Python does not tell. schema.py describes each."""
+
+    DURATION = auto()
+    DURATION_OR_AUTO = auto()
+    SIZE = auto()
+    RATE = auto()
+    URL = auto()
+    TARGET = auto()
+    COMMAND = auto()
+    NAMES = auto()
+    EXIT_CODE = auto()
+    DAYS = auto()
 
 
 def _duration(value: Any) -> float:
@@ -124,13 +140,17 @@ def _exit_code(value: Any) -> int:
 def _environment(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) and "=" in item for item in value):
         raise ValueError("must be a mapping; write `NAME: value`, not `- NAME=value`")
-    if isinstance(value, dict) and any(not name or "=" in name or "\0" in name for name in value):
+    if isinstance(value, dict) and not all(map(is_variable, value)):
         raise ValueError("a variable's name cannot be empty or hold '='; write `NAME: value`")
     return value
 
 
+def is_variable(name: str) -> bool:
+    return bool(name) and "=" not in name and "\0" not in name
+
+
 def _variable(name: str) -> str:
-    if not name or "=" in name or "\0" in name:
+    if not is_variable(name):
         raise ValueError("must be the name of a variable, which cannot be empty or hold '='")
     return name
 
@@ -160,23 +180,25 @@ def _http_url(url: str) -> str:
 Listed = BeforeValidator(_listed)
 AnyCase = BeforeValidator(_lower)
 NoNul = AfterValidator(_argument)
-Duration = Annotated[float, BeforeValidator(_duration)]
+Duration = Annotated[float, BeforeValidator(_duration), Form.DURATION]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-WholeSeconds = Annotated[int, BeforeValidator(_whole_seconds)]
-Size = Annotated[int, BeforeValidator(_size)]
+WholeSeconds = Annotated[int, BeforeValidator(_whole_seconds), Form.DURATION]
+Size = Annotated[int, BeforeValidator(_size), Form.SIZE]
 KeptSize = Annotated[Size, AfterValidator(_keepable)]
 Memory = Annotated[Size, AfterValidator(_livable)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Guard = Annotated[float | None, BeforeValidator(_guard)]
-RateLimit = Annotated[Rate, PlainValidator(lambda value: parse_rate(str(value)), json_schema_input_type=str)]
+Guard = Annotated[float | None, BeforeValidator(_guard), Form.DURATION_OR_AUTO]
+RateLimit = Annotated[
+    Rate, PlainValidator(lambda value: parse_rate(str(value)), json_schema_input_type=str), Form.RATE
+]
 Json = Annotated[Any, BeforeValidator(_json)]
 Argument = Annotated[str, NoNul]
-Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
-Target = Annotated[str, AfterValidator(_target)]
+Command = Annotated[str | tuple[str, ...], BeforeValidator(_command), Form.COMMAND]
+Target = Annotated[str, AfterValidator(_target), Form.TARGET]
 Environment = Annotated[dict[str, Argument], BeforeValidator(_environment)]
-Parents = Annotated[tuple[str, ...], BeforeValidator(_parents)]
-ExitCode = Annotated[int, BeforeValidator(_exit_code)]
+Parents = Annotated[tuple[str, ...], BeforeValidator(_parents), Form.NAMES]
+ExitCode = Annotated[int, BeforeValidator(_exit_code), Form.EXIT_CODE]
 Zone = Annotated[str, AfterValidator(zone_name)]
-Skip = Annotated[str, BeforeValidator(_skip)]
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Skip = Annotated[str, BeforeValidator(_skip), Form.DAYS]
+HttpUrl = Annotated[str, AfterValidator(_http_url), Form.URL]
 AlertUrl = Annotated[str, AfterValidator(check_urls)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?\}")
 _OTHER_FORM = re.compile(r"(?<!\$)\$\{([A-Za-z_][A-Za-z0-9_]*)(?:[-?+=]|:[?+=])")
@@ -27,15 +28,38 @@ def fill(text: str, environment: Mapping[str, str], unset: Callable[[str], None]
     return _REFERENCE.sub(value, text[:end]) + text[end:].replace("$${", "${")
 
 
-def mistakes(text: str, environment: Mapping[str, str]) -> list[str]:
-    """Unset variables, and the shell's other forms, which would otherwise reach the job as they are."""
-    unset: list[str] = []
-    fill(text, environment, unset.append)
-    return [unset_message(name) for name in unset] + [
-        f"{found[1]} is written in a form that only a shell knows; use ${{NAME}} or ${{NAME:-default}}, "
-        "or $${ for a literal"
-        for found in _OTHER_FORM.finditer(text)
-    ]
+class Unknown(str):
+    """Text that is left as it was written, since a variable in it is unset."""
+
+    __slots__ = ()
+
+
+class Variables(NamedTuple):
+    environment: Mapping[str, str]
+    may_be_unset: bool = False
+    """As in CI, which lacks the nodes' secrets."""
+
+    def filled(self, text: str) -> str:
+        unset: list[str] = []
+        result = fill(text, self.environment, unset.append)
+        return Unknown(text) if unset and self.may_be_unset else result
+
+    def mistakes(self, text: str) -> list[str]:
+        """Unset variables, and the shell's other forms, which would otherwise reach the job as they are."""
+        unset: list[str] = []
+        if not self.may_be_unset:
+            fill(text, self.environment, unset.append)
+        return [unset_message(name) for name in unset] + [
+            f"{found[1]} is written in a form that only a shell knows; use ${{NAME}} or ${{NAME:-default}}, "
+            "or $${ for a literal"
+            for found in _OTHER_FORM.finditer(text)
+        ]
+
+
+def has_variables(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_variables, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "${" in value
 
 
 def unset_message(name: str) -> str:

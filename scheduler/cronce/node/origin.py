@@ -1,13 +1,15 @@
 """Where a node's configuration and code come from, also when a link leads to them that a deploy swaps."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cronce.config.files import fingerprint
 from cronce.config.job import Config
 from cronce.config.load import load_config
+from cronce.config.patterns import Pattern, Watched
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Sighting:
     folder: Path
     """The working folder, with its links followed."""
     files: object
+    included: Watched
+
+    def with_included(self, included: Watched) -> "Sighting":
+        """Only reading the files tells what they include."""
+        return replace(self, included=dict(included))
 
 
 @dataclass(frozen=True)
@@ -35,9 +42,10 @@ class Origin:
                     return cls(name, config)
         return cls(real, config)
 
-    def sight(self) -> Sighting:
+    def sight(self, patterns: Iterable[Pattern] = ()) -> Sighting:
         folder = Path(os.path.realpath(self.folder))
-        return Sighting(folder, fingerprint(folder / self.config))
+        included = {pattern: pattern.fingerprint() for pattern in patterns}
+        return Sighting(folder, fingerprint(folder / self.config), included)
 
 
 @dataclass
@@ -51,4 +59,7 @@ class Loaded:
     @classmethod
     def read(cls, path: Path) -> "Loaded":
         origin = Origin.here(path)
-        return cls(origin, origin.sight(), load_config(path))
+        included: Watched = {}
+        seen = origin.sight()
+        config = load_config(path, watched=included)
+        return cls(origin, seen.with_included(included), config)

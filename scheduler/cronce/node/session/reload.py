@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cronce.config.job import Config
 from cronce.config.load import load_config
+from cronce.config.patterns import Watched
 from cronce.errors import ConfigError
 from cronce.node.events import Event, Events
 from cronce.node.log import Log
@@ -28,6 +29,8 @@ class Reloader:
         self._origin, self._events, self._log = loaded.origin, events, log
         self._folder = loaded.sighting.folder
         self._loaded: Sighting | None = loaded.sighting
+        self._included = loaded.sighting.included
+        """As last read, also if that failed: the mistake may be mended in one of these."""
         self._error: str | None = None
         self.routine = Routine("reload", self._check, _POLL)
 
@@ -51,11 +54,11 @@ class Reloader:
             self._log.warn("config_warning", str(warning))
 
     async def _check(self) -> None:
-        seen = await in_thread(self._origin.sight)
+        seen = await self._sight(self._included)
         if seen == self._loaded:
             return
         await asyncio.sleep(_SETTLE)  # A file that is being written can be valid and half there.
-        if seen != await in_thread(self._origin.sight):
+        if seen != await self._sight(self._included):
             return self.routine.again()
         self._loaded = seen
         try:
@@ -77,12 +80,21 @@ class Reloader:
 
     async def _load(self, seen: Sighting) -> Config | None:
         """None if the files change meanwhile, as when one whose reading hangs is replaced."""
-        loading = in_thread(partial(load_config, seen.folder / self._origin.config, earlier=self._config))
+        path = seen.folder / self._origin.config
+        included: Watched = {}
+        loading = in_thread(partial(load_config, path, earlier=self._config, watched=included))
         try:
             while not (await asyncio.wait([loading], timeout=_POLL))[0]:
-                if seen != await in_thread(self._origin.sight):
+                so_far = seen.with_included(included)
+                if so_far != await self._sight(so_far.included):
                     self._loaded = None
                     return None
+            self._included = included
+            if self._loaded:  # Unless another reload has been asked for meanwhile.
+                self._loaded = seen.with_included(included)
             return loading.result()
         finally:
             loading.cancel()
+
+    async def _sight(self, included: Watched) -> Sighting:
+        return await in_thread(partial(self._origin.sight, included))
