@@ -24,6 +24,7 @@ from cronce.cli import (
     schedules,
     submit,
 )
+from cronce.cli.options import Command
 from cronce.errors import CronceError, UsageError
 from cronce.text import printable, redact
 
@@ -54,7 +55,7 @@ app = typer.Typer(
 )
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+        app.command(_command.__name__.rstrip("_"), cls=Command, rich_help_panel=_panel)(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, tzinfo
 from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
+from cronce.cli import output
 from cronce.errors import UsageError
 from cronce.text import parse_duration
 
@@ -39,6 +41,21 @@ FollowersOption = Annotated[
 PayloadOption = Annotated[str | None, typer.Option(metavar="JSON", help="What the run is given.")]
 OptionalJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job.")]
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+
+
+class Command(TyperCommand):
+    """People expect a repeated --config to add up. The last counts, as for any option, so this says so."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            values, _, given = self.make_parser(ctx).parse_args(list(args))
+            if len(repeats := [option for option in given if "--config" in option.opts]) > 1:
+                last = values[str(repeats[0].name)]
+                output.note(
+                    f"warning: --config is given {len(repeats)} times, and all but the last, {last}, are "
+                    "ignored; to read several, name them under `include` in one"
+                )
+        return super().parse_args(ctx, args)
 
 
 def on_cluster(

@@ -1,5 +1,6 @@
 """Commands for writing and checking a configuration."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,9 +15,12 @@ from cronce.text import counted, did_you_mean
 if TYPE_CHECKING:
     from cronce.config.job import Config, Job
 
+# The starter's first line names it.
+_SCHEMA_FILE = "cronce.schema.json"
+
 
 def init(config: ConfigOption = None) -> None:
-    """Write a starter configuration."""
+    """Write a starter configuration, and its schema for editors."""
     path = find_config(config) or Path("cronce.yaml")
     if (path.is_dir() or not (path.suffix or path.exists())) and not yaml_files(path):
         path /= "cronce.yaml"
@@ -29,6 +33,19 @@ def init(config: ConfigOption = None) -> None:
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     output.say(f"Wrote {path}. Run it with `cronce dev`.")
+    _write_schema(path.with_name(_SCHEMA_FILE))
+
+
+def _write_schema(path: Path) -> None:
+    from cronce.config.schema import schema_text
+
+    try:
+        with path.open("x") as file:
+            file.write(schema_text())
+    except OSError as error:
+        output.note(f"warning: {path} was not written: {error.strerror}; `cronce schema` prints it")
+    else:
+        output.say(f"Wrote {path}, with which editors complete and check it.")
 
 
 def import_(
@@ -52,25 +69,33 @@ def import_(
         output.note(f"warning: {warning}")
 
 
-def validate(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def validate(
+    no_env: Annotated[bool, typer.Option("--no-env", help="For CI: an unset ${NAME} is no mistake.")] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
     """Check the YAML, without MongoDB."""
+    from cronce.config.load import load_draft
     from cronce.config.problems import InvalidConfig
-    from cronce.config.uri import configured_uri
+    from cronce.config.strays import stray_jobs
+    from cronce.config.variables import Variables
 
+    path = require_config(config)
     try:
-        loaded = load(config, warn=not as_json)
-        configured_uri(loaded.path)
+        draft = load_draft(path, Variables(os.environ, may_be_unset=no_env))
     except InvalidConfig as error:
         if as_json:
             output.print_json(
                 {"valid": False, "jobs": 0, "mistakes": [str(p) for p in error.problems], "warnings": []}
             )
         raise
+    strays = [] if draft.sources.unread else stray_jobs(path, draft.sources)
+    jobs, warnings = len(draft.config.jobs), [str(each) for each in (*draft.config.warnings, *strays)]
     if as_json:
-        warnings = [str(warning) for warning in loaded.warnings]
-        output.print_json({"valid": True, "jobs": len(loaded.jobs), "mistakes": [], "warnings": warnings})
-    else:
-        output.say(f"{loaded.path} is valid: {counted(len(loaded.jobs), 'job')}.")
+        return output.print_json({"valid": True, "jobs": jobs, "mistakes": [], "warnings": warnings})
+    for warning in warnings:
+        output.note(f"warning: {warning}")
+    output.say(f"{path} is valid: {counted(jobs, 'job')}.")
 
 
 def try_(
@@ -111,11 +136,11 @@ def doctor(as_json: JsonOption = False, config: ConfigOption = None, uri: UriOpt
         raise typer.Exit(1)
 
 
-def load(config: Path | None, *, warn: bool = True) -> "Config":
+def load(config: Path | None) -> "Config":
     from cronce.config.load import load_config
 
     loaded = load_config(require_config(config))
-    for warning in loaded.warnings if warn else ():
+    for warning in loaded.warnings:
         output.note(f"warning: {warning}")
     return loaded
 

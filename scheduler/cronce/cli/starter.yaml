@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=cronce.schema.json
+#
 # Every node gets this same file. Saving it is enough: running nodes reload it.
 #
 #   cronce dev          a local MongoDB and three nodes
