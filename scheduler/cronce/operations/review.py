@@ -1,0 +1,46 @@
+"""What a review of the configuration needs to know of the cluster."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cronce.model.spec import Definition
+from cronce.operations.lookup import members_of
+from cronce.operations.tasks import queues
+from cronce.store.database import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    jobs: dict[str, Definition]
+    left_over: int
+    """Jobs that were removed earlier, and not forgotten."""
+
+
+@dataclass(frozen=True, slots=True)
+class Holdings:
+    """What belongs to a job's name, and so does not follow a rename."""
+
+    paused: bool = False
+    tasks: int = 0
+    schedules: int = 0
+
+
+async def declared(store: Store) -> Declared:
+    """The jobs of the live nodes. While there are none, all that the cluster has had."""
+    locks, members = await store.jobs.read(list(await store.jobs.definitions())), await members_of(store)
+    known = frozenset().union(*(catalog.knows for catalog in members.catalogs.values()))
+    jobs = {
+        lock.job: Definition(lock.job, lock.definition, lock.description, lock.spec)
+        for lock in locks
+        if not members.live or not known.isdisjoint(lock.seen)
+    }
+    return Declared(jobs, len(locks) - len(jobs))
+
+
+async def holdings(store: Store, jobs: Sequence[str]) -> dict[str, Holdings]:
+    paused = {health.job for health in await store.jobs.health(jobs) if health.paused}
+    tasks = Counter({queue.job: sum(queue.depths.values()) for queue in await queues(store)})
+    scheduled = set(await store.app_schedules.jobs_in_use()).intersection(jobs)
+    schedules = Counter({job: await store.app_schedules.count(job) for job in scheduled})
+    return {job: Holdings(job in paused, tasks[job], schedules[job]) for job in jobs}
