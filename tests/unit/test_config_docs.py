@@ -11,6 +11,7 @@ from cronce.cli.main import app
 from cronce.config import models
 from cronce.config.crontab import import_crontab
 from cronce.config.load import load_config
+from cronce.config.sources import INCLUDED_KEYS, ROOT_KEYS
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -26,10 +27,30 @@ def test_every_key_has_a_row():
         "python.": models.PythonSettings,
         "http.": models.Http,
         "notify.": models.Notify,
+        "secrets.NAME.": models.Secret,
+        "output.": models.OutputKeys,
+        "limits.": models.Limits,
     }
     keys = {prefix + key for prefix, model in sections.items() for key in model.model_fields}
     rows = re.findall(r"^\| `([\w.]+)` \|", (DOCS / "configuration.md").read_text(), re.MULTILINE)
-    assert keys - set(rows) == {"notify"}
+    keys |= {*ROOT_KEYS, *INCLUDED_KEYS}
+    assert keys - set(rows) == {"notify", "output", "limits", "cluster", "python"}
+
+
+def test_the_teams_example_is_one_configuration(tmp_path):
+    for example in examples("teams.md", "yaml"):
+        file = tmp_path / example.partition("\n")[0].removeprefix("# ")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(example)
+    config = load_config(tmp_path / "cronce.yaml", {})
+    invoices, reindex = (config.jobs[name].keys for name in ("billing-invoices", "search-reindex"))
+    assert config.warnings == []
+    assert (invoices.timezone, invoices.notify.output, invoices.limits.memory) == (
+        "Europe/Berlin",
+        False,
+        2**30,
+    )
+    assert (list(invoices.secrets), reindex.secrets, reindex.notify) == (["DB_PASSWORD"], None, None)
 
 
 @pytest.mark.parametrize(
