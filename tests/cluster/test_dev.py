@@ -104,6 +104,20 @@ def test_three_nodes_take_turns_and_go_on_when_one_is_killed(project):
     assert project.ledger.doubles() == []
 
 
+@pytest.mark.slow
+def test_its_nodes_pick_up_a_new_included_file(project):
+    Path("teams").mkdir()
+    Path("teams/empty.yaml").touch()
+    project.write()
+    Path("cronce.yaml").rename("tick.txt")
+    Path("cronce.yaml").write_text("include: teams")
+    project.dev()
+    project.find(r"(joined with 0 jobs)")
+    Path("tick.txt").rename("teams/tick.yaml")
+    assert project.find(r"reloaded (\d+) job") == "1"
+    project.wait_for_a_run()
+
+
 def test_a_dashboards_port_is_taken_by_the_time_it_is_printed_and_only_its_node_holds_it(project):
     project.write()
     project.dev()

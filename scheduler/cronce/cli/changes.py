@@ -94,7 +94,7 @@ def _of_removed(job: Removed, held: Held) -> list[str]:
     heir = repr(job.renamed_to) if job.renamed_to else "a job that takes its place"
     found = []
     if has.paused:
-        found.append(f"it is paused, and {heir} will not be; add that with `enabled: false` to hold it")
+        found.append(f"it is paused, and {heir} will not be; to hold that too, give it `enabled: false`")
     if has.tasks:
         found.append(f"it has {counted(has.tasks, 'task')}, which no node will run; let them end first")
     if has.schedules:
