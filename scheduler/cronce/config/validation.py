@@ -18,6 +18,7 @@ SOME_RECEIVER = "json://localhost"
 _WRONG_SHAPES = frozenset({"extra_forbidden", "missing", "model_type", "dict_type", "list_type"})
 # To the models, any text will do for these. They are read later.
 _READ_LATER = ("schedule", "after")
+_TAKE_SECRETS = ("env", "http", "args", "stdin")
 _LOST_WITH = {"dialect": "schedule", "timezone": "starting", "every": "starting"}
 
 
@@ -33,9 +34,13 @@ class Validated(NamedTuple, Generic[S]):
 def validate(model: type[S], raw: Map, place: Place, variables: Variables) -> Validated[S]:
     mistakes: list[tuple[Place, str]] = []
     filled = {}
+    secrets = raw.get("secrets")
+    with_secrets = variables.leaving_for_launch(secrets) if isinstance(secrets, Map) else variables
     for key, value in raw.items():
         known = len(mistakes)
-        value = _fill((key,), value, raw.places[key], variables, mistakes)
+        value = _fill(
+            (key,), value, raw.places[key], with_secrets if key in _TAKE_SECRETS else variables, mistakes
+        )
         if len(mistakes) == known:
             filled[key] = value
     errors: list[ErrorDetails] = []

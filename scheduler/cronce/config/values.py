@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator
 from cronce.config.alert_urls import check_urls
 from cronce.config.limits import MAX_KEPT_OUTPUT, MAX_PARENTS, MIN_MEMORY
 from cronce.config.tree import Bare, is_null
+from cronce.config.variables import begins_with_a_secret
 from cronce.model.rate import Rate, parse_rate
 from cronce.schedule.skips import HOLIDAYS, parse_skip
 from cronce.schedule.zones import zone_name
@@ -172,7 +173,7 @@ def _http_url(url: str) -> str:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
-    if not valid:
+    if not valid and not begins_with_a_secret(url):
         raise ValueError("must be a URL such as https://example.com/path")
     return url
 

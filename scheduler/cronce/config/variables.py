@@ -1,11 +1,14 @@
 """`${NAME}` and `${NAME:-default}`."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?\}")
 _OTHER_FORM = re.compile(r"(?<!\$)\$\{([A-Za-z_][A-Za-z0-9_]*)(?:[-?+=]|:[?+=])")
+# Unicode keeps these two characters out of all text, for uses such as this.
+_LATER = re.compile("\ufdd0([^\ufdd1]*)\ufdd1")
 
 
 def fill(text: str, environment: Mapping[str, str], unset: Callable[[str], None]) -> str:
@@ -44,6 +47,11 @@ class Variables(NamedTuple):
         result = fill(text, self.environment, unset.append)
         return Unknown(text) if unset and self.may_be_unset else result
 
+    def leaving_for_launch(self, secrets: Iterable[str]) -> "Variables":
+        """These become marks, for `fill_secrets`."""
+        marks = {name: f"\ufdd0{name}\ufdd1" for name in secrets}
+        return self._replace(environment=ChainMap(marks, self.environment))  # type: ignore[arg-type]
+
     def mistakes(self, text: str) -> list[str]:
         """Unset variables, and the shell's other forms, which would otherwise reach the job as they are."""
         unset: list[str] = []
@@ -54,6 +62,21 @@ class Variables(NamedTuple):
             "or $${ for a literal"
             for found in _OTHER_FORM.finditer(text)
         ]
+
+
+def begins_with_a_secret(text: str) -> bool:
+    return _LATER.match(text) is not None
+
+
+def fill_secrets(value: Any, secrets: Mapping[str, str]) -> Any:
+    """In any JSON."""
+    if isinstance(value, dict):
+        return {key: fill_secrets(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [fill_secrets(each, secrets) for each in value]
+    if isinstance(value, str):
+        return _LATER.sub(lambda found: secrets.get(found[1], found[0]), value)
+    return value
 
 
 def has_variables(value: object) -> bool:

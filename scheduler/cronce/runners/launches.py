@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from cronce.config.variables import fill_secrets
 from cronce.runners.checkup import Checkup
 from cronce.runners.commands import start_command
 from cronce.runners.facts import VARIABLES
@@ -105,8 +106,11 @@ class Launches:
             self._checkup.failed_to_start(run, error)
 
     def _entrust(self, run: Run, variables: Variables) -> None:
-        own = tuple(secrets_in(run.recipe, variables).values()) if "secrets" in run.recipe else ()
-        run.masker = self._vault.masker(own)
+        secrets = secrets_in(run.recipe, variables)
+        run.masker = self._vault.masker(tuple(secrets.values()))
+        if secrets:
+            given = {key: run.recipe[key] for key in ("args", "stdin") if key in run.recipe}
+            run.recipe = run.recipe | fill_secrets(given, secrets)
 
     def _read_aside(self, run: Run) -> None:
         """So that a pipe with no writer holds up only the runs that name it."""

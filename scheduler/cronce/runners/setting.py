@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from cronce.config.variables import fill_secrets
 from cronce.reading import MIB, Limits, TooLarge, Undecodable, read_text
 
 Recipe = dict[str, Any]
@@ -61,7 +62,9 @@ def resolve(recipe: Recipe, inherited: dict[str, str], variables: dict[str, str]
         else:
             env.pop("CRONCE_MONGO_URI", None)  # Another user does not get the node's credentials.
     variables = read_variables(recipe) if variables is None else variables
-    env |= variables | recipe.get("env", {}) | secrets_in(recipe, variables)
+    env |= variables | recipe.get("env", {})
+    if secrets := secrets_in(recipe, variables):
+        env |= fill_secrets(recipe.get("env", {}), secrets) | secrets
     if cwd := recipe.get("cwd"):
         cwd = _find_folder(cwd, env.get("HOME") or os.path.expanduser("~"))
         env["PWD"] = os.path.abspath(cwd)
