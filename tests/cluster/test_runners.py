@@ -109,7 +109,8 @@ def cluster(mongod):
         (cluster.folder / "slow_import.py").write_text("import time\ntime.sleep(2)\nrun = time.time\n")
         declared = jobs(f"http://127.0.0.1:{site.server_port}", closed.getsockname()[1])
         cluster.write_config({"python": PYTHON, "jobs": declared})
-        cluster.start("only", env={"KEY": "from the node", "CRONCE_HTTP_TOKEN": "x" * 32, "NO_PROXY": "*"})
+        tokens = {"CRONCE_HTTP_TOKEN": "x" * 32, "CRONCE_HTTP_READ_TOKEN": "y" * 32}
+        cluster.start("only", env={"KEY": "from the node", "NO_PROXY": "*"} | tokens)
         yield cluster
         site.shutdown()
 

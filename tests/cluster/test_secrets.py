@@ -71,7 +71,7 @@ def cluster(mongod, receiver):
             | rotating,
             "rotates-warm": {
                 "call": "os:system",
-                "args": {"command": "printf %s $PASSWORD${PASSWORD} > seen"},
+                "args": {"command": "printf %s $PASSWORD ${PASSWORD} > seen"},
             }
             | rotating,
         }

@@ -111,12 +111,16 @@ async def _counting(scratch: Scratch) -> None:
     _expect(sorted(await scratch.distinct("job", {"n": {"$gt": 0}})), ["a", "b"])
     _expect(await scratch.count_documents({"job": "a"}), 2)
     _expect((await scratch.database.command("count", scratch.name, query={"job": "a"}))["n"], 2)
+    _expect(await (await scratch.aggregate([{"$count": "n"}])).to_list(), [{"n": 3}])
 
 
 async def _computed_fields(scratch: Scratch) -> None:
     await scratch.insert_one({"_id": 1, "payload": "é"})
     _expect(await scratch.find_one({}, {"size": {"$strLenBytes": "$payload"}}), {"_id": 1, "size": 2})
     _expect(await scratch.find_one({}, {"size": {"$bsonSize": "$$ROOT"}}), {"_id": 1, "size": 30})
+    await scratch.insert_one({"_id": 2, "jobs": [{"job": "a"}, {"job": "b"}]})
+    found = await scratch.find_one({"jobs.job": "b"}, {"jobs": {"$elemMatch": {"job": "b"}}})
+    _expect(found, {"_id": 2, "jobs": [{"job": "b"}]})
 
 
 async def _find_and_modify(scratch: Scratch) -> None:
