@@ -21,7 +21,11 @@ OVER = {
     "child": {"command": f"echo began; {HOG} 300; sleep 30"},
     "together": {"command": f"for n in 1 2 3; do {HOG} 50 & done; wait"},
 }
-WITHIN = {"reserves": {"call": "hogs:reserve"}, "shares": {"call": "hogs:share"}}
+WITHIN = {
+    "reserves": {"call": "hogs:reserve"},
+    "shares": {"call": "hogs:share"},
+    "spawns": {"call": "hogs:spawn"},
+}
 
 
 @contextmanager

@@ -22,6 +22,7 @@ LEAKS = {
     "traced": {"command": 'set -x; printf "u:$PASSWORD" | base64; echo "\\"$PASSWORD\\"" > $CRONCE_RESULT'},
     "program": {"command": ["/no/${PASSWORD}"]},
     "edges": {"command": 'for n in $(seq 9000); do printf "$PASSWORD $n"; done; exit 1'},
+    "malformed": {"http": "http://127.0.0.1:9/${PASSWORD}\x01"},
     "listed": {"for_each": {"command": "echo $PASSWORD"}, "command": "exit 1"},
     "returned": {"for_each": {"call": "leaks:lists"}, "command": "exit 1"},
 }
@@ -90,9 +91,10 @@ def site(cluster):
 def test_a_planted_secret_is_nowhere(cluster, site, receiver):
     asked = {job: site.do(f"/api/jobs/{job}/trigger")["task_id"] for job in (*LEAKS, "asks", "stranger")}
     runs = {job: site.finish(task) for job, task in asked.items()}
-    wait_for(lambda: cluster.runs("follower", state="succeeded") and len(receiver.seen) >= 6)
+    wait_for(lambda: cluster.runs("follower", state="succeeded") and len(receiver.seen) >= 7)
     # Each of them did let it out.
     assert runs["prints"]["result"] == {"url": "postgresql://shop:***@db", "nested": '["***"]'}
+    assert runs["prints"]["reason"] == "a secret in its result was masked"
     assert runs["prints"]["output"] == "***WARNING:root:{'password': '***'}\n"
     assert runs["raises"]["reason"] == "ConnectionError: cannot log in with ***"
     assert runs["cut"]["reason"] == "x" * 490 + "***"
@@ -100,10 +102,8 @@ def test_a_planted_secret_is_nowhere(cluster, site, receiver):
     assert "cannot start '/no/***'" in runs["program"]["reason"]
     assert "Bearer *** is wrong, and so is /?key=***" in runs["asks"]["output"]
     assert "VENDOR_KEY=***" in runs["stranger"]["output"] and runs["stranger"]["output"].endswith("***\r\n")
-    assert [run["item"] for job in ("listed", "returned") for run in cluster.runs(job, is_item=True)] == [
-        "***",
-        {"token": "***"},
-    ]
+    assert all(runs[job]["reason"].startswith("an item holds the value") for job in ("listed", "returned"))
+    assert "the URL is malformed" in runs["malformed"]["reason"]
     assert site.get("/api/jobs/edges/output").text == "".join(f"*** {n}" for n in range(1, 9001))
     wait_for(lambda: "*** 9000" in site.node.log())
 

@@ -44,3 +44,17 @@ def test_a_worker_gets_the_time_to_send_what_it_holds(tmp_path, cause):
             supervised.reload(tmp_path)
             wait_for((tmp_path / "flushed").exists, 20)
     assert (tmp_path / "flushed").exists()
+
+
+def test_a_slow_flush_is_no_timeout(tmp_path):
+    job = {"call": "wraps:flushes_slowly", "args": {"seconds": 1.5}, "worker": "fresh", "timeout": "1s"}
+    with Supervised(tmp_path, {"job": job}) as supervised:
+        assert supervised.run("job").state == "succeeded"
+
+
+@pytest.mark.parametrize("wrap", ["plain", "awaited"])
+def test_it_is_told_of_a_timeout_after_the_call_has_cleaned_up(tmp_path, wrap):
+    job = {"call": "wraps:waits", "worker": "fresh", "timeout": "300ms"}
+    with Supervised(tmp_path, {"job": job}, wrap=f"wraps:{wrap}") as supervised:
+        outcome = supervised.run("job")
+        assert (outcome.state, printed(outcome)) == ("timed_out", "cleaned up\nsaw SystemExit\nleft\n")

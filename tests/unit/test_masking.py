@@ -6,10 +6,13 @@ import json
 import shlex
 from urllib.parse import quote, quote_plus
 
+import httpx
+import markupsafe
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cronce.runners.disguises import parts
 from cronce.runners.masking import Masker, Masks
 
 SECRET = """p@ss/wörd+'1" <x>\\"""
@@ -17,7 +20,7 @@ KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nb2ZmaWNlcmtleXM\n-
 
 
 def masker(*values):
-    masks = Masks(values)
+    masks = Masks({*values, *(part for value in values for part in parts(value))})
     return Masker(lambda: [masks])
 
 
@@ -34,6 +37,13 @@ def streamed(values, pieces):
         (quote(SECRET, safe=""), "***"),
         (quote_plus(SECRET), "***"),
         (html.escape(SECRET), "***"),
+        ("p%40ss%2Fw%C3%B6rd%2B'1%22%20%3Cx%3E%5C", "***"),
+        ("p%40ss%2fw%c3%b6rd%2b%271%22%20%3cx%3e%5c", "***"),
+        (str(httpx.URL(f"http://h/?k={SECRET}")), "http://h/?k=***"),
+        (str(markupsafe.escape(SECRET)), "***"),
+        (json.dumps(SECRET).replace("/", "\\/"), '"***"'),
+        (json.dumps(SECRET, ensure_ascii=False).replace("<", "\\u003c").replace(">", "\\u003e"), '"***"'),
+        (json.dumps(repr(SECRET)), "\"'***'\""),
         (json.dumps(SECRET), '"***"'),
         (json.dumps(SECRET, ensure_ascii=False), '"***"'),
         (repr(SECRET), "'***'"),
@@ -62,6 +72,12 @@ def test_the_lines_of_a_key_are_masked_when_they_come_apart():
 def test_the_password_of_a_url_is_masked_by_itself():
     url = "postgresql://shop:p%40ssword1@db/shop"
     assert masker(url).text(f"{url} p@ssword1 p%40ssword1 shop") == "*** *** *** shop"
+
+
+def test_so_are_the_fields_of_json_and_the_halves_of_a_password_that_breaks_a_url():
+    login = json.dumps({"username": "accounting", "db": {"Password": "Xk29fj3Lq8"}})
+    assert masker(login).text("accounting Xk29fj3Lq8") == "accounting ***"
+    assert masker("Xk29fj3Lq8zPwAAbb/c").text("bad port 'Xk29fj3Lq8zPwAAbb'") == "bad port '***'"
 
 
 def test_secrets_that_overlap_leave_no_rest():
@@ -103,3 +119,10 @@ def test_no_cut_changes_the_result_and_no_secret_is_left(values, pieces):
     shown = streamed(values, [*pieces, "."])
     assert shown == masker(*values).text("".join(pieces) + ".")
     assert not any(value in shown for value in values)
+
+
+@given(st.text("abé\n", min_size=8, max_size=120).map(str.strip).filter(bool), st.integers(0, 9), st.data())
+def test_a_secret_of_any_length_is_found_at_any_offset_and_any_cut(value, offset, data):
+    text = f"{'-' * offset}{value}-"
+    cut = data.draw(st.integers(0, len(text)))
+    assert streamed([value], [text[:cut], text[cut:]]) == f"{'-' * offset}***-"

@@ -61,18 +61,22 @@ def status(pid: int) -> Status | None:
 
 def resident_memory(pid: int) -> int:
     """In bytes, with swap, and without the pages of files, which the kernel can drop."""
-    return _kilobytes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:"))
+    return _memory(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:")) or 0
 
 
-def memory_share(pid: int) -> int:
-    """The same, with each page divided among those who share it. Slow to learn, and 0 if it is refused."""
-    return _kilobytes(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:"))
+def memory_share(pid: int) -> int | None:
+    """The same, with each page divided among those who share it. Slow to learn, and None if we may not."""
+    return _memory(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:"))
 
 
-def _kilobytes(path: str, labels: tuple[bytes, ...]) -> int:
-    with suppress(OSError), open(path, "rb") as file:
-        return 1024 * sum(int(line.split()[1]) for line in file if line.startswith(labels))
-    return 0
+def _memory(path: str, labels: tuple[bytes, ...]) -> int | None:
+    try:
+        with open(path, "rb") as file:
+            return 1024 * sum(int(line.split()[1]) for line in file if line.startswith(labels))
+    except PermissionError:
+        return None
+    except OSError:  # It has ended.
+        return 0
 
 
 def variable(pid: int, name: str) -> str | None:

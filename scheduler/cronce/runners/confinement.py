@@ -24,7 +24,8 @@ class Confinement:
         self.memory, self._nice, self._overran = setting.memory, setting.nice, overran
         parent = os.environ.get(cgroups.VARIABLE)
         self.cgroup = Cgroup(parent, number, self.memory) if parent and self.memory else None
-        self._was_over = False
+        self._used: dict[int, int] = {}
+        """The shares at the last check, if it came to reading them."""
 
     def enter(self) -> None:
         """In the child, before `exec`. Afterwards would miss what it starts at once."""
@@ -42,17 +43,16 @@ class Confinement:
         if self.cgroup:
             self._ask_the_kernel()
             return _LATEST / 2
-        resident = {pid: census.resident_memory(pid) for pid in pids}
-        if (used := sum(resident.values())) > self.memory >= max(resident.values()):
-            # Forked processes share pages. A child that is yet to `exec` even counts in full, for a moment.
-            used = sum(census.memory_share(pid) or whole for pid, whole in resident.items())
-            is_certain = self._was_over
-        else:
-            is_certain = True
-        self._was_over = used > self.memory
-        if self._was_over and is_certain:
+        used = resident = {pid: census.resident_memory(pid) for pid in pids}
+        certain = max(resident.values())
+        if sum(resident.values()) > self.memory >= certain:
+            used = {pid: _share(pid, resident) for pid in resident}
+            # Shares shift while they are read, as processes fork and end. So only what lasts counts.
+            certain = sum(min(amount, self._used.get(pid, 0)) for pid, amount in used.items())
+        self._used = {} if used is resident else used
+        if certain > self.memory:
             self._stop()
-        return (self.memory - used) / _FASTEST_GROWTH
+        return (self.memory - sum(used.values())) / _FASTEST_GROWTH
 
     def end(self) -> None:
         if self.cgroup:
@@ -104,6 +104,17 @@ class MemoryWatch:
         self._rested_at = self._loop.time() + (time.thread_time() - began) * _REST_FOR_EACH_SECOND
         if self._watched:
             self._look_within(max(wait, _SOONEST))
+
+
+def _share(pid: int, resident: dict[int, int]) -> int:
+    """Forked processes have pages in common. A child that is yet to `exec` may even use its parent's own."""
+    share, status = census.memory_share(pid), census.status(pid)
+    if status is None:
+        return 0
+    parent = census.status(status.parent) if resident.get(status.parent) == resident[pid] else None
+    if parent and parent.state == "D":  # It waits in `vfork`.
+        return 0
+    return resident[pid] if share is None else share
 
 
 def _write(path: str, number: int) -> None:

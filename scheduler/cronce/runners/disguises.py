@@ -5,35 +5,60 @@ import html
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from urllib.parse import quote, quote_plus, unquote
 
 TELLING = 8
 """Characters. Text that is shorter could be in any output by chance."""
 _URL_PASSWORD = re.compile(r"://[^:/@\s]*:(\S+)@")
+_SECRET_FIELD = re.compile("pass|pwd|secret|token|key", re.IGNORECASE)
+# What encoders leave as it is: Python's two, JavaScript's two, and a browser's or httpx's in a query.
+_LEFT_IN_URLS = ("", "/", "!*'()", "!*'();/?:@&=+$,#", "!*'();/?:@&=+$,%[]\\^`{|}")
 _URL_SAFE = str.maketrans("+/", "-_")
+_AS_GO_WRITES_JSON = str.maketrans({"&": "\\u0026", "<": "\\u003c", ">": "\\u003e"})
 
 
 def forms(value: str) -> set[str]:
     if not (bare := value.strip()):
         return set()
     found = {bare, *_escaped(bare), *_in_base64(bare)}
-    # Programs indent, prefix and filter lines, and print the password of a URL by itself.
-    parts = {line.strip() for line in bare.splitlines()}
-    if login := _URL_PASSWORD.search(bare):
-        parts |= {login[1], unquote(login[1])}
-    for part in parts - {bare}:
-        if len(part) >= TELLING:
-            found |= {part, *_escaped(part)}
-    return found
+    # Any of them may in turn lie in a result, an item or a line of a JSON log.
+    return found | {twice for form in found for twice in _in_json(form)}
+
+
+def parts(value: str) -> set[str]:
+    """What programs take out of a value, and print by itself."""
+    found = {line.strip() for line in value.splitlines()}
+    if login := _URL_PASSWORD.search(value):
+        found |= {login[1], unquote(login[1])}
+    elif "://" not in value and len(found) == 1:
+        found |= set(re.split("[/@:?#]", value))  # A URL that it was put into falls apart at these.
+    with suppress(ValueError, RecursionError):
+        json.loads(value, object_pairs_hook=lambda pairs: found.update(_secret_fields(pairs)))
+    return {part for part in found if len(part) >= TELLING}
+
+
+def _secret_fields(pairs: list[tuple[str, object]]) -> Iterator[str]:
+    for name, value in pairs:
+        if isinstance(value, str) and _SECRET_FIELD.search(name):
+            yield from (value, *value.splitlines())
 
 
 def _escaped(text: str) -> Iterator[str]:
     data = text.encode(errors="surrogateescape")
-    yield from (quote(data), quote(data, safe=""), quote_plus(data), html.escape(text))
-    yield from (json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
+    for in_url in {quote_plus(data), *(quote(data, safe) for safe in _LEFT_IN_URLS)}:
+        yield from (in_url, re.sub("%[0-9A-F]{2}", lambda found: found[0].lower(), in_url))
+    in_html = html.escape(text)
+    yield from (in_html, in_html.replace("&#x27;", "&#39;").replace("&quot;", "&#34;"))
+    for in_json in _in_json(text):
+        yield from (in_json, in_json.replace("/", "\\/"), in_json.translate(_AS_GO_WRITES_JSON))
     # Python escapes a ' only in text that has a " too, which may lie outside the secret.
     yield from (repr(text)[1:-1], repr(text + '"')[1:-2], repr(data)[2:-1])
     yield from (text.replace("'", "'\\''"), text.replace("'", "'\"'\"'"))
+
+
+def _in_json(text: str) -> set[str]:
+    return {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
 
 
 def _in_base64(text: str) -> Iterator[str]:

@@ -73,6 +73,8 @@ def client_for(url: httpx.URL, proxy: Proxy | None) -> httpx.AsyncClient:
 def explain(error: Exception, proxy: Proxy | None) -> str:
     what = f"the request through {proxy} failed" if proxy else "the request failed"
     detail = str(error)
+    if isinstance(error, httpx.InvalidURL):  # It quotes a part of the URL, which can be half of a password.
+        detail = "the URL is malformed; in a password, write / ? # and @ as %2F %3F %23 and %40"
     for cause in _causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
             distrust = f"{what}: a certificate is not trusted ({cause.verify_message})"

@@ -4,62 +4,75 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from cronce.runners.disguises import TELLING, forms
 
 MASK = "***"
-_WORD = 4
+_WORDS: dict[int, Literal["Q", "I"]] = {8: "Q", 4: "I"}
+"""By their bytes, the more telling first."""
+_OPENING = 48
 
 Span = tuple[int, int]
-
-
-def _words(data: bytes) -> "memoryview[int]":
-    return memoryview(data)[: len(data) - len(data) % _WORD].cast("I")
 
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
+def _words(data: bytes, width: int) -> "memoryview[int]":
+    return memoryview(data)[: len(data) - len(data) % width].cast(_WORDS[width])
+
+
 class Masks:
     """Finds the forms of some secrets, in a time that hardly depends on their number.
 
-    Wherever a form lies in a text, one of its last four words is also an aligned word of the text. So one
-    pass over those says which few forms are worth a search. The last, since tokens often begin alike.
+    Wherever a form lies in a text, one of the words at its end is also an aligned word of the text. So one
+    pass over those says which few forms are worth a search. At its end, since tokens often begin alike.
     """
 
     def __init__(self, values: Iterable[str]) -> None:
         self._sorted = sorted({form for value in values for form in forms(value)})
-        self._longest = max(map(len, self._sorted), default=0)
-        self._spans_lines = any("\n" in form for form in self._sorted)
         self._first_characters = {form[0] for form in self._sorted}
+        by_length = sorted(self._sorted, key=len)
+        self._openings = {form[:_OPENING]: len(form) for form in by_length if len(form) > _OPENING}
+        """Of the long forms, each with the greatest length that one of them has."""
         self._short: list[str] = []
-        self._by_word: dict[int, list[str]] = defaultdict(list)
+        self._by_word: dict[int, dict[int, list[str]]] = defaultdict(dict)
         for form in self._sorted:
-            if len(end := _encoded(form)[1 - 2 * _WORD :]) < 2 * _WORD - 1:
-                self._short.append(form)
+            data = _encoded(form)
+            if width := next((width for width in _WORDS if len(data) >= 2 * width - 1), 0):
+                for offset in range(width):
+                    word = _words(data[offset + 1 - 2 * width :], width)[0]
+                    self._by_word[width].setdefault(word, []).append(form)
             else:
-                for offset in range(_WORD):
-                    self._by_word[_words(end[offset:])[0]].append(form)
-        self._telltales = frozenset(self._by_word)
+                self._short.append(form)
 
     def spans(self, text: str) -> Iterator[Span]:
-        seen = self._telltales.intersection(_words(_encoded(text))) if self._telltales else ()
-        for form in {form for word in seen for form in self._by_word[word]}.union(self._short):
-            start = -1
-            while (start := text.find(form, start + 1)) >= 0:
-                yield start, start + len(form)
+        likely, data = set(self._short), _encoded(text) if self._by_word else b""
+        for width, by_word in self._by_word.items():
+            for word in by_word.keys() & _words(data, width):
+                likely.update(by_word[word])
+        for form in likely:
+            yield from ((start, start + len(form)) for start in _places(form, text, 0))
 
     def undecided_from(self, text: str) -> int:
         """Where the text ends in what may be the start of a secret."""
-        earliest = max(len(text) - self._longest + 1, 0 if self._spans_lines else text.rfind("\n") + 1)
-        for start in range(earliest, len(text)):
-            if text[start] in self._first_characters:
-                after = bisect_right(self._sorted, rest := text[start:])
-                if after < len(self._sorted) and self._sorted[after].startswith(rest):
-                    return start
+        near_the_end = range(max(len(text) - _OPENING, 0), len(text))
+        starts = [start for start in near_the_end if text[start] in self._first_characters]
+        for opening, longest in self._openings.items() if len(text) > _OPENING else ():
+            starts += _places(opening, text, max(len(text) - longest, 0))
+        for start in sorted(starts):
+            after = bisect_right(self._sorted, rest := text[start:])
+            if after < len(self._sorted) and self._sorted[after].startswith(rest):
+                return start
         return len(text)
+
+
+def _places(part: str, text: str, start: int) -> Iterator[int]:
+    while (start := text.find(part, start)) >= 0:
+        yield start
+        start += 1
 
 
 class Masker:
@@ -90,9 +103,12 @@ class Masker:
     def text(self, text: str) -> str:
         return _replace(text, self._spans(text), 0, len(text))[0]
 
+    def finds_one_in(self, text: str) -> bool:
+        return any(next(masks.spans(text), None) for masks in self._masks())
+
     def json(self, text: str) -> str:
-        """It stays JSON. Escapes can hide a secret from a search of the text."""
-        if "\\" not in text and not self._spans(text):
+        """It stays JSON."""
+        if not self.finds_one_in(text):
             return text
         masked = self._value(value := json.loads(text))
         return text if masked == value else json.dumps(masked, ensure_ascii=False, separators=(",", ":"))

@@ -19,6 +19,13 @@ from cronce.runners.transcript import Transcript, storable
 from cronce.text import duration
 
 _TIME_TO_IMPORT = 60.0
+_DROPPED = "its result was dropped"
+_SECRET_IN_RESULT = "a secret in its result was masked"
+# Masked, the item would be another, and to a shell `***` is every file.
+_SECRET_IN_ITEM = (
+    "an item holds the value of a secret, this job's or another's, and items are stored; "
+    "list ids, and let each item read the secret"
+)
 
 
 class Run:
@@ -62,6 +69,10 @@ class Run:
         if timeout := self.recipe.get("timeout"):
             self._time_out(timeout, "still running after its timeout of")
 
+    def cancel_timeout(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
     def note_first_line(self) -> None:
         """A `rate_limit` counts the run from here."""
         if self.begin_by is not None:
@@ -86,11 +97,12 @@ class Run:
         result: str | None = None,
         remarks: Remarks | None = None,
     ) -> None:
-        if self._timer:
-            self._timer.cancel()
+        self.cancel_timeout()
         self.interrupt = None
         if remarks and "too_late" in remarks and not self.verdict:
             return self.hand_back(TURN_PASSED)
+        if self.masker and result and "capture" in self.recipe and self.masker.finds_one_in(result):
+            failure = failure or _SECRET_IN_ITEM
         state, reason = self.verdict or ("failed" if failure else "succeeded", failure)
         outcome: dict[str, Any] = {"state": state, "started": self.started, "ended": time.monotonic()}
         if remarks and not self.verdict:
@@ -98,12 +110,15 @@ class Run:
             if "skipped" in remarks:
                 outcome["state"], reason = "skipped", remarks["skipped"]
             elif "dropped" in remarks:
-                reason = f"its result was dropped: {remarks['dropped']}"
+                reason = f"{_DROPPED}: {remarks['dropped']}"
         if state != "succeeded":
             result = None
         if self.masker:
             self._record(self.masker.flush())
-            reason, result = self._masked(self.masker, reason, result)
+            reason = reason and self.masker.text(reason)
+            if result and "capture" not in self.recipe and (masked := self.masker.json(result)) != result:
+                fits = len(masked.encode()) <= MAX_RESULT  # A mask can be the longer.
+                reason, result = (_SECRET_IN_RESULT, masked) if fits else (f"{_DROPPED}: {TOO_LARGE}", None)
         if reason:
             outcome["reason"] = storable(reason[:500])
         if exit_code is not None:
@@ -117,8 +132,7 @@ class Run:
 
     def hand_back(self, cause: str) -> None:
         """It never began, for a cause in the node."""
-        if self._timer:
-            self._timer.cancel()
+        self.cancel_timeout()
         self.verdict = "lost", cause
         if self.transcript:
             self.transcript.close()
@@ -142,19 +156,8 @@ class Run:
         wanted = self.recipe.get(lane) and "echo" not in self.recipe
         return Outbox(self._lanes[lane], self.id, self.facts["job"]) if wanted else None
 
-    def _masked(
-        self, masker: Masker, reason: str | None, result: str | None
-    ) -> tuple[str | None, str | None]:
-        if result is not None:
-            is_listing = "capture" in self.recipe
-            result = masker.text(result) if is_listing and "command" in self.recipe else masker.json(result)
-            if not is_listing and len(result.encode()) > MAX_RESULT:  # A mask can be the longer.
-                reason, result = f"its result was dropped: {TOO_LARGE}", None
-        return reason and masker.text(reason), result
-
     def _time_out(self, seconds: float, reason: str) -> None:
-        if self._timer:
-            self._timer.cancel()
+        self.cancel_timeout()
         self._timer = asyncio.get_running_loop().call_later(
             seconds, lambda: self.stop("timed_out", f"{reason} {duration(seconds)}")
         )

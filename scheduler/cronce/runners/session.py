@@ -50,6 +50,7 @@ class Session:
         self._timer: asyncio.TimerHandle | None = None
         self._owed_signal: int | None = None
         """For the groups that only a census can find."""
+        self._is_clearing_out = False
         self.is_leaving = False
         """It has been asked to end by itself, and that is worth waiting for."""
         # All that can fail comes before the process, so that a failure means that nothing has run.
@@ -100,8 +101,12 @@ class Session:
         self._kill_after(grace)
 
     def clear_out(self) -> None:
-        """End all but the first process, which may have something left to send."""
-        for delay, number in ((0, signal.SIGTERM), (LINGER, signal.SIGKILL)):
+        """End all but the first process, which is about to exit, and may have something left to send.
+
+        It gets a moment to end them itself: `multiprocessing` can hang if its pool is killed under it.
+        """
+        self._is_clearing_out = True
+        for delay, number in ((LINGER, signal.SIGTERM), (2 * LINGER, signal.SIGKILL)):
             self._loop.call_later(delay, self._signal_the_rest, number)
 
     def drain(self) -> None:
@@ -112,6 +117,8 @@ class Session:
 
     def leader_exited(self, code: int) -> None:
         self._process.returncode = code
+        if self._is_clearing_out:
+            self.stop(LINGER)
 
     def counted(self, groups: set[int]) -> None:
         """These are the session's process groups now."""

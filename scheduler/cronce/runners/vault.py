@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from cronce.runners.disguises import TELLING
+from cronce.runners.disguises import TELLING, parts
 from cronce.runners.masking import Masker, Masks
 from cronce.runners.setting import LaunchError, Source, read_secret
 from cronce.runners.threads import in_thread
@@ -18,8 +18,6 @@ from cronce.runners.threads import in_thread
 _READ_EVERY, _REST_FOR_EACH_SECOND = 2.0, 20
 _REMEMBERED = 3
 """Values of a file, since a run may have begun before a rotation."""
-
-_own_masks = lru_cache(maxsize=256)(Masks)
 
 
 class Vault:
@@ -83,7 +81,12 @@ def _read_anew(
     return None if values == known else (values, _common_masks(of_variables, values))
 
 
+@lru_cache(maxsize=256)
+def _own_masks(values: tuple[str, ...]) -> Masks:
+    return Masks({*values, *(part for value in values for part in parts(value))})
+
+
 def _common_masks(of_variables: list[str], of_files: Mapping[str, list[str]]) -> Masks:
-    """One team's `PIN` must not blot out digits in every other's results."""
+    """Only whole values that are long: one team's PIN must not blot out digits in every other's results."""
     values = {*of_variables, *(value for each in of_files.values() for value in each)}
     return Masks(value for value in values if len(value.strip()) >= TELLING)

@@ -116,7 +116,9 @@ class _Worker:
         try:
             return self._host.complete(awaitable)
         finally:
-            if call.stopped:
+            if call.stopped and self._host.wrap:  # It may need the loop yet. The worker ends afterwards.
+                self._host.complete(_cancel([task for task in call.tasks if not task.done()]))
+            elif call.stopped:
                 self._host.close_loop()
             elif tasks := call.own_tasks():  # They would wake up in the run of another job.
                 self._host.complete(_cancel(tasks))
@@ -134,7 +136,8 @@ async def _cancel(tasks: list[Any]) -> None:
 
     for task in tasks:
         task.cancel()
-    await asyncio.wait(tasks)
+    if tasks:
+        await asyncio.wait(tasks)
 
 
 def _threads_end_soon(call: Call) -> bool:

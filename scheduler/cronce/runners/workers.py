@@ -103,6 +103,7 @@ class Worker(ABC):
     def _end_with(self, run: Run, ending: list[Any]) -> None:
         """Its last run ends when it does, so that nothing of that overlaps the next."""
         self._endings[run.id] = ending
+        run.cancel_timeout()  # The work is done, and a collector that is down must not undo that.
         self._dismiss(max(run.recipe["kill_grace"], _TIME_TO_EXIT))
 
     def _dismiss(self, patience: float) -> None:

@@ -35,5 +35,15 @@ def share():
     return len(held)
 
 
+def spawn():
+    held, until = b"x" * (70 << 20), time.monotonic() + 1.5
+    while time.monotonic() < until:
+        subprocess.run("true")
+        if not (child := os.fork()):
+            os._exit(0)
+        os.waitpid(child, 0)
+    return len(held)
+
+
 if __name__ == "__main__":
     hold(int(sys.argv[1]))

@@ -18,7 +18,7 @@ def plain(ctx):
     token = JOB.set(ctx.job)
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         print("saw", type(error).__name__)
     finally:
         JOB.reset(token)
@@ -74,3 +74,10 @@ def flushes_slowly(seconds, leaves_a_process=False):
     atexit.register(lambda: (time.sleep(seconds), Path("flushed").touch()))
     if leaves_a_process:
         subprocess.Popen(["sleep", "600"])
+
+
+async def waits():
+    try:
+        await asyncio.sleep(60)
+    finally:
+        print("cleaned up")
