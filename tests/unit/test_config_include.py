@@ -1,11 +1,14 @@
 """`include`: which files are read, whose defaults hold, and what is said of mistakes."""
 
+import errno
+import os
 from pathlib import Path
 
 import pytest
 
 from cronce.config import limits
 from cronce.config.load import load_config, load_draft
+from cronce.config.patterns import Pattern
 from cronce.config.problems import InvalidConfig
 from cronce.config.strays import stray_jobs
 from cronce.config.variables import Variables
@@ -98,8 +101,8 @@ def test_defaults_reach_a_file_s_own_jobs_and_those_it_includes_and_a_folder_s_r
             "more.yaml": defaults("MORE") + job("more"),
             "teams/b.yaml": job("b"),
             "teams/c/jobs.yaml": defaults("OWN") + job("c"),
-            "teams/c/shared.yaml": defaults("C"),
-            "teams/c/d/0.yaml": defaults("D"),
+            "teams/c/_Defaults.YML": defaults("C"),
+            "teams/c/d/00-defaults.yaml": defaults("D"),
             "teams/c/d/jobs.yaml": job("d"),
             "other/jobs.yaml": job("other"),
         }
@@ -114,14 +117,82 @@ def test_defaults_reach_a_file_s_own_jobs_and_those_it_includes_and_a_folder_s_r
     assert config.warnings == []
 
 
-def test_a_file_of_defaults_that_is_matched_by_itself_reaches_nothing_and_says_so():
-    config = load(
-        {"cronce.yaml": "include: t/*.yaml", "t/a.yaml": job("a"), "t/b.yaml": "defaults: {user: x}"}
-    )
+@pytest.mark.parametrize("include", ["t", "t/*.yaml"])
+@pytest.mark.parametrize("rest", ["", "# jobs:", "jobs:", "jobs: {}", "include: []"])
+def test_the_defaults_of_a_file_without_jobs_reach_no_other_and_say_so(include, rest):
+    idle = f"defaults: {{user: x}}\n{rest}"
+    config = load({"cronce.yaml": f"include: {include}", "t/a.yaml": job("a"), "t/b.yaml": idle})
     assert config.jobs["a"].keys.user is None
     [warning] = map(str, config.warnings)
     assert warning.startswith("t/b.yaml:1: `defaults` has no effect")
-    assert "name the folder itself at cronce.yaml:1" in warning
+    assert "rename the file to defaults.yaml" in warning
+
+
+@pytest.mark.parametrize("include", ["t", "t/*.yaml"])
+@pytest.mark.parametrize("rest", ["", "jobs:", job("own"), "include: ../more.yaml"])
+def test_a_folder_s_defaults_hold_whatever_else_their_file_has(include, rest):
+    files = {"cronce.yaml": f"include: {include}", "t/a.yaml": job("a"), "more.yaml": job("more")}
+    config = load(files | {"t/defaults.yaml": f"defaults: {{user: x}}\n{rest}"})
+    assert ({each.keys.user for each in config.jobs.values()}, config.warnings) == ({"x"}, [])
+
+
+def test_one_file_of_defaults_serves_each_folder_that_links_to_it():
+    write({"shared.yaml": "defaults: {user: x}", "t/a/j.yaml": job("a"), "t/b/j.yaml": job("b")})
+    for team in "ab":
+        Path("t", team, "defaults.yaml").symlink_to("../../shared.yaml")
+    assert [each.keys.user for each in load({"cronce.yaml": "include: t/*"}).jobs.values()] == ["x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("root", "start", "fix"),
+    [
+        ("include: [t, u]", "u/defaults.yaml:1", "move the file to the jobs' folder"),
+        ("defaults: {user: x}\njobs:", "cronce.yaml:1", "add one, or remove it"),
+    ],
+)
+def test_defaults_that_reach_no_job_are_named(root, start, fix):
+    files = {"cronce.yaml": root, "t/a.yaml": job("a"), "u/defaults.yaml": "defaults: {user: x}"}
+    [warning] = map(str, load(files).warnings)
+    assert warning.startswith(f"{start}: `defaults` has no effect") and fix in warning
+
+
+def test_a_folder_s_defaults_that_are_not_included_are_named():
+    write({"cronce.yaml": "include: t/j.yaml", "t/j.yaml": job("a"), "t/defaults.yaml": "defaults: {}"})
+    [warning] = stray_jobs(Path("cronce.yaml"), load_draft(Path("cronce.yaml"), Variables({})).sources)
+    assert str(warning).endswith("add 't/defaults.yaml' to `include`")
+
+
+@pytest.mark.parametrize("include", ["t/*", "t/**", "t/*/*.yaml", "t/*/j.yaml", "t/b", "t/b/j.yaml"])
+def test_a_folder_that_cannot_be_read_is_a_mistake_until_it_can(include, monkeypatch):
+    def closed(real, to_itself):
+        """As mode 700 is to another user. Root, who may be running this, can read any folder."""
+
+        def call(path, *args, **options):
+            whole = Path(path).absolute()
+            if Path.cwd() / "t/b" in (whole.parents if not to_itself else (whole, *whole.parents)):
+                raise PermissionError(errno.EACCES, "Permission denied", path)
+            return real(path, *args, **options)
+
+        return call
+
+    write({"cronce.yaml": f"include: {include}", "t/a/j.yaml": job("a"), "t/b/j.yaml": job("b")})
+    watched = {}
+    with monkeypatch.context() as patch:
+        for name in ("scandir", "stat", "lstat"):
+            patch.setattr(os, name, closed(getattr(os, name), to_itself=name == "scandir"))
+        with pytest.raises(InvalidConfig, match=r"cronce.yaml:1: .* the folder t/b cannot be read"):
+            load({}, watched=watched)
+        assert all(pattern.fingerprint() == was for pattern, was in watched.items())
+    assert any(pattern.fingerprint() != was for pattern, was in watched.items())
+
+
+def test_only_links_are_resolved_in_a_search(monkeypatch):
+    write(TREE)
+    Path("teams/link").symlink_to("c")
+    resolved, realpath = [], os.path.realpath
+    monkeypatch.setattr(os.path, "realpath", lambda path: resolved.append(os.fspath(path)) or realpath(path))
+    assert len(Pattern(Path(), "teams/**").matches()) == 4
+    assert resolved == ["teams", "teams/link"]
 
 
 def test_moving_a_job_to_another_file_keeps_its_digest_and_a_reload_sees_a_team_s_defaults():
@@ -174,9 +245,13 @@ def test_moving_a_job_to_another_file_keeps_its_digest_and_a_reload_sees_a_team_
         ({"cronce.yaml": "include: ['']"}, "cronce.yaml:1", "must be a file, a folder or a pattern"),
         ({"cronce.yaml": "include: ${UNSET}"}, "cronce.yaml:1", "${UNSET} is not set"),
         (
-            {"cronce.yaml": "include: t", "t/a.yaml": "defaults: {}", "t/b.yaml": "defaults: {}"},
-            "t/b.yaml:1",
-            "also set at t/a.yaml:1",
+            {
+                "cronce.yaml": "include: t",
+                "t/_defaults.yml": "defaults: {}",
+                "t/defaults.yml": "defaults: {}",
+            },
+            "t/defaults.yml:1",
+            "also set at t/_defaults.yml:1",
         ),
         (
             {"cronce.yaml": "include: x.yaml", "x.yaml": "defaults: {after: b}\n" + job("a")},
@@ -267,10 +342,10 @@ OTHERS = {
 @pytest.mark.parametrize(
     ("root", "path", "entries"),
     [
-        (job("root"), "cronce.yaml", ["teams", "teams/c", "teams/c/d"]),
-        ("include: teams/*", "cronce.yaml", ["teams/c/d"]),
-        ("include: teams/**/*.yaml", "cronce.yaml", ["teams/b.YML"]),
-        ("include: teams/**", "cronce.yaml", []),
+        (job("root"), "cronce.yaml", ["example", "teams", "teams/c", "teams/c/d"]),
+        ("include: teams/*", "cronce.yaml", ["example", "teams/c/d"]),
+        ("include: teams/**/*.yaml", "cronce.yaml", ["example", "teams/b.YML"]),
+        ("include: teams/**", "cronce.yaml", ["example"]),
         ("", "teams", ["c", "c/d"]),
         ("", "staging.yaml", []),
     ],

@@ -27,6 +27,11 @@ def is_yaml(file: Path) -> bool:
     return file.suffix.lower() in (".yaml", ".yml")
 
 
+def is_for_its_folder(file: Path) -> bool:
+    """Only by its name, so that no edit of a team's file hands its `defaults` to the files beside it."""
+    return file.name.lower().endswith(("defaults.yaml", "defaults.yml"))
+
+
 def yaml_files(path: Path) -> list[Path]:
     if path.is_dir():
         # Dot files are editors' and Kubernetes' own.

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from cronce.config import limits
 from cronce.config.explain import unknown_key
+from cronce.config.files import is_for_its_folder
 from cronce.config.layers import overlay
-from cronce.config.patterns import Match, Pattern, TooWide, Watched
+from cronce.config.patterns import Pattern, TooWide, Unreadable, Watched
 from cronce.config.problems import Findings, InvalidConfig, Place, Problem
 from cronce.config.syntax import NO_BREAK_SPACES
 from cronce.config.tree import Entries, Map, is_null, read_tree
@@ -30,10 +31,11 @@ class Scope:
     """The two together."""
     place: Place
     jobs: int = 0
+    within: "Scope | None" = None
 
 
 class _Included(NamedTuple):
-    match: Match
+    file: Path
     real: str
     entry: Place
 
@@ -56,6 +58,8 @@ class Sources:
         self._variables, self._findings, self._watched = variables, findings, watched
         self._size = limits.Size()
         self._scope_of: dict[str, Scope] = {}
+        self._in_doubt: set[Scope] = set()
+        """They may reach jobs in files that were not read."""
         self.top = Map()
         self.jobs = Map()
         self.files: dict[str, Place | None] = dict.fromkeys(map(os.path.realpath, files))
@@ -74,6 +78,7 @@ class Sources:
             findings.refuse(Place(str(files[0]), 1), "there is no `jobs:` key; add one, or run `cronce init`")
         for scope in self.scopes:
             self._weigh(scope, scope.jobs)
+        self._warn_of_idle_defaults()
 
     def scope_of(self, job: str) -> Scope:
         return self._scope_of.get(job) or self.scopes[0]
@@ -105,7 +110,7 @@ class Sources:
         return tree
 
     def _read_included(self, each: _Included) -> Map:
-        tree = self._read(each.match.file)
+        tree = self._read(each.file)
         for key, place in self._known_keys(tree, INCLUDED_KEYS):
             if key in ROOT_KEYS:
                 message = f"`{key}` is for the whole cluster, and this file is included, at {each.entry}"
@@ -131,58 +136,77 @@ class Sources:
         if len(chain) > limits.MAX_DEPTH and "include" in tree:
             message = f"`include` is nested more than {limits.MAX_DEPTH} levels deep; flatten it"
             return self._findings.refuse(tree.places["include"], message)
-        trees = {each: self._read_included(each) for each in self._claim(file, tree, chain)}
-        of_folders = self._folders_scopes(trees, outer)
-        for each, included in trees.items():
-            if _has_only_defaults(included) and each.match.by_folder:
-                continue
-            path = each.match.file
-            scope = self._within(_nearest(path, of_folders, outer), included)
-            if _has_only_defaults(included):
-                message = "`defaults` has no effect, since this file has no `jobs`; for the other files"
-                fix = f"of its folder, name the folder itself at {each.entry}"
-                self._findings.warn(included.places["defaults"], f"{message} {fix}")
-            self._add_jobs(included, scope)
-            self._include(path, included, scope, {**chain, each.real: path})
+        unread = len(self.unread)
+        found = self._claim(file, tree, chain)
+        firsts: dict[str, _Included] = {}
+        for each in found:
+            firsts.setdefault(each.real, each)
+        trees = {real: self._read_included(each) for real, each in firsts.items()}
+        of_folders = self._folders_scopes(found, trees, outer)
+        if len(self.unread) > unread:
+            self._in_doubt.update([outer, *of_folders.values()])
+        for path, real, _ in firsts.values():
+            scope = _nearest(path, of_folders, outer)
+            if not is_for_its_folder(path):
+                scope = self._within(scope, trees[real])
+            self._add_jobs(trees[real], scope)
+            self._include(path, trees[real], scope, {**chain, real: path})
 
-    def _folders_scopes(self, trees: Mapping[_Included, Map], outer: Scope) -> dict[Path, Scope]:
+    def _folders_scopes(
+        self, found: list[_Included], trees: Mapping[str, Map], outer: Scope
+    ) -> dict[Path, Scope]:
+        """Through links, one file may serve several folders."""
         scopes: dict[Path, Scope] = {}
-        for each in sorted(trees, key=lambda each: len(each.match.file.parts)):
-            if not (each.match.by_folder and _has_only_defaults(tree := trees[each])):
-                continue
-            if other := scopes.get(folder := each.match.file.parent):
+        named = (each for each in found if is_for_its_folder(each.file) and "defaults" in trees[each.real])
+        for file, real, _ in sorted(named, key=lambda each: len(each.file.parts)):
+            place = trees[real].places["defaults"]
+            if not (other := scopes.get(file.parent)):
+                scopes[file.parent] = self._within(_nearest(file, scopes, outer), trees[real])
+            elif other.place != place:
                 message = f"the folder's `defaults` is also set at {other.place}; keep it in one file"
-                self._findings.refuse(tree.places["defaults"], message)
-            else:
-                scopes[folder] = self._within(_nearest(folder, scopes, outer), tree)
+                self._findings.refuse(place, message)
         return scopes
+
+    def _warn_of_idle_defaults(self) -> None:
+        reached: set[Place] = set()
+        for innermost in self.scopes:
+            scope = innermost if innermost.jobs or innermost in self._in_doubt else None
+            while scope:
+                reached.add(scope.place)
+                scope = scope.within
+        for scope in self.scopes:
+            if scope.own and scope.place not in reached:
+                self._findings.warn(scope.place, f"`defaults` has no effect, since {_why_idle(scope)}")
 
     def _within(self, outer: Scope, tree: Map) -> Scope:
         if "defaults" not in tree:
             return outer
         own = mapping(tree, "defaults", self._findings)
-        self.scopes.append(Scope(own, outer.defaults, overlay(outer.defaults, own), tree.places["defaults"]))
+        place = tree.places["defaults"]
+        self.scopes.append(Scope(own, outer.defaults, overlay(outer.defaults, own), place, within=outer))
         self._weigh(self.scopes[-1], 1)
         return self.scopes[-1]
 
     def _claim(self, file: Path, tree: Map, chain: Mapping[str, Path]) -> list[_Included]:
-        """The files that its `include` finds. Its own entries may overlap; two files' may not."""
-        claimed: dict[str, _Included] = {}
+        """The files that its `include` finds, by each name. Its entries may overlap; two files' may not."""
+        found: list[_Included] = []
+        claimed: set[str] = set()
         for written, text, place in self._entries(tree):
             for match in self._find(Pattern(file.parent, text), written, place):
-                if (real := os.path.realpath(match.file)) in claimed:
-                    if match.by_folder and not claimed[real].match.by_folder:
-                        claimed[real] = _Included(match, real, place)
+                if (real := os.path.realpath(match)) in claimed:
+                    found.append(_Included(match, real, place))
                 elif real in self.files:
-                    why = _read_twice(match.file, real, self.files[real], chain)
+                    why = _read_twice(match, real, self.files[real], chain)
                     self._findings.refuse(place, f"include {written!r}: {why}")
                 elif len(self.files) >= limits.MAX_FILES:
                     message = f"include {written!r}: over {limits.MAX_FILES:,} files; put more jobs in each"
                     raise InvalidConfig([Problem(place, message)])
                 else:
-                    claimed[real], self.files[real] = _Included(match, real, place), place
-                    self.folders.add(match.file.parent)
-        return list(claimed.values())
+                    found.append(_Included(match, real, place))
+                    claimed.add(real)
+                    self.files[real] = place
+                    self.folders.add(match.parent)
+        return found
 
     def _entries(self, tree: Map) -> Iterator[tuple[str, str, Place]]:
         """Each as written, and with its variables filled."""
@@ -201,7 +225,7 @@ class Sources:
             else:
                 yield entry[:200], text, place
 
-    def _find(self, pattern: Pattern, written: str, place: Place) -> list[Match]:
+    def _find(self, pattern: Pattern, written: str, place: Place) -> list[Path]:
         # An application that embeds a node may change its working folder.
         absolute = Pattern(pattern.folder.absolute(), pattern.text)
         self._watched.setdefault(absolute, absolute.fingerprint())
@@ -211,6 +235,8 @@ class Sources:
             why = f"matches no .yaml or .yml file; it starts from {absolute.folder}, so correct or remove it"
         except TooWide:
             why = f"leads through over {limits.MAX_SEARCHED:,} files and folders; narrow it"
+        except Unreadable as error:
+            why = f"{error}; let this user read and enter it, or narrow the entry to leave it out"
         except OSError as error:
             why = f"cannot be searched: {error.strerror}"
         self._findings.refuse(place, f"include {written!r}: {why}")
@@ -224,8 +250,14 @@ class Sources:
                 raise InvalidConfig([Problem(scope.place, message)])
 
 
-def _has_only_defaults(tree: Map) -> bool:
-    return "defaults" in tree and "jobs" not in tree and "include" not in tree
+def _why_idle(scope: Scope) -> str:
+    if not scope.within:
+        return "there is no job; add one, or remove it"
+    if is_for_its_folder(Path(scope.place.file)):
+        why = "the `include` that finds this file finds no job in its folder or below"
+        return f"{why}; move the file to the jobs' folder, include them with it, or remove it"
+    why = "this file has no job and includes none"
+    return f"{why}; add one, remove it, or for all jobs in the folder, rename the file to defaults.yaml"
 
 
 def _nearest(path: Path, scopes: Mapping[Path, Scope], outer: Scope) -> Scope:
