@@ -1,6 +1,7 @@
 """Reloading the configuration when its files change. A bad one leaves the last good one in place."""
 
 import asyncio
+import time
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from cronce.runners.threads import in_thread
 from cronce.text import counted, storable
 
 _POLL = 0.5
+_SHARE_OF_A_CORE = 0.03
 _SETTLE = 0.2
 _MOST_ERROR_TEXT = 2000
 
@@ -32,7 +34,9 @@ class Reloader:
         self._included = loaded.sighting.included
         """As last read, also if that failed: the mistake may be mended in one of these."""
         self._error: str | None = None
-        self.routine = Routine("reload", self._check, _POLL)
+        self._pause = _POLL
+        """Between looks. It grows with their cost, since an `include` may lead through a large tree."""
+        self.routine = Routine("reload", self._check, lambda: self._pause)
 
     def config(self) -> Config:
         return self._config
@@ -59,7 +63,7 @@ class Reloader:
             return
         await asyncio.sleep(_SETTLE)  # A file that is being written can be valid and half there.
         if seen != await self._sight(self._included):
-            return self.routine.again()
+            return self.routine.again(self._pause - _POLL)
         self._loaded = seen
         try:
             if (config := await self._load(seen)) is None:
@@ -84,7 +88,7 @@ class Reloader:
         included: Watched = {}
         loading = in_thread(partial(load_config, path, earlier=self._config, watched=included))
         try:
-            while not (await asyncio.wait([loading], timeout=_POLL))[0]:
+            while not (await asyncio.wait([loading], timeout=self._pause))[0]:
                 so_far = seen.with_included(included)
                 if so_far != await self._sight(so_far.included):
                     self._loaded = None
@@ -97,4 +101,10 @@ class Reloader:
             loading.cancel()
 
     async def _sight(self, included: Watched) -> Sighting:
-        return await in_thread(partial(self._origin.sight, included))
+        def look() -> tuple[Sighting, float]:
+            began = time.thread_time()  # Not the wall's, or a busy machine would put off reloads.
+            return self._origin.sight(included), time.thread_time() - began
+
+        seen, cost = await in_thread(look)
+        self._pause = max(_POLL, cost / _SHARE_OF_A_CORE)
+        return seen
