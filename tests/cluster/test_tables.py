@@ -132,3 +132,28 @@ def test_a_long_list_begins_with_its_queues_and_counts_large_ones_only_so_far(cl
         assert [each.backlog.count(Heap.DUE) for each in found] == [*[Count(2)] * 29, last]
         assert examined(requests) < 3000
         cluster.db.tasks.delete_many({"job": names[-1]})
+
+
+def test_a_trigger_that_holds_its_lock_is_shown_as_the_lock_has_it(cluster, client):
+    again = {"command": "exit 3", "retries": 2, "retry_delay": "2h"}
+    cluster.write({"again": again, "first": LONG | {"lock": "db"}, "second": TRUE | {"lock": "db"}})
+    cluster.start("a")
+    retrying, running = client.trigger("again"), client.trigger("first")
+    wait_for(lambda: cluster.runs("first", state="running"))
+    in_line = client.trigger("second")
+    keyed = client.enqueue("first", key="k" * 200, group="g" * 200, delay=7200)
+    wait_for(lambda: [cluster.lock(job).get("waits_for") for job in ("again", "second")] == ["retry", "turn"])
+    wait_for(lambda: cluster.runs("again", state="failed"))
+
+    rows = table(cluster, "tasks")
+    shown = {
+        task: (row["STATE"], row["DUE"].replace("1h59m", "2h"), row["ATTEMPTS"], row["REASON"])
+        for task, row in rows.items()
+    }
+    assert shown[retrying] == ("waiting", "in 2h", "1", client.history("again")[0]["reason"])
+    assert shown[in_line] == ("waiting", "in its turn", "0", "in line for the shared lock 'db'")
+    assert shown[running] == ("running", "-", "1", "-")
+    assert (rows[keyed]["KEY"], rows[keyed]["GROUP"]) == ("k" * 79 + "…", "g" * 79 + "…")
+    assert list(table(cluster, "tasks", "--state", "running")) == [running]
+    stored = cluster.json("tasks", "--state", "running")
+    assert {row["task_id"]: row["attempt"] for row in stored} == {retrying: 0, running: 0, in_line: 0}

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from cronce.store.database import Store
 
 _TASKS = ("TASK", "JOB", "KIND", "STATE", "DUE", "ATTEMPTS", "KEY", "GROUP", "INPUT", "REASON")
+_LONGEST_KEY = 80
 
 
 def status(
@@ -177,7 +178,8 @@ def tasks(
     from cronce.operations.tasks import listing
 
     async def read(store: "Store") -> tuple[list["ListedTask"], datetime]:
-        return await listing(store, job, state and state_name(state), limit), await store.now()
+        listed = await listing(store, job, state and state_name(state), limit, by_locks=not as_json)
+        return listed, await store.now()
 
     listed, now = on_cluster(uri, config, read)
     if as_json:
@@ -198,6 +200,9 @@ def _task_row(listed: "ListedTask", now: datetime) -> Sequence[Cell]:
     due = relative(task["ready_at"], now) if task["state"] == "waiting" else None
     if listed.task.state in (TaskState.BLOCKED, TaskState.HELD) and task["ready_at"] <= now:
         due = "in its turn"
+    reason = task["reason"]
+    if listed.in_line_for:
+        due, reason = "in its turn", f"in line for the shared lock {listed.in_line_for!r}"
     return (
         task["task_id"],
         task["job"],
@@ -205,8 +210,8 @@ def _task_row(listed: "ListedTask", now: datetime) -> Sequence[Cell]:
         styled(task["state"]),
         due,
         str(task["attempt"]),
-        task["key"],
-        task["group"],
+        brief(task["key"], _LONGEST_KEY),
+        brief(task["group"], _LONGEST_KEY),
         brief(task["payload"] if task["item"] is None else task["item"], 40),
-        brief(task["reason"]),
+        brief(reason),
     )

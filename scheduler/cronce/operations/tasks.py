@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
 from cronce.errors import NotFoundError, UsageError
-from cronce.model.run import CANCELLED_WHILE_WAITING, Kind, Run, RunState
+from cronce.model.lock import Lock, WaitsFor
+from cronce.model.run import CANCELLED_WHILE_WAITING, Kind, Run, RunState, work_of
 from cronce.model.task import Task, TaskState
 from cronce.operations import runs
 from cronce.operations.history import MOST_RUNS
-from cronce.operations.lookup import job_named, text
+from cronce.operations.lookup import job_named, task_holding, text
 from cronce.operations.polling import until_ended
 from cronce.operations.runs import RunInFull, Unrecorded
 from cronce.store.database import Store
@@ -51,6 +52,8 @@ class ListedTask:
     stage: Stage
     reason: str | None
     """Of its latest attempt."""
+    in_line_for: str | None = None
+    """A shared lock."""
 
 
 async def queues(store: Store) -> list[Queue]:
@@ -80,9 +83,12 @@ async def _under_way(store: Store) -> dict[str, str]:
 
 
 async def listing(
-    store: Store, job: str | None = None, state: str | None = None, limit: int = 50
+    store: Store, job: str | None = None, state: str | None = None, limit: int = 50, *, by_locks: bool = False
 ) -> list[ListedTask]:
-    """Tasks that are not done: those set aside first, then running and waiting ones."""
+    """Tasks that are not done: those set aside first, then running and waiting ones.
+
+    One that holds its job's lock is `running`. With `by_locks`, it is as that lock has it, and so may wait.
+    """
     if state is not None and state not in list(Stage):
         raise UsageError(f"{state!r} is no state of a task; use {', '.join(Stage)}")
     if not 1 <= limit <= MOST_RUNS:
@@ -90,18 +96,37 @@ async def listing(
     if job is not None:
         await job_named(store, job)
     wanted = set(Stage) if state is None else {Stage(state)}
-    under_way = set((await _under_way(store)).values())
-    found: list[tuple[Task, Stage]] = []
+    holders = await _under_way(store)
+    under_way = set(holders.values())
+    locks = await store.jobs.read([name for name in holders if job in (None, name)] if by_locks else [])
+    held = {task_holding(lock): lock for lock in locks}
+    found: list[ListedTask] = []
     for stored, usual in _STAGES.items():
         possible = {usual, Stage.RUNNING} if stored is TaskState.PENDING else {usual}
         if len(found) < limit and possible & wanted:
             tasks = await store.tasks.oldest(stored, job, limit + len(under_way))
-            staged = [(task, Stage.RUNNING if task.id in under_way else usual) for task in tasks]
-            found += [(task, stage) for task, stage in staged if stage in wanted]
+            staged = (
+                _as_held(task, held[task.id])
+                if task.id in held
+                else ListedTask(task, Stage.RUNNING if task.id in under_way else usual, None)
+                for task in tasks
+            )
+            found += [each for each in staged if each.stage in wanted]
     found = found[:limit]
-    records = await store.runs.read([task.run_id for task, _ in found if task.attempt])
+    records = await store.runs.read([each.task.run_id for each in found if each.task.attempt])
     reasons = {record.id: record.reason for record in records}
-    return [ListedTask(task, stage, reasons.get(task.run_id)) for task, stage in found]
+    return [replace(each, reason=reasons.get(each.task.run_id)) for each in found]
+
+
+def _as_held(task: Task, lock: Lock) -> ListedTask:
+    """The task's own document stands still until its run ends."""
+    assert lock.claim is not None
+    task = replace(task, work=work_of(lock.claim.run_id), attempt=lock.claim.attempt.number)
+    if lock.waits_for not in (WaitsFor.RETRY, WaitsFor.TURN):
+        return ListedTask(task, Stage.RUNNING, None)
+    # The lock's attempt is the one to come.
+    task = replace(task, attempt=task.attempt - 1, ready_at=lock.ready_at or task.ready_at)
+    return ListedTask(task, Stage.WAITING, None, lock.spec.lock if lock.waits_for is WaitsFor.TURN else None)
 
 
 async def between_attempts(store: Store, job: str) -> list[Task]:
