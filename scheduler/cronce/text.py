@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 MOST_MISTAKES = 1000
@@ -70,6 +71,16 @@ def relative(moment: datetime, now: datetime) -> str:
     seconds = (moment - now).total_seconds()
     length = duration(max(1, round(abs(seconds))))
     return f"in {length}" if seconds > 0 else f"{length} ago"
+
+
+def parse_time(text: str) -> datetime:
+    """Naive unless it has an offset."""
+    if text.lower() == "now":
+        return datetime.now(UTC)
+    with suppress(ValueError):
+        if 1970 <= (parsed := datetime.fromisoformat(text.upper())).year < 2400:
+            return parsed
+    raise ValueError("write a time from 1970 to 2399 like 2027-03-01T02:30:00Z, or a date")
 
 
 def utc(seconds: float) -> datetime:

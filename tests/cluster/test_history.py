@@ -80,6 +80,17 @@ def test_a_node_s_runs_are_found_by_its_name(cluster, client, site):
     assert cluster.cli("history", "--node", "b").stdout == "No such runs.\n"
 
 
+def test_digits_are_a_date_over_http_as_on_the_command_line(site):
+    assert len(site.read("/api/runs", job="report", to="20200301")) == 3
+    assert site.read("/api/runs", job="report", **{"from": "20200301", "to": "now"}) == []
+    refused = site.get("/api/runs", params={"from": "2029"})
+    assert refused.status_code == 400
+    assert refused.json()["error"].startswith("`from` in the query is '2029': write a time")
+    for start, end in (("20200229", "20200301"), (1582934400, "1583020800")):
+        planned = site.do("/api/jobs/report/backfill", {"from": start, "to": end, "dry_run": True})
+        assert len(planned["slots"]) == 24
+
+
 def test_a_bad_range_is_refused(cluster, client, site):
     swapped = cluster.cli("history", "--from", "2020-01-02", "--to", "2020-01-01", check=False)
     assert (swapped.returncode, "swap them" in swapped.stderr) == (2, True)

@@ -144,6 +144,19 @@ def test_only_a_job_that_no_node_declares_can_be_forgotten(site, shared_cluster)
     assert site.get("/api/jobs/passing").status_code == 404
 
 
+def test_forget_says_what_it_removed_and_leaves_a_history_that_can_be_filtered(site, shared_cluster):
+    shared_cluster.write(JOBS | {"gone": ECHO})
+    wait_for(lambda: site.get("/api/jobs/gone").status_code == 200)
+    site.run("gone")
+    site.do("/api/jobs/gone/pause")
+    site.do("/api/jobs/gone/enqueue", {"payloads": [1, 2], "delay": "1h"})
+    shared_cluster.write(JOBS)
+    said = wait_for(lambda: (got := site.post("/api/jobs/gone/forget")).status_code == 204 and got.headers)
+    assert [said[f"X-{what}-Removed"] for what in ("Schedules", "Tasks", "Pause")] == ["0", "2", "true"]
+    assert site.read("/api/runs", job="gone", node="z") == []
+    assert site.get("/api/runs", params={"job": "never", "node": "z"}).status_code == 404
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "words"),
     [

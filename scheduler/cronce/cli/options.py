@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 
 from cronce.cli import output
 from cronce.errors import UsageError
-from cronce.text import parse_duration
+from cronce.text import parse_duration, parse_time
 
 if TYPE_CHECKING:
     from cronce.store.database import Store
@@ -89,17 +89,10 @@ def moment(text: str, option: str, zone: tzinfo = UTC) -> datetime:
 
 def as_written(text: str, option: str) -> datetime:
     """Naive unless it has an offset."""
-    if text.lower() == "now":
-        return datetime.now(UTC)
     try:
-        parsed = datetime.fromisoformat(text.upper())
-    except ValueError:
-        parsed = None
-    if parsed is None or not 1970 <= parsed.year < 2400:
-        raise UsageError(
-            f"{option} {text!r}: write a time from 1970 to 2399 like 2027-03-01T02:30:00Z, or a date"
-        )
-    return parsed
+        return parse_time(text)
+    except ValueError as error:
+        raise UsageError(f"{option} {text!r}: {error}") from None
 
 
 @contextmanager

@@ -41,7 +41,8 @@ async def history(
     records = await store.runs.recent(
         name, limit, items=items, states=wanted, since=since, key=key, node=node, slots=(start, end)
     )
-    if name and not records:
+    # The history of a job that was forgotten is still there to be filtered.
+    if name and not records and not await store.runs.recent(name, 1):
         await job_named(store, name)
     return records
 

@@ -1,6 +1,5 @@
 """The JSON API. A function's name is its `operationId`, and its docstring its description."""
 
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -166,9 +165,15 @@ async def cancel_job(
 
 @router.post("/jobs/{job}/forget", status_code=204)
 async def forget_job(cluster: Cluster, by: Caller, response: Response, job: str) -> None:
-    """Remove all but the history of a job that no node declares. X-Schedules-Removed counts its schedules."""
+    """Remove all but the history of a job that no node declares.
+
+    X-Schedules-Removed counts its schedules, and X-Tasks-Removed its tasks that were not done.
+    X-Pause-Removed is `true` or `false`. The audit has the tasks by state.
+    """
     removed = await cluster.call(control.forget, job, by)
     response.headers["X-Schedules-Removed"] = str(removed.schedules)
+    response.headers["X-Tasks-Removed"] = str(removed.waiting + removed.running + removed.set_aside)
+    response.headers["X-Pause-Removed"] = "true" if removed.paused else "false"
 
 
 @router.post("/pause-all")
@@ -192,9 +197,9 @@ async def list_runs(
     key: Annotated[str | None, Query(description="Of a message or a schedule.")] = None,
     node: Annotated[str | None, Query(description="A node's name.")] = None,
     start: Annotated[
-        datetime | None, Query(alias="from", description="The first slot. UTC by default.")
+        shapes.TypedTime | None, Query(alias="from", description="The first slot. UTC by default.")
     ] = None,
-    end: Annotated[datetime | None, Query(alias="to", description="The last slot.")] = None,
+    end: Annotated[shapes.TypedTime | None, Query(alias="to", description="The last slot.")] = None,
 ) -> object:
     """History, newest first, with skipped and missed slots."""
     found = await cluster.call(

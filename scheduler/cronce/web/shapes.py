@@ -1,5 +1,6 @@
 """The JSON that the API takes and gives. A field that is here must keep working."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -13,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from cronce.text import iso, parse_duration
+from cronce.text import iso, parse_duration, parse_time
 
 Time = Annotated[datetime, PlainSerializer(iso), Field(json_schema_extra={"format": "date-time"})]
 Seconds = Annotated[
@@ -23,6 +24,18 @@ Seconds = Annotated[
         json_schema_input_type=float | str,
     ),
 ]
+# Left to itself, pydantic takes 20290101 for Unix seconds.
+TypedTime = Annotated[datetime, BeforeValidator(parse_time)]
+
+
+def _typed_if_possible(value: object) -> object:
+    """Release 1 took Unix seconds too."""
+    with suppress(ValueError):
+        return parse_time(value) if isinstance(value, str) else value
+    return value
+
+
+_TypedOrUnixTime = Annotated[datetime, BeforeValidator(_typed_if_possible)]
 
 
 class _Request(BaseModel):
@@ -88,8 +101,8 @@ class Unschedule(_Request):
 class Backfill(_Request):
     """Both ends are included. A date is the start of that day."""
 
-    start: datetime = Field(alias="from")
-    end: datetime = Field(alias="to")
+    start: _TypedOrUnixTime = Field(alias="from")
+    end: _TypedOrUnixTime = Field(alias="to")
     timezone: str | None = Field(None, description="The zone of times without an offset. By default UTC.")
     dry_run: bool = Field(False, description="Only list the slots.")
     followers: bool = Field(False, description="For one slot: also run the other jobs that its joins need.")
