@@ -105,7 +105,8 @@ def test_a_review_needs_neither_a_cluster_nor_variables(cluster):
 
     compared = cluster.cli("diff", "--against", "old")
     assert compared.stdout.splitlines() == [
-        *("+ a", "- b", "setting cluster.lease: 9s -> (not set)", "Jobs: 1 added, 1 removed, 0 changed.")
+        *("+ a", "- b", "setting cluster.lease: 9s -> (not set)", "setting mongo_uri: added"),
+        "Jobs: 1 added, 1 removed, 0 changed.",
     ]
     assert "1 removed job could not be checked for a pause" in compared.stderr
     alone = cluster.cli("diff", check=False)
@@ -128,3 +129,15 @@ def test_init_sets_up_the_schema(cluster):
     assert json.loads((cluster.folder / "config" / named).read_text()) == json.loads(
         cluster.cli("schema").stdout
     )
+
+
+def test_diff_says_how_to_be_rid_of_set_aside_tasks_and_that_works(cluster):
+    cluster.write({"poison": {"command": "false"}})
+    cluster.start("a")
+    with cronce.Client(cluster.uri) as client:
+        client.wait(client.enqueue("poison"), 60)
+    cluster.write_config({"jobs": {}}, "new.yaml")
+    [warning] = cluster.json("diff", "-c", "new.yaml")["removed"][0]["warnings"]
+    assert "1 task set aside" in warning
+    cluster.cli(*warning.split("`")[-2].split()[1:])
+    assert cluster.json("diff", "-c", "new.yaml")["removed"][0]["warnings"] == []

@@ -10,6 +10,7 @@ from cronce.config.changes import against_draft, against_published
 from cronce.config.load import load_config, load_draft
 from cronce.config.variables import Variables
 from cronce.model.spec import Definition, Spec
+from cronce.operations.review import Holdings
 
 NOW = datetime(2027, 3, 1, tzinfo=UTC).timestamp()
 SECRET = "hunter2"
@@ -123,3 +124,30 @@ def test_no_secret_and_no_filled_value_is_shown(compare, how, keys):
         changes = compare(f"a: {{{old}}}", f"a: {{{new}}}", how, ON_NODES)
         assert [each.job for each in changes.changed] == ["a"]
         assert SECRET not in f"{lines(changes)} {as_json(changes, {})}"
+
+
+@pytest.mark.parametrize(
+    ("held", "fixes"),
+    [
+        (
+            Holdings(tasks=2, set_aside=2),
+            ["2 tasks set aside, which no node will run; first retry its messages"],
+        ),
+        (Holdings(tasks=3, set_aside=2), ["1 task, which no node will run; let them end", "a --queued`"]),
+        (Holdings(paused=True, tasks=1), ["it is paused", "resume it and let them end"]),
+    ],
+)
+def test_tasks_that_never_end_are_not_to_be_waited_for(compare, held, fixes):
+    [removed] = as_json(compare("a: {}", "", "file"), {"a": held})["removed"]
+    assert all(fix in warning for fix, warning in zip(fixes, removed["warnings"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "how"), [("a", "b", "changed"), ("", "b", "added"), ("a", "", "removed"), ("a", "a", None)]
+)
+def test_another_mongo_uri_is_named_without_its_value(tmp_path, old, new, how):
+    def draft(host):
+        (tmp_path / "cronce.yaml").write_text(f"jobs:\nmongo_uri: {host and f'mongodb://u:{SECRET}@{host}'}")
+        return load_draft(tmp_path / "cronce.yaml", Variables({}))
+
+    assert lines(against_draft(draft(new), draft(old), NOW))[:-1] == [f"setting mongo_uri: {how}"] * bool(how)

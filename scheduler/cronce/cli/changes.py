@@ -95,8 +95,19 @@ def _of_removed(job: Removed, held: Held) -> list[str]:
     found = []
     if has.paused:
         found.append(f"it is paused, and {heir} will not be; to hold that too, give it `enabled: false`")
-    if has.tasks:
-        found.append(f"it has {counted(has.tasks, 'task')}, which no node will run; let them end first")
+    name = shlex.quote(job.job)
+    drop = f"`cronce cancel {name} --queued`"
+    if queued := has.tasks - has.set_aside:
+        fix = (
+            f"resume it and let them end first, or drop them with {drop}"
+            if has.paused
+            else "let them end first"
+        )
+        found.append(f"it has {counted(queued, 'task')}, which no node will run; {fix}")
+    if has.set_aside:
+        what = f"it has {counted(has.set_aside, 'task')} set aside, which no node will run"
+        retry = f"first retry its messages with `cronce retry {name} --set-aside`"
+        found.append(f"{what}; {retry}, or drop all its tasks with {drop}")
     if has.schedules:
         what = f"it has {counted(has.schedules, 'schedule')} from applications, which will not fire"
         found.append(f"{what}; add them again for {heir}")

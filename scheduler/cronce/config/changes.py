@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from cronce.config.job import SCHEDULE_KEYS, is_definition_of
 from cronce.config.load import Draft
-from cronce.config.shown import Keys, published_keys, written_keys
+from cronce.config.shown import Keys, Value, published_keys, written_keys
+from cronce.config.tree import is_null
 from cronce.config.variables import has_variables
 from cronce.model.digest import digest
 from cronce.model.spec import Definition, Spec
@@ -63,7 +64,7 @@ class Changes:
     removed: list[Removed]
     changed: list[Changed]
     settings: list[KeyChange]
-    """Of `cluster` and `python`, which no cluster publishes."""
+    """Of `cluster`, `python` and `mongo_uri`, which no cluster publishes."""
 
 
 def against_draft(new: Draft, old: Draft, now: float) -> Changes:
@@ -158,7 +159,10 @@ def _differences(old: Keys, new: Keys) -> list[KeyChange]:
 
 def _settings(draft: Draft) -> Keys:
     top = draft.sources.top
-    return written_keys({key: top[key] for key in ("cluster", "python") if isinstance(top.get(key), dict)})
+    keys = written_keys({key: top[key] for key in ("cluster", "python") if isinstance(top.get(key), dict)})
+    if (uri := top.get("mongo_uri")) and not is_null(uri):
+        keys["mongo_uri"] = Value(uri, None)
+    return keys
 
 
 def _move(old: Spec, new: Spec, now: float) -> Move | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cronce.model.spec import Definition
 from cronce.operations.lookup import members_of
-from cronce.operations.tasks import queues
+from cronce.operations.tasks import Stage, queues
 from cronce.store.database import Store
 
 
@@ -24,6 +24,8 @@ class Holdings:
     paused: bool = False
     tasks: int = 0
     schedules: int = 0
+    set_aside: int = 0
+    """Of the tasks."""
 
 
 async def declared(store: Store) -> Declared:
@@ -40,7 +42,9 @@ async def declared(store: Store) -> Declared:
 
 async def holdings(store: Store, jobs: Sequence[str]) -> dict[str, Holdings]:
     paused = {health.job for health in await store.jobs.health(jobs) if health.paused}
-    tasks = Counter({queue.job: sum(queue.depths.values()) for queue in await queues(store)})
+    backlogs = await queues(store)
+    tasks = Counter({queue.job: sum(queue.depths.values()) for queue in backlogs})
+    set_aside = Counter({queue.job: queue.depths[Stage.SET_ASIDE] for queue in backlogs})
     scheduled = set(await store.app_schedules.jobs_in_use()).intersection(jobs)
     schedules = Counter({job: await store.app_schedules.count(job) for job in scheduled})
-    return {job: Holdings(job in paused, tasks[job], schedules[job]) for job in jobs}
+    return {job: Holdings(job in paused, tasks[job], schedules[job], set_aside[job]) for job in jobs}
