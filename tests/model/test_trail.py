@@ -16,6 +16,8 @@ def entry(action, job=None):
     ("sent", "kept"),
     [
         ("Zoë 山田", "Zoë 山田"),
+        ("علی\u200cپور", "علی\u200cپور"),
+        ("क्\u200dष", "क्\u200dष"),
         ("$where", "$where"),
         ("a\nb\r\x1b[2J", r"a\nb\r\x1b[2J"),
         ("a\0b\udc80", r"a\x00b\udc80"),

@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 
 from cronce import web
 from cronce.errors import UsageError
-from cronce.web.access import LONGEST_NAME, Access, as_name
+from cronce.model.trail import LONGEST_NAME
+from cronce.web.access import Access, as_name
 from cronce.web.prefix import parse_prefix
 
 BOTH = Access("full", "read", "X-User")

@@ -1,7 +1,7 @@
 """The audit trail: who changed what, when, and by which face."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -11,6 +11,7 @@ from cronce.model.agreement import is_rollback, is_unseen
 from cronce.model.lock import Lock
 
 LONGEST_NAME = 128
+_JOINERS = "\u200c\u200d"  # Invisible, and part of the spelling in Persian and in Indic scripts.
 _MOST_NAMED = 10
 _KEPT, _SCHEDULES_KEPT = timedelta(days=365), timedelta(days=30)
 
@@ -41,10 +42,11 @@ class Action(StrEnum):
     DEFINE = "define"
 
 
-def one_line(name: str) -> str:
-    """Bounded, and with all that does not print spelt out, so that it is safe to store, show and log."""
-    spelt = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name[: LONGEST_NAME + 1])
-    return spelt if len(spelt) <= LONGEST_NAME else spelt[: LONGEST_NAME - 1] + "…"
+def one_line(name: str, mark: Callable[[str], str] = lambda each: ascii(each)[1:-1]) -> str:
+    """Bounded, and with all that does not print marked, so that it is safe to store, show and log."""
+    start = name[: LONGEST_NAME + 1]
+    line = "".join(each if each.isprintable() or each in _JOINERS else mark(each) for each in start)
+    return line if len(line) <= LONGEST_NAME else line[: LONGEST_NAME - 1] + "…"
 
 
 @dataclass(frozen=True, slots=True)

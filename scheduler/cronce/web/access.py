@@ -10,11 +10,10 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from cronce.errors import UsageError
+from cronce.model.trail import one_line
 
-LONGEST_NAME = 128
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie")
-_JOINERS = "\u200c\u200d"  # Invisible, and part of the spelling in Persian and in Indic scripts.
 _LOGIN = {"WWW-Authenticate": 'Basic realm="Cronce", charset="UTF-8"'}
 _MAKE_ONE = "the output of `openssl rand -hex 24`"
 
@@ -78,10 +77,7 @@ def as_name(sent: bytes) -> str:
         text = sent.decode()
     except UnicodeDecodeError:
         text = sent.decode("latin-1")
-    line = " ".join(text.split())
-    if len(line) > LONGEST_NAME:
-        line = line[: LONGEST_NAME - 1] + "…"
-    return "".join(each if each.isprintable() or each in _JOINERS else "\ufffd" for each in line)
+    return one_line(" ".join(text.split()), lambda _: "\ufffd")
 
 
 def _check_user_header(name: str, has_token: bool) -> None:
