@@ -7,7 +7,8 @@ import pytest
 
 from cronce import Client
 from cronce.model.run import RunState
-from cronce.operations import tasks
+from cronce.model.trail import Actor, Via
+from cronce.operations import schedules, submit, tasks
 from cronce.store.database import Store
 from tests.cluster.task_jobs import obedient
 from tests.support.waiting import wait_for
@@ -102,3 +103,19 @@ def test_finding_the_next_schedules_and_messages_reads_only_those(cluster):
         found, requests = profiled(cluster, ask)
         assert is_right(found)
         assert 0 < examined(requests) < 20
+
+
+def test_a_change_takes_the_round_trips_that_the_audit_s_page_states(cluster, monkeypatch):
+    cluster.allow_new_features()
+    cluster.write({"a": {"command": "true"}})
+    cluster.start("a").stop()
+    by, entry = Actor("ann", Via.CLIENT), {"key": "k", "at": "2300-01-01T00:00Z"}
+    clock_reads, now = [], Store.now  # The profiler leaves out `hello`.
+    monkeypatch.setattr(Store, "now", lambda store: clock_reads.append(store) or now(store))
+    for ask, trips in (
+        (lambda store: submit.trigger(store, "a", None, by), 6),
+        (lambda store: schedules.schedule(store, "a", [(None, entry)], by), 7),
+        (lambda store: schedules.unschedule(store, "a", "k", by), 5),
+    ):
+        clock_reads.clear()
+        assert len(profiled(cluster, ask)[1]) + len(clock_reads) == trips

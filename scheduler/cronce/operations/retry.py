@@ -86,7 +86,7 @@ async def _run_again(store: Store, record: Run, by: Actor) -> str:
         raise busy
     inputs = replace(_with_failed_items(await _inputs_of(store, record), record), requested_by=by.in_words)
     move = Add(task_id, record.job, Kind.RETRY, await store.now(), inputs, slot=record.slot, work=work)
-    async with recorded(store, by, Action.RETRY, record.job, target=record.id) as entry:
+    async with recorded(store, by, Action.RETRY, record.job, move.at, target=record.id) as entry:
         # One that was cancelled before it ran does not count.
         while await store.tasks.add([move]):
             known = await store.tasks.get(move.id)

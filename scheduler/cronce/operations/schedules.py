@@ -70,7 +70,7 @@ class Summary(NamedTuple):
 async def schedule(store: Store, job: str, entries: Entries, by: Actor) -> Stored:
     """Everything is checked before anything is stored."""
     await job_named(store, job)
-    wishes, changed = read_wishes(entries, await store.now()), 0
+    wishes, changed = await read_wishes(entries, store.now), 0
     if wishes:
         await store.require_schema(schema.NOVELTIES, "an application's schedule")
     entry = Recording(store, by, Action.SCHEDULE, job)
@@ -103,12 +103,13 @@ async def unschedule(store: Store, job: str, key: str, by: Actor) -> bool:
     def move(_key: str, old: Found | None, now: datetime, revision: str) -> Put | Delete | None:
         return transitions.remove(old, now, revision, now + KEPT) if old else None
 
-    key = read_key(key)
-    await job_named(store, job)
+    key, job = read_key(key), text(job, "a job's name")
     entry = Recording(store, by, Action.UNSCHEDULE, job)
     if removed := bool(await _change(store, job, [key], move, partial(entry.begin, key=key))):
         entry.changed()
         await entry.settle()
+    else:
+        await job_named(store, job)
     return removed
 
 

@@ -136,7 +136,7 @@ async def trigger(store: Store, job: str, payload: Any, by: Actor) -> str:
     now = await store.now()
     (task_id,) = task_ids(now, 1)
     inputs = Inputs(payload=encoded, requested_by=by.in_words)
-    async with recorded(store, by, Action.TRIGGER, job, task_id=task_id) as entry:
+    async with recorded(store, by, Action.TRIGGER, job, now, task_id=task_id) as entry:
         await add_tasks(store, job, [Add(task_id, job, Kind.TRIGGER, now, inputs)])
         entry.changed()
     return task_id

@@ -48,11 +48,14 @@ class Recording:
 
 @asynccontextmanager
 async def recorded(
-    store: Store, by: Actor, action: Action, job: str | None, /, **asked: Detail
+    store: Store, by: Actor, action: Action, job: str | None, now: datetime | None = None, /, **asked: Detail
 ) -> AsyncIterator[Recording]:
-    """The entry is withdrawn unless the block calls `changed`, or is cut short so that nobody knows."""
+    """The entry is withdrawn unless the block calls `changed`, or is cut short so that nobody knows.
+
+    `now` spares a round trip, if the caller has just read the server's clock.
+    """
     recording = Recording(store, by, action, job)
-    await recording.begin(await store.now(), **asked)
+    await recording.begin(now or await store.now(), **asked)
     try:
         yield recording
     except CronceError:

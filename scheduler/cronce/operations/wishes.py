@@ -1,7 +1,7 @@
 """Checking the schedules that an application asks for."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -25,13 +25,16 @@ Entries = Iterable[tuple[str | None, object]]
 """Each with the words for its place, such as `entry 3`, unless it is the only one."""
 
 
-def read_wishes(entries: Entries, now: datetime) -> list[Wish]:
-    """One for each key. Raises, naming the entries that have mistakes."""
+async def read_wishes(entries: Entries, clock: Callable[[], Awaitable[datetime]]) -> list[Wish]:
+    """One for each key. Raises, naming the entries that have mistakes. Few need the server's `clock`."""
+    now: datetime | None = None
     wishes: dict[str, tuple[str | None, Wish]] = {}
     mistakes = []
     for place, entry in entries:
         try:
-            wish = _read_wish(entry, now)
+            wish = _read_wish(entry)
+            if wish.timing.schedule.cron and not wish.timing.schedule.never_ends():
+                _check_it_fires(wish.timing, now := now or await clock())
             first_place, first = wishes.setdefault(wish.key, (place, wish))
             if first.timing != wish.timing or not same_json(first.payload, wish.payload):
                 raise UsageError(f"{first_place} has this key too, with other values; keep one of them")
@@ -64,7 +67,7 @@ def read_key(key: object) -> str:
     return checked
 
 
-def _read_wish(entry: object, now: datetime) -> Wish:
+def _read_wish(entry: object) -> Wish:
     if isinstance(entry, list):
         raise UsageError(
             "this is a list of its own; give each schedule by itself, as `jq -c '.[]'` does in a file"
@@ -94,26 +97,30 @@ def _read_wish(entry: object, now: datetime) -> Wish:
     if at is not None:
         timing = Timing(Schedule(timezone=zone), _moment(at, None if timezone is None else zone))
     elif every is not None:
-        timing = _repeating(None, None, _interval(every), zone, now)
+        timing = _repeating(None, None, _interval(every), zone)
     else:
-        timing = _repeating(text(cron, "`cron`", _LONGEST_CRON), _dialect(dialect), None, zone, now)
+        timing = _repeating(text(cron, "`cron`", _LONGEST_CRON), _dialect(dialect), None, zone)
     return Wish(key, timing, None if payload is None else encode(payload, "the payload", MAX_PAYLOAD))
 
 
 @lru_cache(maxsize=4096)
-def _repeating(cron: str | None, dialect: str | None, every: int | None, zone: str, now: datetime) -> Timing:
+def _repeating(cron: str | None, dialect: str | None, every: int | None, zone: str) -> Timing:
     if cron is not None:
         cron = " ".join(cron.split())
         try:
             parse_cron(cron, dialect)
         except ScheduleError as error:
             raise UsageError(f"cron {cron[:80]!r}: {error}") from None
-    timing = Timing(Schedule((cron,) if cron else (), dialect, every, zone))
-    if not timing.schedule.never_ends() and timing.first_after(now) is None:
+    return Timing(Schedule((cron,) if cron else (), dialect, every, zone))
+
+
+@lru_cache(maxsize=4096)
+def _check_it_fires(timing: Timing, now: datetime) -> None:
+    if timing.first_after(now) is None:
+        cron = timing.schedule.cron[0]
         raise UsageError(
             f"cron {cron!r:.80}: it never fires, because it has no slot after now; check its year"
         )
-    return timing
 
 
 def _dialect(typed: object) -> str | None:
