@@ -52,6 +52,12 @@ def test_a_slow_flush_is_no_timeout(tmp_path):
         assert supervised.run("job").state == "succeeded"
 
 
+def test_a_thread_that_works_on_is_no_flush(tmp_path):
+    job = {"call": "wraps:leaves_a_thread", "timeout": "1s", "kill_grace": "20s"}
+    with Supervised(tmp_path, {"job": job}) as supervised:
+        assert supervised.run("job").state == "timed_out"
+
+
 @pytest.mark.parametrize("wrap", ["plain", "awaited"])
 def test_it_is_told_of_a_timeout_after_the_call_has_cleaned_up(tmp_path, wrap):
     job = {"call": "wraps:waits", "worker": "fresh", "timeout": "300ms"}

@@ -64,6 +64,7 @@ TREE = {
         ("teams/*/jobs.yaml", "c"),
         ("teams/**", "abcd"),
         ("teams/**/*.yaml", "acd"),
+        ("teams/*/**", "cd"),
         ("'**/jobs.yaml'", "cd"),
         ("[teams/a.yaml, teams, teams/c/../a.yaml]", "ab"),
         ("teams/${STAGE}.YML", "b"),

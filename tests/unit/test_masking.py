@@ -12,16 +12,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cronce.runners.disguises import parts
-from cronce.runners.masking import Masker, Masks
+from cronce.runners.vault import Vault
 
 SECRET = """p@ss/wörd+'1" <x>\\"""
 KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nb2ZmaWNlcmtleXM\n-----END KEY-----"
 
 
 def masker(*values):
-    masks = Masks({*values, *(part for value in values for part in parts(value))})
-    return Masker(lambda: [masks])
+    return Vault().masker(values)
+
+
+@pytest.fixture
+def stranger(monkeypatch):
+    """The masker of a job when the secret is another job's."""
+
+    def make(value):
+        monkeypatch.setenv("OF_ANOTHER_JOB", value)
+        (vault := Vault()).declare([{"env": "OF_ANOTHER_JOB"}])
+        return vault.masker(())
+
+    return make
 
 
 def streamed(values, pieces):
@@ -78,6 +88,48 @@ def test_so_are_the_fields_of_json_and_the_halves_of_a_password_that_breaks_a_ur
     login = json.dumps({"username": "accounting", "db": {"Password": "Xk29fj3Lq8"}})
     assert masker(login).text("accounting Xk29fj3Lq8") == "accounting ***"
     assert masker("Xk29fj3Lq8zPwAAbb/c").text("bad port 'Xk29fj3Lq8zPwAAbb'") == "bad port '***'"
+
+
+@pytest.mark.parametrize(
+    ("value", "ordinary"),
+    [
+        ('{"username":"shop","password":"Xk29fj3Lq8zP","engine":"postgres"}', '[{"username": "postgres"}]'),
+        ('{"token_uri":"https://id.example/token","key":"Xk29fj3Lq8zP"}', "https://id.example/token"),
+        ('{"a":"redis://cache:6379","b":"amqp://shop:Xk29fj3Lq8zP@mq"}', "cache:6379"),
+        ("robot@acme-corp.example:Xk29fj3Lq8zP", "https://jira.acme-corp.example/x"),
+        ("db1.internal:5432:customers:Accounting:Xk29fj3Lq8zP", "db1.internal public.customers Accounting"),
+    ],
+)
+def test_of_a_login_only_the_password_is_masked_by_itself(value, ordinary):
+    assert masker(value).text(f"{ordinary} Xk29fj3Lq8zP") == f"{ordinary} ***"
+
+
+@pytest.mark.parametrize(
+    ("value", "part"),
+    [
+        (KEY, KEY.split()[2]),
+        (json.dumps({"private_key": KEY}), KEY.split()[2]),
+        ("postgresql://shop:correct-horse@db/shop", "correct-horse"),
+        ('{"password": "correct-horse"}', "correct-horse"),
+    ],
+)
+def test_a_key_s_lines_and_a_long_password_are_masked_in_other_jobs_too(stranger, value, part):
+    assert stranger(value).text(f"a {part} b") == "a *** b"
+
+
+@pytest.mark.parametrize(
+    ("value", "ordinary"),
+    [
+        ("4711", "4711"),
+        ("postgresql://shop:postgres@db/shop", "postgres"),
+        (
+            "[production]\nregion = eu-west-1\ncurrent-context:",
+            "[production] region = eu-west-1 current-context:",
+        ),
+    ],
+)
+def test_what_may_be_another_job_s_data_is_left_to_it(stranger, value, ordinary):
+    assert stranger(value).text(ordinary) == ordinary
 
 
 def test_secrets_that_overlap_leave_no_rest():

@@ -96,7 +96,7 @@ def _folders_in(top: Path) -> Iterator[Path]:
 
 def _step(folder: Path, part: str) -> Iterator[Path]:
     if part == "**":
-        yield from _folders_in(folder)
+        yield from _folders_in(folder) if _is_folder(folder) else ()
     elif _WILD.search(part):
         for entry in _listed(folder):
             if fnmatchcase(entry.name, part) and (part.startswith(".") or not entry.name.startswith(".")):

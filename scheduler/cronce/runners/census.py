@@ -60,23 +60,30 @@ def status(pid: int) -> Status | None:
 
 
 def resident_memory(pid: int) -> int:
-    """In bytes, with swap, and without the pages of files, which the kernel can drop."""
-    return _memory(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:")) or 0
+    """In bytes, with swap, and without the pages of files where the kernel tells those apart."""
+    path = f"/proc/{pid}/status"
+    amount = _memory(path, (b"RssAnon:", b"RssShmem:", b"VmSwap:"))
+    return (_memory(path, (b"VmRSS:",)) or 0) if amount is None else amount
 
 
 def memory_share(pid: int) -> int | None:
-    """The same, with each page divided among those who share it. Slow to learn, and None if we may not."""
+    """The same, with each page divided among those who share it. Slow to learn.
+
+    None if we may not, or if the kernel does not tell, as before Linux 5.3 and under gVisor.
+    """
     return _memory(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:"))
 
 
 def _memory(path: str, labels: tuple[bytes, ...]) -> int | None:
+    """None unless the file has the first of the labels."""
     try:
         with open(path, "rb") as file:
-            return 1024 * sum(int(line.split()[1]) for line in file if line.startswith(labels))
-    except PermissionError:
-        return None
-    except OSError:  # It has ended.
+            amounts = dict(line.split()[:2] for line in file if line.startswith(labels))
+    except ProcessLookupError:  # It has ended.
         return 0
+    except OSError:
+        return None
+    return 1024 * sum(map(int, amounts.values())) if labels[0] in amounts else None
 
 
 def variable(pid: int, name: str) -> str | None:

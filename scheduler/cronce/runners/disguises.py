@@ -10,8 +10,12 @@ from urllib.parse import quote, quote_plus, unquote
 
 TELLING = 8
 """Characters. Text that is shorter could be in any output by chance."""
-_URL_PASSWORD = re.compile(r"://[^:/@\s]*:(\S+)@")
+_UNMISTAKABLE = 12
+_URL_PASSWORD = re.compile(r'://[^:/@\s"]*:((?:(?!://)\S)+)@')
 _SECRET_FIELD = re.compile("pass|pwd|secret|token|key", re.IGNORECASE)
+_NAMES_A_PLACE = re.compile("(ur[il]|endpoint|file|path)$", re.IGNORECASE)
+_LINE_OF_A_KEY = re.compile("[A-Za-z0-9+/_-]{16,}=*")
+_LOOKS_RANDOM = re.compile("[a-z0-9][A-Z]|[A-Za-z0-9]{16}")
 # What encoders leave as it is: Python's two, JavaScript's two, and a browser's or httpx's in a query.
 _LEFT_IN_URLS = ("", "/", "!*'()", "!*'();/?:@&=+$,#", "!*'();/?:@&=+$,%[]\\^`{|}")
 _URL_SAFE = str.maketrans("+/", "-_")
@@ -28,20 +32,34 @@ def forms(value: str) -> set[str]:
 
 def parts(value: str) -> set[str]:
     """What programs take out of a value, and print by itself."""
-    found = {line.strip() for line in value.splitlines()}
-    if login := _URL_PASSWORD.search(value):
-        found |= {login[1], unquote(login[1])}
-    elif "://" not in value and len(found) == 1:
-        found |= set(re.split("[/@:?#]", value))  # A URL that it was put into falls apart at these.
+    found = _passwords(value) | _lines(value)
+    if not re.search(r"://|\s", value.strip()) and not value.lstrip().startswith(("{", "[")):
+        # A URL that it was put into falls apart at these. The names and hosts in a login are no secret.
+        found |= set(filter(_LOOKS_RANDOM.search, re.split("[/@:?#]", value.strip())))
+    return {part for part in found if len(part) >= TELLING}
+
+
+def unmistakable_parts(value: str) -> set[str]:
+    """Those that no job has in its data by chance."""
+    passwords = {each for each in _passwords(value) if len(each) >= _UNMISTAKABLE}
+    return passwords | set(filter(_LINE_OF_A_KEY.fullmatch, _lines(value)))
+
+
+def _passwords(value: str) -> set[str]:
+    found = {each for login in _URL_PASSWORD.findall(value) for each in (login, unquote(login))}
     with suppress(ValueError, RecursionError):
         json.loads(value, object_pairs_hook=lambda pairs: found.update(_secret_fields(pairs)))
-    return {part for part in found if len(part) >= TELLING}
+    return found
 
 
 def _secret_fields(pairs: list[tuple[str, object]]) -> Iterator[str]:
     for name, value in pairs:
-        if isinstance(value, str) and _SECRET_FIELD.search(name):
-            yield from (value, *value.splitlines())
+        if isinstance(value, str) and _SECRET_FIELD.search(name) and not _NAMES_A_PLACE.search(name):
+            yield from (value, *filter(_LINE_OF_A_KEY.fullmatch, _lines(value)))
+
+
+def _lines(text: str) -> set[str]:
+    return {line.strip() for line in text.splitlines()}
 
 
 def _escaped(text: str) -> Iterator[str]:

@@ -82,7 +82,9 @@ class SoleWorker(Worker):
         if not any("fresh" in run.recipe for run in self.runs.values()):
             super()._on_imported(stamps)
 
-    def _on_ended(self, run_id: str, ending: list[Any], peak: int, children: bool, reusable: bool) -> None:
+    def _on_ended(
+        self, run_id: str, ending: list[Any], peak: int, children: bool, threads: bool, reusable: bool
+    ) -> None:
         self._on_took()
         self._on_memory(peak)
         self._session.drain()
@@ -91,10 +93,10 @@ class SoleWorker(Worker):
             self._end_with(run, ending)
             self._session.stop(run.recipe["kill_grace"])
         elif children:
-            self._end_with(run, ending)
+            self._end_with(run, ending, works_on=True)
             self._session.clear_out()
         elif not reusable or "fresh" in run.recipe or self._employer.replaces(self, run, ending):
-            self._end_with(run, ending)
+            self._end_with(run, ending, works_on=threads)
         else:
             del self.runs[run_id]
             self.last_used = time.monotonic()

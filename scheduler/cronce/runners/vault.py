@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from cronce.runners.disguises import TELLING, parts
+from cronce.runners.disguises import TELLING, parts, unmistakable_parts
 from cronce.runners.masking import Masker, Masks
 from cronce.runners.setting import LaunchError, Source, read_secret
 from cronce.runners.threads import in_thread
@@ -87,6 +87,7 @@ def _own_masks(values: tuple[str, ...]) -> Masks:
 
 
 def _common_masks(of_variables: list[str], of_files: Mapping[str, list[str]]) -> Masks:
-    """Only whole values that are long: one team's PIN must not blot out digits in every other's results."""
+    """Only what is long: one team's PIN must not blot out digits in every other's results."""
     values = {*of_variables, *(value for each in of_files.values() for value in each)}
+    values |= {part for value in values for part in unmistakable_parts(value)}
     return Masks(value for value in values if len(value.strip()) >= TELLING)

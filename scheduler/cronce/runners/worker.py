@@ -103,10 +103,11 @@ class _Worker:
                 self._host.ambient.explain_missing_variables()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._return_from_job()
-        reusable = _threads_end_soon(call) and self._host.ambient.put_back()
+        threads = not _threads_end_soon(call)
+        reusable = not threads and self._host.ambient.put_back()
         call.over = True
         _forget_closed_loop()
-        return ["ended", call.run_id, ending, calls.peak_memory(), _has_children(), reusable]
+        return ["ended", call.run_id, ending, calls.peak_memory(), _has_children(), threads, reusable]
 
     def _may_begin(self, run_id: str) -> bool:
         self._send(["may_begin", run_id])

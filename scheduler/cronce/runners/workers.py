@@ -100,10 +100,11 @@ class Worker(ABC):
         manner = "capture" in recipe, run.begin_by is not None
         self._channel.send("call", recipe["call"], recipe.get("args", {}), run.facts, *manner)
 
-    def _end_with(self, run: Run, ending: list[Any]) -> None:
+    def _end_with(self, run: Run, ending: list[Any], *, works_on: bool = False) -> None:
         """Its last run ends when it does, so that nothing of that overlaps the next."""
         self._endings[run.id] = ending
-        run.cancel_timeout()  # The work is done, and a collector that is down must not undo that.
+        if not works_on:
+            run.cancel_timeout()  # A collector that is down must not undo work that is done.
         self._dismiss(max(run.recipe["kill_grace"], _TIME_TO_EXIT))
 
     def _dismiss(self, patience: float) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import subprocess
+import threading
 import time
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -74,6 +75,10 @@ def flushes_slowly(seconds, leaves_a_process=False):
     atexit.register(lambda: (time.sleep(seconds), Path("flushed").touch()))
     if leaves_a_process:
         subprocess.Popen(["sleep", "600"])
+
+
+def leaves_a_thread():
+    threading.Thread(target=time.sleep, args=(60,)).start()
 
 
 async def waits():
