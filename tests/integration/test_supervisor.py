@@ -12,7 +12,7 @@ MORE_THAN_A_PIPE_HOLDS = 70_000
 
 
 def states_of_a_crowd(target, arguments, *, lease_ends_after_start):
-    python = {"path": [], "setup": None}
+    python = {"path": [], "setup": None, "wrap": None}
     recipe = {"call": target, "args": arguments, "python": python, "pool": "one", "kill_grace": 1}
     facts = {"job": "job", "node": "node", "slot": "2027-03-01T02:30:00Z"}
 
