@@ -128,6 +128,11 @@ class Runs:
         attempts = self._runs.find({"_id": _attempts_at(work)}, ["attempt"], session=session)
         return max((int(record["attempt"]) for record in await attempts.to_list()), default=0)
 
+    async def attempts(self, work: str) -> list[Run]:
+        """In order, without their output."""
+        docs = await self._runs.find({"_id": _attempts_at(work)}, _LIGHT).to_list()
+        return sorted(map(read_run, docs), key=lambda run: run.attempt)
+
     async def latest_of(self, works: Sequence[str], session: Session = None) -> dict[str, Run]:
         """By work, the record with the highest attempt, without its output."""
         match = {"_id": {"$in": [_attempts_at(work) for work in works]}}

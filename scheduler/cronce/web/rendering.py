@@ -35,7 +35,7 @@ def _stamp(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("cronce.web"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -43,8 +43,8 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"version": __version__}
-_templates.filters |= {
+templates.globals |= {"version": __version__}
+templates.filters |= {
     "counted": text.counted,
     "duration": text.duration,
     "iso": text.iso,
@@ -62,7 +62,7 @@ _templates.filters |= {
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
     """Every address in a template begins with `root`, or is made by `link`."""
     root = request.app.state.prefix
-    page = _templates.get_template(template).render(
+    page = templates.get_template(template).render(
         values,
         served_by=request.app.state.node_name,
         root=root,
