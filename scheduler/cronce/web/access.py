@@ -23,6 +23,17 @@ class Visitor(NamedTuple):
     """Empty if none was given."""
     may_change: bool
 
+    @property
+    def has_session(self) -> bool:
+        """Whether the visitor came by the cookie of the login page, and so can log out."""
+        return False
+
+
+class SessionVisitor(Visitor):
+    @property
+    def has_session(self) -> bool:
+        return True
+
 
 class Access:
     def __init__(
