@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 
 import httpx
@@ -38,7 +39,10 @@ def documented(language: str, having: str) -> str:
 
 
 class Nginx:
-    def __init__(self, folder: Path, upstream: str, token: str, read_token: str, users: list[str]) -> None:
+    def __init__(
+        self, folder: Path, upstream: str, token: str = "", read_token: str = "", users: Sequence[str] = ()
+    ) -> None:
+        """It logs `users` in itself, and sends the tokens. Without any, it leaves the login to the node."""
         authority, self._tls = trustme.CA(), ssl.create_default_context()
         authority.configure_trust(self._tls)
         certificate = authority.issue_cert("127.0.0.1")
@@ -48,13 +52,13 @@ class Nginx:
         # nginx takes over the sockets that $NGINX lists, so no other test can get the port in between.
         with listen_on_loopback(0) as listener:
             self.address = f"127.0.0.1:{listener.getsockname()[1]}"
-            config = documented("nginx", "proxy_pass")
+            config = documented("nginx", "auth_basic" if users else "# The node logs people in.")
+            tokens = {"<the full token>": token, "<the read token>": read_token} if users else {}
             for shown, ours in {
                 "listen 443": f"listen {self.address}",
                 "http://127.0.0.1:8420": upstream,
                 "/etc/nginx": str(folder),
-                "<the full token>": token,
-                "<the read token>": read_token,
+                **tokens,
             }.items():
                 assert shown in config
                 config = config.replace(shown, ours)
@@ -67,7 +71,7 @@ class Nginx:
             self._child = Child(command, env={"NGINX": f"{listener.fileno()};"}, pass_fds=[listener.fileno()])
         self.url = f"https://{self.address}/cron"
 
-    def client(self, user: str | None) -> httpx.Client:
+    def client(self, user: str | None = None) -> httpx.Client:
         login = user and (user, PASSWORD)
         return httpx.Client(base_url=self.url, auth=login, verify=self._tls, timeout=60, trust_env=False)
 

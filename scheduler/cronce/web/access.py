@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 from cronce.errors import UsageError
 from cronce.model.trail import one_line
 
+CHALLENGE = {"WWW-Authenticate": 'Basic realm="Cronce", charset="UTF-8"'}
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie")
-_LOGIN = {"WWW-Authenticate": 'Basic realm="Cronce", charset="UTF-8"'}
 _MAKE_ONE = "the output of `openssl rand -hex 24`"
 
 
@@ -52,20 +52,41 @@ class Access:
         if user_header is not None:
             _check_user_header(user_header, self.needs_token)
 
+    @property
+    def variables(self) -> str:
+        """The names of those that are set."""
+        digests = {"CRONCE_HTTP_TOKEN": self._full, "CRONCE_HTTP_READ_TOKEN": self._read}
+        return " or ".join(variable for variable, digest in digests.items() if digest)
+
     def identify(self, headers: Headers) -> Visitor:
         """Raises unless the request has a valid token."""
         login, offered = _credentials(headers.get("authorization", ""))
-        if not self._is_token(offered):
+        if (visitor := self.holder_of(offered, headers, login)) is None:
             wanted = "CRONCE_HTTP_TOKEN" if self._full else "CRONCE_HTTP_READ_TOKEN"
             raise HTTPException(
                 401,
                 f"send {wanted} as `Authorization: Bearer <token>`, "
                 "or log in with your name, and the token as the password",
-                _LOGIN,
+                CHALLENGE,
             )
+        return visitor
+
+    def holder_of(self, offered: bytes, headers: Headers, login: bytes) -> Visitor | None:
+        if not self._is_token(offered):
+            return None
+        return Visitor(self.name_of(headers, login), _matches(offered, self._full))
+
+    def name_of(self, headers: Headers, login: bytes) -> str:
         name = self._named_by_proxy(headers) or login
         # Readers see names, so a token that was typed into both fields of the login must not become one.
-        return Visitor("" if self._is_token(name.strip()) else as_name(name), _matches(offered, self._full))
+        return "" if self._is_token(name.strip()) else as_name(name)
+
+    def signing_keys(self) -> dict[bool, bytes]:
+        """One for each token, by whether that may change things. The full token's comes first."""
+        digests = {True: self._full, False: self._read}
+        return {
+            may: hmac.digest(digest, b"cronce login", "sha256") for may, digest in digests.items() if digest
+        }
 
     def _is_token(self, offered: bytes) -> bool:
         return _matches(offered, self._full) | _matches(offered, self._read)

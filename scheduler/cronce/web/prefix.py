@@ -4,11 +4,14 @@ import re
 from urllib.parse import urlsplit, urlunsplit
 
 from starlette.datastructures import MutableHeaders
-from starlette.responses import RedirectResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cronce.errors import UsageError
-from cronce.web.problems import as_json
+from cronce.web.browsers import SAFETY_HEADERS
+from cronce.web.refusals import refuse
 
 # What no proxy or browser escapes or resolves on the way.
 _SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
@@ -47,9 +50,14 @@ class Prefixed:
         if path == self._prefix:
             answer = RedirectResponse(f"/?{scope['query_string'].decode('latin-1')}")
         elif not path.startswith(f"{self._prefix}/"):
-            answer = as_json(
-                404,
-                f"there is nothing at {path[:200]}; this node serves under {self._prefix}/, "
-                "and a proxy must pass that part of the path on",
-            )
+            answer = self._not_found(Request(scope))
         await answer({**scope, "path": path.removeprefix(self._prefix)}, receive, send_under_prefix)
+
+    def _not_found(self, request: Request) -> Response:
+        message = (
+            f"there is nothing at {request.scope['path'][:200]}; this node serves under {self._prefix}/, "
+            "and a proxy must pass that part of the path on"
+        )
+        answer = refuse(request, HTTPException(404, message))
+        answer.raw_headers += SAFETY_HEADERS  # The guard never sees this request.
+        return answer
