@@ -37,9 +37,10 @@ def written_out(defaults: Map, own: Map) -> Map:
 def overlay(defaults: Map, own: Map) -> Map:
     displaced = {key for keys in _ALTERNATIVES if any(key in own for key in keys) for key in keys}
     result = Map()
-    for source in (defaults, own):
+    # Through an alias, the two may be one object.
+    for source, left_out in ((defaults, displaced), (own, set())):
         for key, value in source.items():
-            if source is defaults and key in displaced:
+            if key in left_out:
                 continue
             # YAML reads ~ as null, but whoever writes `cwd: ~` means the home folder.
             if is_null(value) and key in _JOB_KEYS and (key, value) != ("cwd", "~"):
