@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from cronce.config.excerpts import Excerpts, Written
 from cronce.config.models import ClusterSettings, JobKeys, PythonSettings
 from cronce.config.problems import Problem
 from cronce.model.digest import digest
@@ -100,8 +101,14 @@ class Config:
     cluster: ClusterSettings
     python: PythonSettings
     warnings: list[Problem]
+    excerpts: Excerpts = field(compare=False)
     by_wording: dict[int, Job] = field(default_factory=dict)
     """The jobs that a reload can keep if it finds them written alike."""
+
+    def written(self, job: str) -> Written | None:
+        """As it stood in the files when they were loaded. It may hold secrets that are written there."""
+        parts = self.excerpts.of(job)
+        return Written(self.jobs[job].definition, parts) if parts else None
 
 
 def is_definition_of(definition: str, name: str, written: dict[str, Any], spec: Spec) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cronce.config import checks, layers, lineage, needless
+from cronce.config.excerpts import Excerpts
 from cronce.config.files import yaml_files
 from cronce.config.job import SCHEDULE_KEYS, Config, Job, as_written, with_parents_zones
 from cronce.config.models import ClusterSettings, JobKeys, PythonSettings
@@ -93,9 +94,9 @@ class _Loader:
         warnings = list(dict.fromkeys([*sources.unread, *findings.warnings]))
         # Parents may be in a file that was not read.
         jobs = jobs if sources.unread else with_parents_zones(jobs)
-        return Draft(
-            Config(self._path, jobs, cluster, python, warnings, self._by_wording), sources, self._unknown
-        )
+        excerpts = Excerpts(self._path, sources)
+        config = Config(self._path, jobs, cluster, python, warnings, excerpts, self._by_wording)
+        return Draft(config, sources, self._unknown)
 
     def _check_lineage(self, jobs: Mapping[str, Job]) -> None:
         parents, in_doubt = self._parents, {name for name, keys in self._unknown.items() if "after" in keys}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cronce.config import limits
 from cronce.config.explain import unknown_key
+from cronce.config.extents import Extent
 from cronce.config.files import is_for_its_folder
 from cronce.config.layers import overlay
 from cronce.config.patterns import Pattern, TooWide, Unreadable, Watched
@@ -30,6 +31,7 @@ class Scope:
     defaults: Map
     """The two together."""
     place: Place
+    extent: Extent | None
     jobs: int = 0
     within: "Scope | None" = None
 
@@ -62,6 +64,7 @@ class Sources:
         """They may reach jobs in files that were not read."""
         self.top = Map()
         self.jobs = Map()
+        self.top.extents, self.jobs.extents = {}, {}
         self.files: dict[str, Place | None] = dict.fromkeys(map(os.path.realpath, files))
         """By their real paths, with the entry that includes each."""
         self.folders: set[Path] = set()
@@ -71,7 +74,7 @@ class Sources:
         trees = {file: self._read_root(file) for file in files}
         defaults = mapping(self.top, "defaults", findings)
         place = self.top.places.get("defaults", Place("", 0))
-        self.scopes = [Scope(defaults, Map(), defaults, place, len(self.jobs))]
+        self.scopes = [Scope(defaults, Map(), defaults, place, self.top.extent("defaults"), len(self.jobs))]
         for file, tree in trees.items():
             self._include(file, tree, self.scopes[0], {os.path.realpath(file): file})
         if not self.top.keys() & {"jobs", "include"} and not findings.mistakes:
@@ -104,7 +107,7 @@ class Sources:
                 message = f"`{key}` is also set at {self.top.places[key]}; keep it in one file"
                 self._findings.refuse(place, message)
             else:
-                self.top.put(key, tree[key], place)
+                self.top.take(key, tree)
         self._findings.mistakes += uri_problems(tree, self._variables)
         self._add_jobs(tree)
         return tree
@@ -124,7 +127,7 @@ class Sources:
                 message = f"duplicate job, first at {self.jobs.places[name]}; rename one"
                 self._findings.refuse(place, message, name)
                 continue
-            self.jobs.put(name, jobs[name], place)
+            self.jobs.take(name, jobs)
             if scope:
                 self._scope_of[name] = scope
                 scope.jobs += 1
@@ -182,8 +185,9 @@ class Sources:
         if "defaults" not in tree:
             return outer
         own = mapping(tree, "defaults", self._findings)
-        place = tree.places["defaults"]
-        self.scopes.append(Scope(own, outer.defaults, overlay(outer.defaults, own), place, within=outer))
+        place, extent = tree.places["defaults"], tree.extent("defaults")
+        together = overlay(outer.defaults, own)
+        self.scopes.append(Scope(own, outer.defaults, together, place, extent, within=outer))
         self._weigh(self.scopes[-1], 1)
         return self.scopes[-1]
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from cronce.config import limits
+from cronce.config.extents import Document, Extent
 from cronce.config.limits import Size
 from cronce.config.problems import InvalidConfig, Place, Problem
 from cronce.config.syntax import problem_at, quote_schedules, syntax_problem
@@ -33,12 +34,22 @@ def is_null(value: object) -> bool:
 
 
 class Map(dict[str, Any]):
-    __slots__ = ("merged", "places")
+    __slots__ = ("extents", "merged", "places")
 
     def __init__(self) -> None:
         self.places: dict[str, Place] = {}
         self.merged: tuple[str, ...] = ()
         """The keys that came through `<<`."""
+        self.extents: dict[str, Extent] | None = None
+        """Not within a job, where they are not worth the time."""
+
+    def extent(self, key: str) -> Extent | None:
+        return self.extents.get(key) if self.extents else None
+
+    def take(self, key: str, source: "Map") -> None:
+        self.put(key, source[key], source.places[key])
+        if self.extents is not None and (extent := source.extent(key)):
+            self.extents[key] = extent
 
     def put(self, key: str, value: Any, place: Place) -> None:
         self[key] = value
@@ -92,7 +103,8 @@ def check_size(text: str, name: str) -> None:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return read_text(file, Limits(limits.MAX_BYTES))
+            # The parser skips a second byte order mark without counting it, which would shift each extent.
+            return read_text(file, Limits(limits.MAX_BYTES)).removeprefix("\ufeff")
     except OSError as error:
         raise _Refused(1, f"cannot be read: {error.strerror}") from None
     except TooLarge as error:
@@ -108,12 +120,16 @@ class _Anchored(NamedTuple):
     values: int
     characters: int
     depth: int
+    extent: tuple[int, int, int]
 
 
 class _Builder:
     def __init__(self, text: str, name: str, size: Size) -> None:
         self._next = _Loader(text).get_event
         self._name = name
+        self._document = Document(name, text)
+        self._last: Any = None
+        """The last event that has text. The end of a block has none, and lies where the next one starts."""
         self._size = size
         self._anchors: dict[str, _Anchored] = {}
         self._deepest = 0
@@ -132,7 +148,7 @@ class _Builder:
         problems += self._problems
         return tree
 
-    def _value(self, event: Any, path: tuple[str, ...]) -> Any:
+    def _value(self, event: Any, path: tuple[str, ...], key_event: Any = None) -> Any:
         if type(event) is yaml.AliasEvent:
             if (anchored := self._anchors.get(str(event.anchor))) is None:
                 raise _Refused(
@@ -141,6 +157,8 @@ class _Builder:
                 )
             self._grow(event, anchored.values, anchored.characters)
             self._descend(event, len(path) + anchored.depth)
+            self._document.note_alias(_start(event), anchored.extent)
+            self._last = event
             return anchored.value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise _Refused(
@@ -156,7 +174,11 @@ class _Builder:
                 _line(event), f"a value that starts with & is an anchor, here of nothing; {_QUOTE_IT}"
             )
         self._anchors[event.anchor] = _Anchored(
-            value, self._size.values - values, self._size.characters - characters, self._deepest - len(path)
+            value,
+            self._size.values - values,
+            self._size.characters - characters,
+            self._deepest - len(path),
+            self._since(key_event or event),
         )
         self._deepest = max(self._deepest, deepest)
         return value
@@ -164,10 +186,15 @@ class _Builder:
     def _content(self, event: Any, path: tuple[str, ...]) -> Any:
         if type(event) is yaml.ScalarEvent:
             self._grow(event, 1, len(event.value))
+            self._last = event
             return event.value if event.style or event.tag else Bare(event.value)
         self._grow(event, 1, 0)
         self._descend(event, len(path) + 1)
-        return self._map(path) if type(event) is yaml.MappingStartEvent else self._list(path)
+        read = self._map if type(event) is yaml.MappingStartEvent else self._list
+        return read(path, event.flow_style)
+
+    def _since(self, event: Any) -> tuple[int, int, int]:
+        return _start(event), self._last.end_mark.index, _line(event)
 
     def _grow(self, event: Any, values: int, characters: int) -> None:
         self._size.values += values
@@ -181,7 +208,7 @@ class _Builder:
             raise _Refused(_line(event), f"nested more than {limits.MAX_DEPTH} levels deep; flatten it")
         self._deepest = max(self._deepest, depth)
 
-    def _list(self, path: tuple[str, ...]) -> list[Any]:
+    def _list(self, path: tuple[str, ...], is_flow: bool) -> list[Any]:
         items: list[Any] = Entries() if path[-1:] == ("after",) or path == ("include",) else []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self._value(event, (*path, "")))
@@ -189,18 +216,23 @@ class _Builder:
                 items.places.append(Place(self._name, _line(event)))
             if len(items) > limits.MAX_LIST:
                 raise _Refused(_line(event), f"a list of over {limits.MAX_LIST:,} entries; shorten it")
+        if is_flow:
+            self._last = event
         return items
 
-    def _map(self, path: tuple[str, ...]) -> Map:
+    def _map(self, path: tuple[str, ...], is_flow: bool) -> Map:
         result, merged = Map(), []
+        if len(path) < 2 or path[0] != "jobs" or path[1] == "<<":
+            result.extents = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key, place = self._value(event, (*path, "")), Place(self._name, _line(event))
             if not isinstance(key, str):
                 raise _Refused(place.line, "a key must be text; quote values that start with { or [")
             is_merge, key = isinstance(key, Bare) and key == "<<", str(key)
             # A merged alias adds no level, so a long chain of merges is not deep.
-            event = self._next()
-            value = self._value(event, path if is_merge and type(event) is yaml.AliasEvent else (*path, key))
+            key_event, event = event, self._next()
+            within = path if is_merge and type(event) is yaml.AliasEvent else (*path, key)
+            value = self._value(event, within, key_event)
             if is_merge:
                 sources = value if isinstance(value, list) else [value]
                 if not all(isinstance(source, Map) for source in sources):
@@ -213,12 +245,16 @@ class _Builder:
                 self._problems.append(Problem(place, message, job))
             else:
                 result.put(key, value, place)
+                if result.extents is not None:
+                    result.extents[key] = Extent(self._document, *self._since(key_event))
                 if path == ("jobs",):
                     self._count_job(place)
+        if is_flow:
+            self._last = event
         written = len(result)
         for source in merged:
             for key in [key for key in source if key not in result]:
-                result.put(key, source[key], source.places[key])
+                result.take(key, source)
         if merged:
             result.merged = tuple(result)[written:]
         return result
@@ -227,6 +263,10 @@ class _Builder:
         self._size.jobs += 1
         if self._size.jobs > limits.MAX_JOBS:
             raise InvalidConfig([Problem(place, limits.TOO_MANY_JOBS)])
+
+
+def _start(event: Any) -> int:
+    return int(event.start_mark.index)
 
 
 def _line(event: Any) -> int:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from cronce.config.job import Job
+from cronce.config.job import Config, Job
 from cronce.errors import DatabaseError
 from cronce.model.claim import Claim
 from cronce.model.followers import is_in_use
@@ -90,7 +90,7 @@ from cronce.text import utc
 
 
 class RunningNode:
-    """Made and used on one event loop, but for `status` and `members`. No part is ever given it."""
+    """Made and used on one event loop, but for `status`, `members` and `config`. No part is ever given it."""
 
     def __init__(
         self,
@@ -345,6 +345,10 @@ class RunningNode:
     def stop(self) -> None:
         """The first call lets runs finish, the second stops them, and the third kills them."""
         self._shutdown.request()
+
+    def config(self) -> Config:
+        """The last good one. A reload replaces it whole, and never changes it."""
+        return self._reloader.config()
 
     def members(self) -> Members:
         return self._roster.members()
