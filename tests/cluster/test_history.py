@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cronce import Client, UsageError
+from cronce.operations.history import history
 from tests.cluster.test_cli import on_terminal
 from tests.store.test_costs import examined, profiled
 from tests.support.cluster import Cluster
@@ -111,7 +112,7 @@ def test_a_range_does_not_read_the_rest_of_history(cluster, mongod):
         for job in (None, "send"):
             for ends in ((slots[1500], slots[1502]), (None, slots[2]), (slots[-3], None)):
                 found, requests = profiled(
-                    quiet, lambda store, j=job, e=ends: store.runs.recent(j, 20, slots=e)
+                    quiet, lambda store, j=job, e=ends: history(store, j, start=e[0], end=e[1])
                 )
                 assert len(found) == 3
                 assert examined(requests) < 50

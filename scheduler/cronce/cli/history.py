@@ -41,6 +41,9 @@ def history(
         str | None,
         typer.Option("--to", metavar="TIME", help="Only slots up to this time. A date is its 00:00."),
     ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="RUN_ID", help="Go on from this run, the last of an earlier list.")
+    ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     uri: UriOption = None,
@@ -55,13 +58,15 @@ def history(
     found = on_cluster(
         uri,
         config,
-        lambda store: recent(store, job, limit, states=states, key=key, node=node, start=first, end=last),
+        lambda store: recent(
+            store, job, limit, states=states, key=key, node=node, start=first, end=last, before=before
+        ),
     )
     if as_json:
         print_json([rows.run(run) for run in found])
     elif found:
         _print_runs(found, job)
-    elif states or node or first or last:
+    elif states or node or first or last or before:
         say("No such runs.")
     else:
         say("No runs yet." if key is None else "No runs with that key.")

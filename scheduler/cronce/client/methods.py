@@ -204,9 +204,15 @@ class BaseClient(ABC):
         node: str | None = None,
         start: datetime | None = None,
         end: datetime | None = None,
+        before: str | None = None,
     ) -> list[Row]:
-        """Newest first. `start` and `end` are a range of slots, with both included. Naive times are UTC."""
-        found = await self._call(history.history, job, limit, key=key, node=node, start=start, end=end)
+        """Newest first. `start` and `end` are a range of slots, with both included. Naive times are UTC.
+
+        To go on from a list, pass its last `run_id` as `before`.
+        """
+        found = await self._call(
+            history.history, job, limit, key=key, node=node, start=start, end=end, before=before
+        )
         return [rows.run(run) for run in found]
 
     async def logs(self, job_or_run_id: str) -> str:

@@ -5,17 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 
-from cronce.errors import NotFoundError, UsageError
+from cronce.errors import NotFoundError
+from cronce.model.listing import Filter, Page, Place
 from cronce.model.lock import Lock, WaitsFor
 from cronce.model.run import CANCELLED_WHILE_WAITING, Kind, Run, RunState, work_of
 from cronce.model.task import Task, TaskState
 from cronce.operations import runs
-from cronce.operations.history import MOST_RUNS
+from cronce.operations.filters import check_name, checked
 from cronce.operations.lookup import job_named, task_holding, text
+from cronce.operations.paging import Listed, check_limit, paged
 from cronce.operations.polling import until_ended
 from cronce.operations.runs import RunInFull, Unrecorded
 from cronce.store.database import Store
+from cronce.store.task_list import Part
 
 _MOST_RETRYING = 1000
 
@@ -83,39 +87,87 @@ async def _under_way(store: Store) -> dict[str, str]:
 
 
 async def listing(
-    store: Store, job: str | None = None, state: str | None = None, limit: int = 50, *, by_locks: bool = False
+    store: Store,
+    job: str | None = None,
+    state: str | None = None,
+    limit: int = 50,
+    *,
+    by_locks: bool = False,
+    key: str | None = None,
+    node: str | None = None,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    offset: int = 0,
 ) -> list[ListedTask]:
     """Tasks that are not done: those set aside first, then running and waiting ones.
 
     One that holds its job's lock is `running`. With `by_locks`, it is as that lock has it, and so may wait.
+    `node` is where they are running, and the range is when they are due.
     """
-    if state is not None and state not in list(Stage):
-        raise UsageError(f"{state!r} is no state of a task; use {', '.join(Stage)}")
-    if not 1 <= limit <= MOST_RUNS:
-        raise UsageError(f"the limit is {limit}, and must be from 1 to {MOST_RUNS:,}")
-    if job is not None:
-        await job_named(store, job)
-    wanted = set(Stage) if state is None else {Stage(state)}
-    holders = await _under_way(store)
-    under_way = set(holders.values())
-    locks = await store.jobs.read([name for name in holders if job in (None, name)] if by_locks else [])
-    held = {task_holding(lock): lock for lock in locks}
-    found: list[ListedTask] = []
-    for stored, usual in _STAGES.items():
-        possible = {usual, Stage.RUNNING} if stored is TaskState.PENDING else {usual}
-        if len(found) < limit and possible & wanted:
-            tasks = await store.tasks.oldest(stored, job, limit + len(under_way))
-            staged = (
-                _as_held(task, held[task.id])
-                if task.id in held
-                else ListedTask(task, Stage.RUNNING if task.id in under_way else usual, None)
-                for task in tasks
-            )
-            found += [each for each in staged if each.stage in wanted]
-    found = found[:limit]
-    records = await store.runs.read([each.task.run_id for each in found if each.task.attempt])
+    check_limit(limit)
+    which = Filter(job, node, key, () if state is None else (state,), start, end)
+    parts, holders = await _parts(store, which, by_locks)
+    cursor = await store.task_list.after(parts, offset) if offset > 0 else None
+    if offset > 0 and cursor is None:
+        return []
+    return await _listed(store, await store.task_list.read(parts, limit, cursor), holders)
+
+
+async def page(store: Store, which: Filter, size: int, cursor: str | None = None) -> Page[ListedTask]:
+    """As `listing` has them `by_locks`. The filter's states are stages."""
+    parts, holders = await _parts(store, which, by_locks=True)
+    read = partial(store.task_list.read, parts)
+    found = await paged(Listed.TASKS, read, lambda row: row[0], size, cursor)
+    return Page(await _listed(store, found.rows, holders), found.next, found.previous)
+
+
+async def _parts(store: Store, which: Filter, by_locks: bool) -> tuple[list[Part], dict[str, ListedTask]]:
+    """What to list; and by their ids, the tasks that hold their jobs' locks."""
+    for state in which.states:
+        check_name(state, Stage, "state of a task")
+    which = checked(which)
+    if which.job is not None:
+        await job_named(store, which.job)
+    stages = {stage for stage in which.states or Stage if which.node is None or stage == Stage.RUNNING}
+    keyed = None if which.key is None else await store.task_list.with_key(which.key, which.job)
+    locks = await store.jobs.read([job for job in await _under_way(store) if which.job in (None, job)])
+    held = {name: lock for lock in locks if (name := task_holding(lock))}
+    holders = {
+        task.id: _as_held(task, held[task.id]) if by_locks else ListedTask(task, Stage.RUNNING, None)
+        for task in await store.task_list.named(list(held))
+    }
+    shown = [
+        name
+        for name, each in holders.items()
+        if each.stage in stages and which.node in (None, held[name].owner) and _is_due(each.task, which)
+        if keyed is None or name in keyed
+    ]
+    parts = []
+    for number, (state, stage) in enumerate(_STAGES.items()):
+        is_pending = state is TaskState.PENDING
+        if is_pending and shown:
+            parts.append(Part(2 * number, state, Filter(), shown))
+        if stage in stages:
+            parts.append(Part(2 * number + 1, state, which, keyed, list(holders) if is_pending else ()))
+    return parts, holders
+
+
+def _is_due(task: Task, which: Filter) -> bool:
+    return (which.start or task.ready_at) <= task.ready_at <= (which.end or task.ready_at)
+
+
+async def _listed(
+    store: Store, found: list[tuple[Place, Task]], holders: dict[str, ListedTask]
+) -> list[ListedTask]:
+    staged = [
+        replace(held, task=replace(held.task, inputs=task.inputs))
+        if task.state is TaskState.PENDING and (held := holders.get(task.id))
+        else ListedTask(task, _STAGES[task.state], None)
+        for _, task in found
+    ]
+    records = await store.runs.read([each.task.run_id for each in staged if each.task.attempt])
     reasons = {record.id: record.reason for record in records}
-    return [replace(each, reason=reasons.get(each.task.run_id)) for each in found]
+    return [replace(each, reason=reasons.get(each.task.run_id)) for each in staged]
 
 
 def _as_held(task: Task, lock: Lock) -> ListedTask:

@@ -7,15 +7,17 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
-from cronce.errors import CronceError, UsageError
+from cronce.errors import CronceError
+from cronce.model.listing import Filter, Page, Place
 from cronce.model.trail import Action, Actor, Detail, Entry
-from cronce.operations.lookup import job_named, text
+from cronce.operations.filters import check_name, checked
+from cronce.operations.lookup import job_named
+from cronce.operations.paging import Listed, paged
 from cronce.store.connection import StoreError
 from cronce.store.database import Store
 from cronce.store.trail import new_entry_id
-
-MOST_ENTRIES = 1_000_000
 
 
 class Recording:
@@ -66,11 +68,18 @@ async def recorded(
 
 async def entries(store: Store, job: str | None = None, limit: int = 50) -> list[Entry]:
     """Newest first. A job's include those for all jobs, and outlast it."""
-    if type(limit) is not int or not 1 <= limit <= MOST_ENTRIES:
-        raise UsageError(f"the limit is {limit!r:.80}, and must be from 1 to {MOST_ENTRIES:,}")
-    if job is None:
-        return await store.trail.recent(None, limit)
-    found = await store.trail.recent(text(job, "a job's name"), limit)
-    if all(entry.is_for_all_jobs for entry in found) and not await store.trail.names(job):
+    return (await page(store, Filter(job), limit)).rows
+
+
+async def page(
+    store: Store, which: Filter, size: int, cursor: str | None = None, *, action: str | None = None
+) -> Page[Entry]:
+    """Newest first. Of the filter, it heeds the job and the range."""
+    if action is not None:
+        check_name(action, Action, "action")
+    read = partial(store.trail.read, checked(which), action)
+    found = await paged(Listed.AUDIT, read, lambda entry: Place(entry.at, entry.id), size, cursor)
+    job = which.job
+    if job and all(entry.is_for_all_jobs for entry in found.rows) and not await store.trail.names(job):
         await job_named(store, job)
     return found

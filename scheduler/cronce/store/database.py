@@ -16,6 +16,7 @@ from cronce.store.doorbell import Doorbell
 from cronce.store.firings import Firings
 from cronce.store.giving_way import GivingWay
 from cronce.store.groups import Groups
+from cronce.store.history import History
 from cronce.store.indexing import IndexBuilder
 from cronce.store.items import Items
 from cronce.store.jobs import Jobs
@@ -28,7 +29,9 @@ from cronce.store.pipelines import Pipelines
 from cronce.store.rates import Rates
 from cronce.store.renewal import Renewal
 from cronce.store.runs import Runs
+from cronce.store.task_list import TaskList
 from cronce.store.tasks import Tasks
+from cronce.store.timeline import Timeline
 from cronce.store.trail import Trail
 from cronce.store.verdicts import Verdicts
 
@@ -50,8 +53,11 @@ class Store:
         self.leases = Leases(db)
         self.verdicts = Verdicts(db)
         self.runs = Runs(db)
+        self.history = History(db)
+        self.timeline = Timeline(db)
         self.outputs = Outputs(db)
         self.tasks = Tasks(db)
+        self.task_list = TaskList(db)
         self.groups = Groups(db)
         self.items = Items(db)
         self.app_schedules = AppSchedules(db)

@@ -7,6 +7,7 @@
   origin,                                       // for a follower
   requested_by,                                 // if somebody asked for it by hand
   belated: true,                                // it was recorded long after its slot
+  lasted_under,                                 // seconds, rounded up to a power of 8; unless it was brief
   sequel: {delay, counts_as},                   // or "nothing"; absent after a success
   recorded_at, expires_at, schema_version }
 """
@@ -42,6 +43,7 @@ from cronce.store.lock_documents import passed_fields
 BRIEF = dict.fromkeys(
     ("job", "state", "slot", "recorded_at", "count", "node", "started_at", "finished_at", "total"), True
 )
+LIGHT = {"output": False, "result": False}
 _DETAILS = (
     *("attempt", "reason", "exit_code", "fence", "task", "key", "item"),
     *("parent_run_id", "last_slot", "batch", "failed", "origin", "result", "requested_by"),
@@ -59,6 +61,8 @@ _BLANK = {
 _DEEPEST_ITEM = 20
 ON_TIME = timedelta(minutes=5)
 """History is indexed by `recorded_at`. Only a record that is later than this needs an entry for its slot."""
+LONG = timedelta(seconds=8)
+"""Likewise, only a run that lasts this long needs an entry by which a later moment finds it."""
 
 
 def read_brief(doc: Doc) -> RunBrief:
@@ -120,6 +124,8 @@ def ended_fields(ended: Ended, expires_at: datetime) -> Doc:
     fields, attempt = outcome_fields(ended.outcome, expires_at), ended.claim.attempt
     if attempt.item and "result" in fields:
         fields |= {"result_in": attempt.inputs.parent_run_id, "position": attempt.item.position}
+    if isinstance(ended.outcome, Ending):
+        fields |= _lasted(ended.outcome.finished_at - ended.claim.claimed_at)
     return fields
 
 
@@ -169,6 +175,15 @@ def skipped_join_record(job: str, step: Step, origin: Origin, now: datetime, exp
 
 def _belated(slot: datetime, recorded_at: datetime) -> Doc:
     return {"belated": True} if recorded_at - slot > ON_TIME else {}
+
+
+def _lasted(time: timedelta) -> Doc:
+    if time < LONG:
+        return {}
+    seconds = LONG.seconds
+    while seconds <= time.total_seconds():
+        seconds *= 8
+    return {"lasted_under": seconds}
 
 
 def _read_sequel(stored: Doc | str | None) -> Retry | Sequel | None:

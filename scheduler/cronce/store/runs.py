@@ -1,26 +1,26 @@
 """`runs`: history. A run's id derives from what it ran, so writing it twice changes nothing.
 
-run_documents.py shows the document.
+run_documents.py shows the document, and history.py searches them.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
-from itertools import product
+from datetime import datetime
 
 from bson import Regex
 from pymongo import UpdateOne
 
 from cronce.model.app_schedule import AppSchedule
 from cronce.model.claim import Claim, Ended
+from cronce.model.listing import Filter
 from cronce.model.lock import Owing
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Step
 from cronce.model.run import Ending, Kind, Outcome, Output, Run, RunState
-from cronce.store.connection import Database, Doc, Session, duplicates, in_order, one_of
+from cronce.store.connection import Database, Doc, Session, duplicates, in_order
+from cronce.store.history import History
 from cronce.store.run_documents import (
-    ON_TIME,
+    LIGHT,
     ended_fields,
     outcome_fields,
     output_fields,
@@ -32,10 +32,7 @@ from cronce.store.run_documents import (
 )
 
 _NO_OUTPUT = {"output": False}
-_LIGHT = _NO_OUTPUT | {"result": False}
 _RESULTS_IN_A_REPLY = 50
-# A burst is claimed ahead of its slot, by seconds at the most.
-_EARLIEST_CLAIM = timedelta(minutes=1)
 
 
 class Runs:
@@ -130,13 +127,13 @@ class Runs:
 
     async def attempts(self, work: str) -> list[Run]:
         """In order, without their output."""
-        docs = await self._runs.find({"_id": _attempts_at(work)}, _LIGHT).to_list()
+        docs = await self._runs.find({"_id": _attempts_at(work)}, LIGHT).to_list()
         return sorted(map(read_run, docs), key=lambda run: run.attempt)
 
     async def latest_of(self, works: Sequence[str], session: Session = None) -> dict[str, Run]:
         """By work, the record with the highest attempt, without its output."""
         match = {"_id": {"$in": [_attempts_at(work) for work in works]}}
-        runs = map(read_run, await self._runs.find(match, _LIGHT, session=session).to_list())
+        runs = map(read_run, await self._runs.find(match, LIGHT, session=session).to_list())
         return {run.work: run for run in sorted(runs, key=lambda run: run.attempt)}
 
     async def passed_over(self, job: str, slot: datetime, session: Session = None) -> Run | None:
@@ -163,7 +160,7 @@ class Runs:
 
     async def read(self, run_ids: list[str], *, results: bool = False) -> list[Run]:
         """Without their output."""
-        docs = self._runs.find({"_id": {"$in": run_ids}}, _NO_OUTPUT if results else _LIGHT)
+        docs = self._runs.find({"_id": {"$in": run_ids}}, _NO_OUTPUT if results else LIGHT)
         return [read_run(doc) for doc in await docs.to_list()]
 
     async def recent(
@@ -175,62 +172,14 @@ class Runs:
         states: Sequence[RunState] = (),
         since: datetime | None = None,
         attempted: bool = False,
-        key: str | None = None,
-        node: str | None = None,
-        slots: tuple[datetime | None, datetime | None] = (None, None),
     ) -> list[Run]:
-        """Newest first, without their output. `attempted` leaves out what was passed over.
-
-        `slots` are the first and the last to include.
-        """
-        match: Doc = {"is_item": {"$in": [False, True]} if items else False}
-        if job is not None:
-            match["job"] = job
-        if key is not None:
-            match["key"] = key
-        if node is not None:
-            match["node"] = node
-        if attempted:
-            match["attempt"] = {"$gt": 0}
-        if since:
-            match["recorded_at"] = {"$gte": since}
-        found: dict[str, Run] = {}  # One that ends meanwhile is read twice.
-        by_state = [{"state": one_of(some)} for some in _by_index(states)] or [{}]
-        for which, when in product(by_state, _by_slot(*slots)):
-            query = match | which | ({"$and": when} if when else {})
-            docs = self._runs.find(query, _LIGHT, sort=[("recorded_at", -1)], limit=limit)
-            found |= {doc["_id"]: read_run(doc) for doc in await docs.to_list()}
-        return sorted(found.values(), key=lambda run: run.recorded_at, reverse=True)[:limit]
+        """Newest first, without their output. `attempted` leaves out what was passed over."""
+        which = Filter(job, states=tuple(states), items=items)
+        return await History(self._runs.database).read(which, limit, since=since, attempted=attempted)
 
 
 def _attempts_at(work: str) -> Regex[str]:
     return Regex(f"^{re.escape(work)}\\.[0-9]+$")
-
-
-def _by_index(states: Iterable[RunState]) -> list[list[RunState]]:
-    """A query can use a partial index only if all its states are in that one."""
-    groups: dict[RunState, list[RunState]] = defaultdict(list)
-    for state in sorted(set(states)):  # So `running` comes before what it can become.
-        groups[RunState.FAILED if state < RunState.SUCCEEDED else state].append(state)
-    return list(groups.values())
-
-
-def _by_slot(first: datetime | None, last: datetime | None) -> list[list[Doc]]:
-    """The conditions of each query. Between them they find a range of slots, each by an index."""
-    within: list[Doc] = []
-    queries: list[list[Doc]] = []
-    if first:
-        within += [{"slot": {"$gte": first}}, {"recorded_at": {"$gte": first - _EARLIEST_CLAIM}}]
-        queries.append([{"count": {"$gt": 1}}, {"last_slot": {"$gte": first}}, {"slot": {"$lt": first}}])
-    if last is None:
-        return [*queries, within]
-    within.append({"slot": {"$lte": last}})
-    on_time, belated = {"$lte": last + ON_TIME}, {"$gt": last + ON_TIME}
-    return [
-        *queries,
-        [*within, {"recorded_at": on_time}],
-        [*within, {"belated": True, "recorded_at": belated}],
-    ]
 
 
 def has_no_outcome(claim: Claim) -> Doc:

@@ -15,12 +15,20 @@ NOVELTIES = 2
 """For a job with a `Spec.novelty`, an application's schedule, and a message with a priority."""
 
 TASKS_BY_STATE, TASKS_IN_LINE, SCHEDULES_BY_SLOT = "by_state", "in_line", "by_slot"
+RUNS_BY_TIME, RUNS_BY_JOB = "is_item_1_recorded_at_1", "job_1_is_item_1_recorded_at_1"
+RUNS_BY_KEY, RUNS_BY_NODE = "key_1_recorded_at_1_job_1", "by_node"
+RUNS_BY_STATE, RUNS_TIMED_OUT, RUNS_LONG = "by_state", "timed_out", "long"
+RUNS_BELATED, RUNS_BACKFILLED, RUNS_STRETCHES = "belated", "backfilled", "stretches"
 IN_LINE = [("low", 1), ("priority", -1), ("ready_at", 1), ("_id", 1)]
 """A missing field sorts before all numbers. So with `low` for those under 0, no task needs to store a 0."""
 
 
 def _having(field: str, *keys: str, unique: bool = False) -> IndexModel:
     return IndexModel(list(keys), unique=unique, partialFilterExpression={field: {"$exists": True}})
+
+
+def _where(name: str, keys: list[str], condition: Doc) -> IndexModel:
+    return IndexModel(keys, name=name, partialFilterExpression=condition)
 
 
 _EXPIRY = IndexModel("expires_at", expireAfterSeconds=0, sparse=True)
@@ -43,21 +51,19 @@ _INDEXES = {
         IndexModel(["is_item", "recorded_at"]),
         IndexModel("result_in", sparse=True),
         _having("key", "key", "recorded_at", "job"),
-        IndexModel("finished_at", name="lost", partialFilterExpression={"state": "lost"}),
+        # Its last fields let the other filters be tried without reading the documents.
+        _where(RUNS_BY_NODE, ["node", "recorded_at", "job", "state", "is_item"], {"node": {"$gte": ""}}),
+        _where("lost", ["finished_at"], {"state": "lost"}),
+        _where(RUNS_LONG, ["lasted_under", "recorded_at"], {"lasted_under": {"$gt": 0}}),
         # For a range of slots: the few records that `recorded_at` does not lead to.
-        IndexModel(["slot", "recorded_at", "job"], name="belated", partialFilterExpression={"belated": True}),
-        IndexModel(
-            ["last_slot", "slot", "job"], name="stretches", partialFilterExpression={"count": {"$gt": 1}}
-        ),
+        _where(RUNS_BELATED, ["slot", "recorded_at", "job"], {"belated": True}),
+        _where(
+            RUNS_BACKFILLED, ["slot", "job", "recorded_at"], {"kind": "backfill"}
+        ),  # Release 1 marks none.
+        _where(RUNS_STRETCHES, ["last_slot", "slot", "job"], {"count": {"$gt": 1}}),
         # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
-        IndexModel(
-            [*_NEWEST, "job", "is_item"],
-            name="by_state",
-            partialFilterExpression={"state": {"$lt": "succeeded"}},
-        ),
-        IndexModel(
-            [*_NEWEST, "is_item", "job"], name="timed_out", partialFilterExpression={"state": "timed_out"}
-        ),
+        _where(RUNS_BY_STATE, [*_NEWEST, "job", "is_item"], {"state": {"$lt": "succeeded"}}),
+        _where(RUNS_TIMED_OUT, [*_NEWEST, "is_item", "job"], {"state": "timed_out"}),
     ],
     "tasks": [
         _EXPIRY,
@@ -89,6 +95,7 @@ _INDEXES = {
         _EXPIRY,
         IndexModel(["at", "_id"]),
         IndexModel(["about", "at", "_id"]),
+        IndexModel(["action", "at", "_id"]),
         IndexModel("publisher", sparse=True),
     ],
     "audit_jobs": [_EXPIRY, IndexModel(["jobs.job", "at"]), IndexModel("entry")],

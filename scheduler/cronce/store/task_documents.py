@@ -22,6 +22,8 @@ from cronce.store.claims import input_fields, read_inputs
 from cronce.store.connection import Doc
 from cronce.store.groups import place_fields
 
+BULKY = dict.fromkeys(("payload", "parent", "parents"), False)
+
 
 def read_task(doc: Doc) -> Task:
     return Task(

@@ -52,13 +52,12 @@ from cronce.store.connection import (
 from cronce.store.groups import place_fields
 from cronce.store.lock_documents import read_former
 from cronce.store.schema import IN_LINE, TASKS_BY_STATE, TASKS_IN_LINE
-from cronce.store.task_documents import new_document, read_candidate, read_claim, read_task
+from cronce.store.task_documents import BULKY, new_document, read_candidate, read_claim, read_task
 from cronce.store.unreadable import read_each
 
 _OLDEST_FIRST = [("ready_at", 1), ("_id", 1)]
 _HOLDING = dict.fromkeys(("lease", "token", "seat", "seized"), "")
-_BULKY = dict.fromkeys(("payload", "parent", "parents"), False)
-_INHERITED = dict.fromkeys((*_BULKY, "key", "first_key", "timezone"), True) | {"_id": False}
+_INHERITED = dict.fromkeys((*BULKY, "key", "first_key", "timezone"), True) | {"_id": False}
 _NOT_OF_A_CLAIM = dict.fromkeys(("state", "turn", "created_at", "schema_version", "open_in"), False)
 _UNSTARTED_SLOT = {"state": TaskState.READY, "kind": Kind.SLOT, "outcome": None}
 _ITEMS_IN_A_REPLY = 100
@@ -214,7 +213,7 @@ class Tasks:
     async def of_works(self, works: Sequence[str], session: Session = None) -> list[Task]:
         """All that make attempts at them, without their payloads and parents."""
         match = {"$or": [{"_id": {"$in": works}}, {"work": {"$in": works}}]}
-        return [read_task(doc) for doc in await self._tasks.find(match, _BULKY, session=session).to_list()]
+        return [read_task(doc) for doc in await self._tasks.find(match, BULKY, session=session).to_list()]
 
     async def open_for(self, works: Sequence[str], session: Session = None) -> list[Task]:
         return [task for task in await self.of_works(works, session) if not task.has_ended]
@@ -222,7 +221,7 @@ class Tasks:
     async def following(self, run_ids: Sequence[str], session: Session = None) -> list[Task]:
         """The followers of these runs, without their payloads and parents."""
         match = {"kind": Kind.FOLLOWER, "parent_run_id": {"$in": run_ids}}
-        return [read_task(doc) for doc in await self._tasks.find(match, _BULKY, session=session).to_list()]
+        return [read_task(doc) for doc in await self._tasks.find(match, BULKY, session=session).to_list()]
 
     async def count_runs(self, job: str, up_to: int) -> int:
         """Its tasks that run or are about to, in one read, since they go back and forth between the two."""
@@ -319,9 +318,7 @@ class Tasks:
     async def held_by(self, leases: list[str], most: int = 1000) -> list[Claim]:
         """Each with the published keys that it began with."""
         match = {"state": TaskState.RUNNING, "lease": {"$in": leases}}
-        docs = [
-            doc async for doc in self._tasks.find(match, _BULKY, limit=most, batch_size=_ITEMS_IN_A_REPLY)
-        ]
+        docs = [doc async for doc in self._tasks.find(match, BULKY, limit=most, batch_size=_ITEMS_IN_A_REPLY)]
         names, fields = list({doc["job"] for doc in docs}), {"spec": True, "former": True}
         locks = {lock["_id"]: lock for lock in await find_named(self._locks, names, {}, fields, None)}
 
@@ -338,7 +335,7 @@ class Tasks:
         """Of a lease's tasks, those to cancel and those claimed with one of the tokens. They have no spec."""
         which = [{"cancel": {"$exists": True}}, {"token": {"$in": tokens}}]
         match = {"state": TaskState.RUNNING, "lease": lease, "$or": which}
-        docs = await self._tasks.find(match, _BULKY | {"item": False}).to_list()
+        docs = await self._tasks.find(match, BULKY | {"item": False}).to_list()
         return [read_claim(doc, Spec(), abridged=True) for doc in docs]
 
     async def _add_inherited(self, docs: list[Doc]) -> None:

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from pymongo import WriteConcern
 from pymongo.read_concern import ReadConcern
 
-from cronce.model.trail import Actor, Defined, Entry, of_one_job
+from cronce.model.listing import Cursor, Filter
+from cronce.model.trail import Action, Actor, Defined, Entry, of_one_job
 from cronce.store.connection import Database, Doc, chunks, find_named
 
-_NEWEST_FIRST = [("at", -1), ("_id", -1)]
 _JOBS_IN_A_PART = 1000
 _PARTS_IN_A_REPLY = 5
 
@@ -66,29 +66,45 @@ class Trail:
         update = {"$set": _fields(entry)} | ({"$unset": {"publisher": ""}} if for_good else {})
         await self._entries.update_one({"_id": entry.id}, update, upsert=True)
 
-    async def recent(self, job: str | None, limit: int) -> list[Entry]:
-        """Newest first."""
-        match = {} if job is None else {"about": {"$in": [job, True]}}
-        found = [_read(doc) async for doc in self._quick.find(match, sort=_NEWEST_FIRST, limit=limit)]
-        if job is not None:
-            found += await self._definitions_of(job, limit)
-        return sorted(found, key=lambda entry: (entry.at, entry.id), reverse=True)[:limit]
+    async def read(self, which: Filter, action: str | None, limit: int, cursor: Cursor | None) -> list[Entry]:
+        """From the cursor on, or else newest first. Of the filter, it heeds the job and the range."""
+        backwards = cursor is not None and cursor.backwards
+        way, job = 1 if backwards else -1, which.job
+        match = _beyond(which, cursor, "_id") | ({} if action is None else {"action": action})
+        match |= {} if job is None else {"about": {"$in": [job, True]}}
+        docs = self._quick.find(match, sort=[("at", way), ("_id", way)], limit=limit)
+        found = [_read(doc) async for doc in docs]
+        if job is not None and action in (None, Action.DEFINE):
+            found += await self._definitions_of(job, _beyond(which, cursor, "entry"), way, limit)
+        return sorted(found, key=lambda entry: (entry.at, entry.id), reverse=not backwards)[:limit]
 
     async def names(self, job: str) -> bool:
         """Some entry is about this job in particular."""
         own = await self._quick.find_one({"about": job}, ["_id"])
         return bool(own or await self._parts.find_one({"jobs.job": job}, ["_id"]))
 
-    async def _definitions_of(self, job: str, limit: int) -> list[Entry]:
-        fields = {"entry": True, "jobs": {"$elemMatch": {"job": job}}}
+    async def _definitions_of(self, job: str, match: Doc, way: int, limit: int) -> list[Entry]:
+        fields = {"entry": True, "at": True, "jobs": {"$elemMatch": {"job": job}}}
         defined: dict[str, Defined] = {}  # Two nodes that conclude one entry each list its jobs.
-        async with self._parts.find({"jobs.job": job}, fields, sort=[("at", -1)]) as parts:
+        at = None
+        async with self._parts.find(match | {"jobs.job": job}, fields, sort=[("at", way)]) as parts:
             async for part in parts:
-                defined[part["entry"]] = Defined(**part["jobs"][0])
-                if len(defined) == limit:
+                if len(defined) >= limit and part["at"] != at:  # Those of one moment come in any order.
                     break
+                defined[part["entry"]], at = Defined(**part["jobs"][0]), part["at"]
         docs = await find_named(self._quick, list(defined), {}, {"about": False}, None)
         return [of_one_job(_read(doc), defined[doc["_id"]]) for doc in docs]
+
+
+def _beyond(which: Filter, cursor: Cursor | None, id_field: str) -> Doc:
+    conditions: list[Doc] = [
+        {"at": {way: at}} for way, at in (("$gte", which.start), ("$lte", which.end)) if at
+    ]
+    if cursor:
+        onwards, passed = ("$gte", "$lt") if cursor.backwards else ("$lte", "$gte")
+        at, name = cursor.place.at, cursor.place.id
+        conditions += [{"at": {onwards: at}}, {"$nor": [{"at": at, id_field: {passed: name}}]}]
+    return {"$and": conditions} if conditions else {}
 
 
 def _fields(entry: Entry) -> Doc:

@@ -27,6 +27,7 @@ from cronce.web.needs import Caller, Cluster
 
 MOST_ROWS = 10_000
 Limit = Annotated[int, Query(ge=1, le=MOST_ROWS)]
+Offset = Annotated[int, Query(ge=0, le=2**31)]
 
 router = APIRouter(
     prefix="/api",
@@ -40,7 +41,7 @@ async def list_jobs(
     cluster: Cluster,
     response: Response,
     search: Annotated[str, Query(max_length=200, description="In the name or the description.")] = "",
-    offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
+    offset: Offset = 0,
     limit: Annotated[int | None, Query(ge=1, le=MOST_ROWS)] = None,
 ) -> object:
     """Failing, late and running jobs come first. The header X-Total-Count says how many match."""
@@ -200,10 +201,19 @@ async def list_runs(
         shapes.TypedTime | None, Query(alias="from", description="The first slot. UTC by default.")
     ] = None,
     end: Annotated[shapes.TypedTime | None, Query(alias="to", description="The last slot.")] = None,
+    before: Annotated[str | None, Query(description="To go on from a list: its last `run_id`.")] = None,
 ) -> object:
     """History, newest first, with skipped and missed slots."""
     found = await cluster.call(
-        history.history, job, limit, states=state or (), key=key, node=node, start=start, end=end
+        history.history,
+        job,
+        limit,
+        states=state or (),
+        key=key,
+        node=node,
+        start=start,
+        end=end,
+        before=before,
     )
     return [rows.run(run) for run in found]
 
@@ -215,10 +225,10 @@ async def get_run(cluster: Cluster, run_id: str) -> object:
 
 
 @router.get("/runs/{run_id}/failed-items", response_model=list[shapes.Run])
-async def list_failed_items(cluster: Cluster, run_id: str, limit: Limit = 100) -> object:
+async def list_failed_items(cluster: Cluster, run_id: str, limit: Limit = 100, offset: Offset = 0) -> object:
     """The last attempt at each of a fan-out's failed items."""
     await cluster.call(runs.run, run_id)
-    return [rows.run(run) for run in await cluster.call(runs.failed_items, run_id, limit)]
+    return [rows.run(run) for run in await cluster.call(runs.failed_items, run_id, limit, offset)]
 
 
 @router.get("/runs/{run_id}/pipeline", response_model=shapes.Pipeline)
@@ -259,10 +269,23 @@ async def list_queues(cluster: Cluster) -> object:
 
 @router.get("/tasks", response_model=list[shapes.Task])
 async def list_tasks(
-    cluster: Cluster, job: str | None = None, state: str | None = None, limit: Limit = 50
+    cluster: Cluster,
+    job: str | None = None,
+    state: str | None = None,
+    limit: Limit = 50,
+    key: Annotated[str | None, Query(description="Of a message or a schedule.")] = None,
+    node: Annotated[str | None, Query(description="The name of the node on which they are running.")] = None,
+    start: Annotated[
+        shapes.TypedTime | None, Query(alias="from", description="The first `ready_at`. UTC by default.")
+    ] = None,
+    end: Annotated[shapes.TypedTime | None, Query(alias="to", description="The last `ready_at`.")] = None,
+    offset: Offset = 0,
 ) -> object:
     """Those that are `set_aside`, `running` or `waiting`, in that order."""
-    return [rows.task(task) for task in await cluster.call(tasks.listing, job, state, limit)]
+    found = await cluster.call(
+        tasks.listing, job, state, limit, key=key, node=node, start=start, end=end, offset=offset
+    )
+    return [rows.task(task) for task in found]
 
 
 @router.get("/tasks/{task_id}", response_model=shapes.TaskOutcome)

@@ -1,0 +1,95 @@
+"""Finding records in `runs`: by a filter, and by the start of an id. No read may grow with history."""
+
+import re
+from datetime import datetime, timedelta
+
+from cronce.model.listing import Cursor, Filter
+from cronce.model.run import Kind, Run
+from cronce.store import schema
+from cronce.store.connection import Database, Doc, count_up_to
+from cronce.store.run_documents import LIGHT, ON_TIME, read_run
+from cronce.store.searches import Search, Span, all_of, matching, read_in_order, routes_for
+
+# A burst is claimed ahead of its slot, by seconds at the most.
+_EARLIEST_CLAIM = timedelta(minutes=1)
+# A fan-out's times are its node's idea of MongoDB's clock, and its items' are that clock's own.
+_CLOCKS_DIFFER = timedelta(minutes=1)
+_FEW_ITEMS = 5000
+_OF_AN_ITEM = re.compile(r"(.+\.\d+-)\d+\.\d+")
+_LAST_CHARACTER = "\U0010ffff"
+
+
+class History:
+    def __init__(self, db: Database) -> None:
+        self._runs = db.runs
+
+    async def read(
+        self,
+        which: Filter,
+        limit: int,
+        cursor: Cursor | None = None,
+        *,
+        since: datetime | None = None,
+        attempted: bool = False,
+    ) -> list[Run]:
+        """From the cursor on, or else newest first, without their output. The range is one of slots.
+
+        `since` is about when they were recorded. `attempted` leaves out what was passed over.
+        """
+        match, span = matching(which) | ({"attempt": {"$gt": 0}} if attempted else {}), Span(since)
+        if which.parent is None:
+            searches = await self._searches(which, match, span, cursor)
+        else:
+            searches = await self._among_items(which, which.parent, match | span.match, cursor)
+        return [read_run(doc) for doc in await read_in_order(self._runs, searches, LIGHT, limit, cursor)]
+
+    async def beginning_with(self, start: str, most: int) -> list[Run]:
+        """By id, from the last. Items are left out, unless `start` reaches into their part of an id."""
+        found: list[Doc] = []
+        below = start + _LAST_CHARACTER
+        while (wanted := most - len(found)) > 0:
+            among = {"_id": {"$gte": start, "$lt": below}}
+            docs = await self._runs.find(among, LIGHT, sort=[("_id", -1)], limit=wanted).to_list()
+            for doc in docs:
+                if doc["is_item"] and (item := _OF_AN_ITEM.fullmatch(doc["_id"])) and item[1] > start:
+                    below = item[1]  # Past all the items of that fan-out at once.
+                    break
+                found.append(doc)
+            else:
+                break
+        return [read_run(doc) for doc in found]
+
+    async def _searches(self, which: Filter, match: Doc, span: Span, cursor: Cursor | None) -> list[Search]:
+        """Nearly every record is made at about its slot. The others are in small indexes of their own."""
+        first, last = which.start, which.end
+        slots, others = _slots(which), []
+        if first and which.node is None:
+            stretch = {"count": {"$gt": 1}, "last_slot": {"$gte": first}, "slot": {"$lt": first}}
+            others.append(Search(all_of(match, span.match, stretch), schema.RUNS_STRETCHES))
+        if last:
+            late = all_of(match, span.match, slots, {"recorded_at": {"$gt": last + ON_TIME}})
+            others.append(Search(all_of(late, {"belated": True}), schema.RUNS_BELATED))
+            others.append(Search(all_of(late, {"kind": Kind.BACKFILL}), schema.RUNS_BACKFILLED))
+        span = span.within(first and first - _EARLIEST_CLAIM, last and last + ON_TIME)
+        routes = await routes_for(self._runs, match, span.beyond(cursor), bool(cursor and cursor.backwards))
+        return [route.search(match, span.match, slots) for route in routes] + others
+
+    async def _among_items(
+        self, which: Filter, parent: str, match: Doc, cursor: Cursor | None
+    ) -> list[Search]:
+        """A few are sorted. Many are most of what their job ran at the time, which is in order already."""
+        by_id = {"_id": {"$gt": f"{parent}-", "$lt": f"{parent}."}}  # The character after the dash.
+        own = {"parent_run_id": parent}
+        record = await self._runs.find_one({"_id": parent}, ["job", "recorded_at", "finished_at"])
+        if record is None or await count_up_to(self._runs, by_id, _FEW_ITEMS) < _FEW_ITEMS:
+            return [Search(all_of(by_id, own, match, _slots(which)), "_id_")]
+        ended = record.get("finished_at")
+        span = Span(record["recorded_at"] - _CLOCKS_DIFFER, ended and ended + _CLOCKS_DIFFER)
+        items = {"job": record["job"], "is_item": True} | match
+        routes = await routes_for(self._runs, items, span.beyond(cursor), bool(cursor and cursor.backwards))
+        return [route.search(items, own, span.match, _slots(which)) for route in routes]
+
+
+def _slots(which: Filter) -> Doc:
+    ends = {way: at for way, at in (("$gte", which.start), ("$lte", which.end)) if at}
+    return {"slot": ends} if ends else {}

@@ -1,0 +1,67 @@
+"""The records in `runs` that were on a node in a range of time.
+
+Those that began in the range are in order by `recorded_at`. Of the earlier ones, a brief run began just
+before it, one that goes on is `running`, and a long one has `lasted_under`, which says how far back to look.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from cronce.model.listing import Cursor, Filter, Place
+from cronce.model.run import RunBrief, RunState
+from cronce.store import schema
+from cronce.store.connection import Database, Doc
+from cronce.store.run_documents import BRIEF, LONG, read_brief
+from cronce.store.searches import Route, Search, Span, matching, moment_after, read_in_order, routes_for
+
+# A start is timed by a node, and a claim by MongoDB.
+_CLOCKS_DIFFER = timedelta(seconds=1)
+_UNMARKED = 10_000
+"""Release 1 does not mark long runs, so these are looked for among so many records before the range."""
+
+
+class Timeline:
+    def __init__(self, db: Database) -> None:
+        self._runs = db.runs
+
+    async def read(
+        self, which: Filter, since: datetime, until: datetime, limit: int, cursor: Cursor | None
+    ) -> list[RunBrief]:
+        """Newest first."""
+        match, span, placed = matching(which), Span(since, until + _CLOCKS_DIFFER), _placed(since, until)
+        routes = await routes_for(self._runs, match, span.beyond(cursor))
+        searches = [route.search(match, span.match, placed) for route in routes]
+        docs = await read_in_order(self._runs, searches, BRIEF, limit, cursor)
+        if len(docs) < limit:
+            earlier = await self._begun_before(match, since, placed)
+            docs += await read_in_order(self._runs, earlier, BRIEF, limit - len(docs), cursor)
+        return [read_brief(doc) for doc in docs]
+
+    async def longest_at(self, which: Filter, moment: datetime, limit: int) -> list[RunBrief]:
+        """Of those that had begun before the moment and had not ended, the oldest first."""
+        searches = await self._begun_before(matching(which), moment, _placed(moment, moment))
+        from_the_oldest = Cursor(Place(datetime.fromtimestamp(0, UTC), ""), backwards=True)
+        return [
+            read_brief(doc)
+            for doc in await read_in_order(self._runs, searches, BRIEF, limit, from_the_oldest)
+        ]
+
+    async def _begun_before(self, match: Doc, moment: datetime, placed: Doc) -> list[Search]:
+        before, earlier = {"recorded_at": {"$lt": moment}}, Span(None, moment)
+        searches = [Route(schema.RUNS_BY_STATE, {"state": RunState.RUNNING}).search(match, before, placed)]
+        for seconds in await self._runs.distinct("lasted_under", {"lasted_under": {"$gt": 0}}):
+            route, span = (
+                Route(schema.RUNS_LONG, {"lasted_under": seconds}),
+                Span(moment - timedelta(0, seconds)),
+            )
+            searches.append(route.search(match, before, span.match, placed))
+        for route in await routes_for(self._runs, match, earlier):
+            first = await moment_after(self._runs, route, earlier, _UNMARKED)
+            span = Span(first and min(first, moment - LONG))
+            searches.append(route.search(match, before, span.match, placed))
+        return searches
+
+
+def _placed(since: datetime, until: datetime) -> Doc:
+    """A fan-out, which has a total, is on no node while it lasts; its items are."""
+    during = {"started_at": {"$lte": until}, "finished_at": {"$not": {"$lt": since}}}
+    return during | {"node": {"$ne": None}, "total": None}
