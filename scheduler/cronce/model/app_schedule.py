@@ -11,7 +11,8 @@ from cronce.model.claim import Inputs
 from cronce.model.run import Kind, Passed, RunState, slot_work
 from cronce.model.task_transitions import Add
 from cronce.schedule.slots import Schedule
-from cronce.text import utc
+from cronce.schedule.words import describe
+from cronce.text import duration, utc
 
 LONGEST_INTERVAL = 36500 * 86400
 
@@ -88,6 +89,14 @@ class AppSchedule(NamedTuple):
     @property
     def owes(self) -> bool:
         return self.owes_run or bool(self.owed)
+
+    @property
+    def timing_in_words(self) -> str:
+        if self.timing is None or self.timing.at:
+            return "once"
+        if (slots := self.timing.schedule).every:
+            return f"every {duration(slots.every)}"  # It counts from the epoch, in any zone.
+        return describe(slots) + (" (UTC)" if slots.timezone == "UTC" else "")
 
     @property
     def last_task(self) -> str | None:

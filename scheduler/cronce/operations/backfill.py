@@ -64,7 +64,7 @@ async def plan(
 ) -> Plan:
     """The past slots from `start` to `end`, both included. Naive times are in `timezone`, or UTC."""
     zone = zone_named("UTC" if timezone is None else timezone)
-    start, end = min(_readings(start, zone)), max(_readings(end, zone))
+    start, end = min(readings(start, zone)), max(readings(end, zone))
     lock, now = await enabled_job(store, job), await store.now()
     schedule = lock.spec.schedule
     if not schedule.cron and not schedule.every:
@@ -151,7 +151,7 @@ def _asked(planned: Plan) -> dict[str, Detail]:
     return asked | {"with": beside} if beside else asked
 
 
-def _readings(moment: datetime, zone: ZoneInfo) -> list[datetime]:
+def readings(moment: datetime, zone: ZoneInfo) -> list[datetime]:
     """A time that the clocks repeat has two. One that they skip is the end of the gap, as for a slot."""
     if not isinstance(moment, datetime):
         raise UsageError(f"each end of the range must be a datetime, not {repr(moment)[:80]}")

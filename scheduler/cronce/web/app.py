@@ -42,12 +42,13 @@ def build_app(node: RunningNode, access: Access, prefix: str, uri: str) -> FastA
         lifespan=lifespan,
     )
     app.state.node_name, app.state.read_status = node.status().name, node.status
+    app.state.read_config = node.config
     app.state.departures, app.state.tally, app.state.prefix = departures, tally, prefix
     app.add_middleware(Guard, access=access)
     app.add_middleware(Prefixed, prefix=prefix)  # The last to be added is the first to be asked.
     for kind in problems.EXPECTED:
         app.add_exception_handler(kind, _report)
-    for router in (health.router, metrics.router, api.router, downloads.router, pages.router):
+    for router in (health.router, metrics.router, api.router, downloads.router, *pages.ROUTERS):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("cronce.web", "static")]))
     return app

@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from cronce.model.run import FAILURES, RunBrief
 from cronce.text import counted, duration, utc
@@ -65,25 +66,28 @@ def durations(runs: Sequence[RunBrief], now: datetime) -> tuple[list[Bar], list[
     return bars, [Tick(100 - 100 * n / steps, duration(n * step) if n else "0") for n in range(steps + 1)]
 
 
-def time_ticks(since: datetime, now: datetime) -> list[Tick]:
-    start, span = since.timestamp(), (now - since).total_seconds()
-    step = _step(span, 5)
-    moments = (n * step for n in range(math.ceil(start / step), math.floor(now.timestamp() / step) + 1))
+def time_ticks(since: datetime, until: datetime, zone: ZoneInfo) -> list[Tick]:
+    """At round times of that zone."""
+    span = (until - since).total_seconds()
+    step, offset = _step(span, 5), (since.astimezone(zone).utcoffset() or timedelta()).total_seconds()
+    start = since.timestamp() + offset
+    form = "%H:%M:%S" if step < 60 else "%H:%M" if span <= 86400 else "%m-%d %H:%M"
     ticks = [
-        Tick(100 * (at - start) / span, f"{utc(at):%H:%M:%S}"[: 8 if step < 60 else 5]) for at in moments
+        Tick(100 * (n * step - start) / span, utc(n * step - offset).astimezone(zone).strftime(form))
+        for n in range(math.ceil(start / step), math.floor((start + span) / step) + 1)
     ]
     return [tick for tick in ticks if 3 < tick.at < 96]
 
 
-def lanes(runs: Sequence[RunBrief], since: datetime, now: datetime) -> dict[str, list[Row]]:
+def lanes(runs: Sequence[RunBrief], since: datetime, until: datetime) -> dict[str, list[Row]]:
     """For each node, a row for each job. Where there are many, those with trouble keep theirs."""
-    span = (now - since).total_seconds()
+    span = (until - since).total_seconds()
     by_node: dict[str, dict[str, list[Bar]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         if run.node is None or run.started_at is None:
             continue
         left = max(0.0, 100 * (run.started_at - since).total_seconds() / span)
-        right = min(100.0, 100 * ((run.finished_at or now) - since).total_seconds() / span)
+        right = min(100.0, 100 * ((run.finished_at or until) - since).total_seconds() / span)
         bar = Bar(run, min(left, 100 - _THINNEST), max(right - left, _THINNEST))
         by_node[run.node][run.job].append(bar)
     return {node: _rows(jobs) for node, jobs in by_node.items()}

@@ -1,0 +1,128 @@
+"""A run or a task with all that it leads to: its attempts, its followers, and what it was given."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from cronce.model.lock import Lock, Status, WaitsFor
+from cronce.model.run import Kind, Output, Run, RunState, work_of
+from cronce.model.task import Task, TaskState
+from cronce.operations import runs, tasks
+from cronce.operations.lookup import task_holding, text
+from cronce.operations.retry import is_unrun_join
+from cronce.operations.runs import RunInFull
+from cronce.store.database import Store
+
+
+class ToCome(NamedTuple):
+    """An attempt that is yet to start."""
+
+    due: datetime
+    task_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class RunStory:
+    full: RunInFull
+    output: Output | None
+    attempts: list[Run]
+    """At the same work, in order, with this one."""
+    to_come: ToCome | None
+    task: Task | None
+    followers: list[Task]
+
+    @property
+    def payload(self) -> Any:
+        return payload_of(self.task)
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.task is not None and self.task.state is TaskState.SET_ASIDE
+
+    @property
+    def can_retry(self) -> bool:
+        """A retry follows the last attempt, whichever one asks for it."""
+        run, last = self.full.run, self.attempts[-1]
+        has_nothing_to_redo = last.total is not None and not last.failed
+        is_whole = run.count == 1 and run.kind is not Kind.ITEM and not is_unrun_join(run)
+        return is_whole and last.state is not RunState.RUNNING and not has_nothing_to_redo
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStory:
+    task: Task
+    current: Run | None
+    """Its attempt that is running or, once it has ended, its last."""
+    attempts: list[Run]
+    due: datetime
+
+    @property
+    def payload(self) -> Any:
+        return payload_of(self.task)
+
+    @property
+    def item(self) -> Any:
+        return json.loads(self.task.item.text) if self.task.item else None
+
+
+def payload_of(task: Task | None) -> Any:
+    return json.loads(task.inputs.payload) if task and task.inputs.payload else None
+
+
+async def of_run(store: Store, run_id: str) -> RunStory:
+    full = await runs.run(store, run_id)
+    run = full.run
+    attempts = await store.runs.attempts(run.work) or [run]
+    return RunStory(
+        full,
+        (await runs.first_of_batch(store, run)).output,
+        attempts,
+        await _to_come(store, attempts[-1]),
+        await store.tasks.get(run.task) if run.task else None,
+        sorted(await store.tasks.following([run.id]), key=lambda task: task.job),
+    )
+
+
+async def of_task(store: Store, task_id: str) -> TaskStory:
+    task, record = await tasks.current_run(store, task_id)
+    work, due = task.work or task.id, task.ready_at
+    if (lock := await store.jobs.get(task.job)) and lock.claim and task_holding(lock) == task.id:
+        # Between attempts under a lock, the task's own document stands still.
+        work, due = work_of(lock.claim.run_id), _starts_at(lock) or due
+    # A message that was queued again still has the record of its last attempt.
+    is_current = record and runs.run_id_of(record) and (task.has_ended or record.state is RunState.RUNNING)
+    return TaskStory(task, record if is_current else None, await store.runs.attempts(work), due)
+
+
+async def task_named(store: Store, typed: str) -> Task | None:
+    """For a search, since a task that waits has no run to be found by."""
+    return await store.tasks.get(typed) if typed.isprintable() and typed else None
+
+
+async def success_of(store: Store, target: str) -> Run | None:
+    """The run by which the work of a run or a task has succeeded already."""
+    record = await store.runs.get(text(target, "a run's id"))
+    task = None if record else await store.tasks.get(target)
+    work = record.work if record else (task and task.work) or target
+    done = [run for run in await store.runs.attempts(work) if run.state is RunState.SUCCEEDED]
+    # A follower whose parent was run again has done the same under another id.
+    if not done and record and record.parent_run_id and (view := await store.pipelines.view(record.id)):
+        done = [s.run for s in view.steps if s.job == record.job and s.run.state is RunState.SUCCEEDED]
+    return done[-1] if done else None
+
+
+async def _to_come(store: Store, last: Run) -> ToCome | None:
+    if last.state is RunState.RUNNING:
+        return None
+    lock = await store.jobs.get(last.job)
+    if lock and lock.claim and work_of(lock.claim.run_id) == last.work:
+        return ToCome(due, task_holding(lock)) if (due := _starts_at(lock)) else None
+    waiting = (
+        task for task in await store.tasks.open_for([last.work]) if task.state is not TaskState.RUNNING
+    )
+    return next((ToCome(task.ready_at, task.id) for task in waiting), None)
+
+
+def _starts_at(lock: Lock) -> datetime | None:
+    return lock.ready_at if lock.status is Status.WAITING and lock.waits_for is not WaitsFor.ITEMS else None

@@ -1,0 +1,60 @@
+// Keeps what is under the pointer the same from one update to the next.
+
+import { byId } from "./page.js";
+
+const AFTER_A_TOUCH_MS = 3000;
+const PARKED_MS = 60000;
+const TO_NOTICE_MS = 1000;
+const CONTROLS = "a, button";
+
+let pointer = null;
+let shift = 0;
+let swappedAt = -Infinity;
+
+const pointedAt = () => (pointer ? document.elementFromPoint(pointer.x, pointer.y) : null);
+const actionUnderPointer = () => pointedAt()?.closest("[data-post]")?.dataset.post;
+
+/** The row or the buttons that somebody is aiming at. A pointer that is parked on neither a link nor a button aims at nothing. */
+function target() {
+  const found = pointedAt();
+  if (!found) return null;
+  const patience = pointer.isTouch ? AFTER_A_TOUCH_MS : found.closest(CONTROLS) ? Infinity : PARKED_MS;
+  return performance.now() - pointer.movedAt < patience ? found.closest("[data-steady] > *, [data-aim]") : null;
+}
+
+function shiftPage(by) {
+  shift = by;
+  document.documentElement.style.setProperty("--shift", `${by}px`);
+}
+
+/** `update` is told whether rows must keep their order, and says whether any had to. */
+export function keepingAim(update, { isOwnDoing }) {
+  const aimed = target();
+  const [top, action] = [aimed?.getBoundingClientRect().top, actionUnderPointer()];
+  byId("steadied").hidden = !update(Boolean(aimed));
+  if (aimed?.isConnected) {
+    // Whatever came or went above it is made up for: by scrolling, and where the page cannot, by moving it.
+    const drift = () => aimed.getBoundingClientRect().top - top;
+    if (Math.abs(drift()) >= 1) shiftPage(0);
+    if (Math.abs(drift()) >= 1) scrollBy(0, drift());
+    if (Math.abs(drift()) >= 1) shiftPage(-drift());
+  } else if (shift) shiftPage(0);
+  if (action && action !== actionUnderPointer() && !isOwnDoing) swappedAt = performance.now();
+}
+
+/** Another button has only just taken the place of the one that was aimed at. */
+export const wasJustSwapped = () => performance.now() - swappedAt < TO_NOTICE_MS;
+
+export function forgetAim() {
+  pointer = null;
+}
+
+for (const kind of ["pointermove", "pointerdown", "pointerover"]) {
+  document.addEventListener(kind, ({ clientX: x, clientY: y, pointerType }) => {
+    if (pointer?.x === x && pointer.y === y && kind !== "pointerdown") return;
+    const before = actionUnderPointer();
+    pointer = { x, y, movedAt: performance.now(), isTouch: pointerType === "touch" };
+    if (actionUnderPointer() !== before) swappedAt = -Infinity;
+  });
+}
+document.documentElement.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || forgetAim());
