@@ -125,7 +125,7 @@ def node(live: LiveNode) -> Row:
         "pid": identity.pid,
         "version": identity.version,
         "tags": list(identity.tags),
-        "running": report.running,
+        "running": live.running,
         "max_running": report.max_running,
         "jobs": report.jobs,
         "clock_offset": report.clock_offset,
@@ -154,4 +154,8 @@ def entry(change: Entry) -> Row:
 
 
 def _progress(items: Progress | None) -> Row | None:
-    return {"total": items.total, "done": items.done, "failed": items.failed} if items else None
+    if items is None:
+        return None
+    # Only if there are some, so that a program which compares the whole row sees no new key.
+    cancelled = {"cancelled": items.cancelled} if items.cancelled else {}
+    return {"total": items.total, "done": items.done, "failed": items.failed} | cancelled

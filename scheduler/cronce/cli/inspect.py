@@ -154,7 +154,7 @@ def _node_row(node: "LiveNode") -> Sequence[Cell]:
     return (
         identity.name,
         styled(node.standing),
-        f"{report.running}/{report.max_running}",
+        f"{'?' if node.standing == 'silent' else node.running}/{report.max_running}",
         str(report.jobs),
         ",".join(identity.tags),
         (f"{report.clock_offset:+.3f}s", "yellow" if abs(report.clock_offset) >= 1 else ""),

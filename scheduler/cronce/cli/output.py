@@ -64,7 +64,8 @@ def brief(value: Any, longest: int = 60) -> str | None:
 
 
 def progress_text(items: "Progress") -> str:
-    return f"{items.done}/{items.total}" + (f", {items.failed} failed" if items.failed else "")
+    ends = {"failed": items.failed, "cancelled": items.cancelled}
+    return ", ".join([f"{items.done}/{items.total}", *(f"{n} {word}" for word, n in ends.items() if n)])
 
 
 def console(*, stderr: bool = False) -> "Console":

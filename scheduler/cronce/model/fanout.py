@@ -36,15 +36,27 @@ def item_tasks(claim: Claim, items: Iterable[Item], total: int, now: datetime) -
     ]
 
 
-def ending_of(claim: Claim, record: Run | None, failed: int, now: datetime) -> Ending:
-    """`record` is the one that was sealed, unless history has lost it."""
-    total = failed if record is None or record.total is None else record.total
-    state, reason = RunState.SUCCEEDED, None
-    if failed:
-        state = RunState.CANCELLED if claim.cancel else RunState.FAILED
-        reason = claim.cancel or f"{failed:,} of {counted(total, 'item')} failed"
+def ending_of(claim: Claim, record: Run | None, failed: int, now: datetime, *, cancelled: int = 0) -> Ending:
+    """`record` is the one that was sealed, unless history has lost it.
+
+    What is stored as `failed` has the cancelled items too, since in every release a retry redoes that many.
+    """
+    to_redo = failed + cancelled
+    total = to_redo if record is None or record.total is None else record.total
+    state, reason, of_all = RunState.SUCCEEDED, None, f"of {counted(total, 'item')}"
+    if to_redo and claim.cancel:
+        state, reason = RunState.CANCELLED, claim.cancel
+    elif failed:
+        more = f", and {cancelled:,} {_was(cancelled)} cancelled" if cancelled else ""
+        state, reason = RunState.FAILED, f"{failed:,} {of_all} failed{more}"
+    elif cancelled:
+        state, reason = RunState.CANCELLED, f"{cancelled:,} {of_all} {_was(cancelled)} cancelled"
     node, started_at = (record.node, record.started_at) if record else (None, None)
-    return Ending(state, now, reason, started_at, node=node, total=total, failed=failed)
+    return Ending(state, now, reason, started_at, node=node, total=total, failed=to_redo)
+
+
+def _was(count: int) -> str:
+    return "was" if count == 1 else "were"
 
 
 def with_results(ending: Ending, results: Mapping[int, str] | None, redone: Run | None) -> Ending:

@@ -63,6 +63,8 @@ class Lease:
     started_at: datetime
     renewed_at: datetime
     expires_at: datetime
+    began_at: datetime | None = None
+    """Unlike `started_at`, it is later for each lease of a process. Release 1 does not say."""
     expired: bool = False
     """By MongoDB's clock, when it was read."""
     draining: bool = False

@@ -43,6 +43,11 @@ class Reach:
             return Hindrance.UNSUITED
         return Hindrance.UNDECLARED if self._any_node else Hindrance.NO_NODE
 
+    def hindrance_of_job(self, definition: str, *, enabled: bool) -> Hindrance | None:
+        """That no node starts a disabled job is no news."""
+        found = self.hindrance(definition)
+        return found if enabled or found is Hindrance.UNDECLARED else None
+
 
 def _runnable(catalogs: Iterable[Catalog]) -> frozenset[str]:
     return frozenset[str]().union(*(each.knows - each.unable for each in catalogs))

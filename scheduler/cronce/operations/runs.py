@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from cronce.errors import NotFoundError
+from cronce.errors import NotFoundError, UsageError
 from cronce.model.lock import Lock, Status
-from cronce.model.run import FAILURES, Run, RunState
-from cronce.model.task import TaskState
+from cronce.model.run import CANCELLED_WHILE_WAITING, FAILURES, Run, RunState
+from cronce.model.task import Task, TaskState
 from cronce.operations.lookup import not_found, text
 from cronce.store.database import Store
 
@@ -24,8 +24,10 @@ class Progress:
 
     total: int
     done: int
+    """They have ended, in whatever way."""
     failed: int
-    """Of those that are done."""
+    """Of those that are done, like `cancelled`."""
+    cancelled: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,16 +67,54 @@ async def in_full(store: Store, record: Run) -> RunInFull:
 async def progress(store: Store, record: Run) -> Progress | None:
     if record.total is None:
         return None
-    if record.state is not RunState.RUNNING:
-        return Progress(record.total, record.total, record.failed or 0)
-    failed, unfinished = await store.items.count_failed(record.id), await store.items.count_open(record.id)
-    return Progress(record.total, record.total - unfinished, failed)
+    total, to_redo = record.total, record.failed
+    if record.state is RunState.RUNNING:
+        # In this order, so that no more have failed than are done.
+        shortfall = await store.items.shortfall(record.id)
+        return Progress(total, total - await store.items.count_open(record.id), *shortfall)
+    if to_redo is None:  # Its job was forgotten while it ran, and its items with that.
+        fine, failed = await store.items.in_history(record.id)
+        return Progress(total, total, failed, total - fine - failed)
+    if not to_redo:
+        return Progress(total, total, 0)
+    failed, cancelled = await store.items.shortfall(record.id)
+    if failed + cancelled < to_redo:  # They have expired or been forgotten.
+        is_cancelled = record.state is RunState.CANCELLED
+        failed = (await store.items.in_history(record.id))[1] if is_cancelled else to_redo - cancelled
+    failed = min(failed, to_redo)
+    return Progress(total, total, failed, to_redo - failed)
 
 
-async def failed_items(store: Store, run_id: str, limit: int = 100) -> list[Run]:
-    """The last attempt at each of a fan-out's failed items."""
-    items = await store.items.failed(text(run_id, "a run's id"), limit)
-    return await store.runs.read([item.run_id for item in items])
+async def failed_items(
+    store: Store, run_id: str, limit: int = 100, offset: int = 0, *, cancelled: bool = False
+) -> list[Run]:
+    """By position, the last attempt at each of a fan-out's items that failed, or else that was cancelled."""
+    if type(offset) is not int or not 0 <= offset < 2**31:
+        raise UsageError(f"the offset is {offset!r}, and must be a whole number from 0")
+    items = await store.items.page(text(run_id, "a run's id"), offset, limit, cancelled=cancelled)
+    records = {run.id: run for run in await store.runs.read([item.run_id for item in items if item.attempt])}
+    return [
+        last if (last := records.get(item.run_id)) and last.state is item.outcome else _stand_in(item)
+        for item in items
+    ]
+
+
+def _stand_in(item: Task) -> Unrecorded:
+    """For one that was cancelled before it ran or between attempts, or whose record has expired."""
+    state = item.outcome or RunState.CANCELLED
+    return Unrecorded(
+        id=item.id,
+        job=item.job,
+        kind=item.kind,
+        slot=item.slot,
+        attempt=item.attempt,
+        state=state,
+        reason=CANCELLED_WHILE_WAITING if state is RunState.CANCELLED else None,
+        recorded_at=item.created_at,
+        task=item.id,
+        item=json.loads(item.item.text) if item.item else None,
+        parent_run_id=item.inputs.parent_run_id,
+    )
 
 
 async def latest(store: Store, target: str) -> Run:

@@ -3,7 +3,6 @@
 app_schedule_documents.py shows the document.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -23,6 +22,7 @@ from cronce.model.app_schedule_transitions import (
     Put,
     Settle,
 )
+from cronce.model.search import folded, sieve
 from cronce.store.app_schedule_documents import (
     TO_DECIDE,
     WEIGHT,
@@ -30,7 +30,7 @@ from cronce.store.app_schedule_documents import (
     schedule_document,
     schedule_id,
 )
-from cronce.store.connection import CHUNK, Database, Doc, Session, count_up_to, duplicates, one_of
+from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, count_up_to, duplicates, one_of
 from cronce.store.lock_documents import passed_fields
 from cronce.store.schema import SCHEDULES_BY_SLOT
 
@@ -170,15 +170,30 @@ class AppSchedules:
         return {each.key: each for each in await self.read([schedule_id(job, key) for key in keys])}
 
     async def page(self, job: str | None, search: str, skip: int, limit: int) -> list[Found]:
-        """Those with slots to come, by job and key. The search is for a part of the key, in any case."""
-        among = _of_job(job)["_id"] if job else {}
-        if search:
-            among |= {"$regex": f"/.*{re.escape(search)}", "$options": "is"}
-        match = {"$nor": [_OVER]} | ({"_id": among} if among else {})
+        """Those with slots to come, by job and key. The search is for a part of the key."""
+        match = {"$nor": [_OVER]} | (_of_job(job) if job else {})
+        if folded(search):
+            ids = (await self._matching(match, search, skip + limit))[skip:]
+            found = [each for some in chunks(ids, _IN_A_REPLY) for each in await self.read(some)]
+            return sorted(found, key=lambda each: schedule_id(each.job, each.key))
         docs = self._schedules.find(
             match, sort=[("_id", 1)], skip=skip, limit=limit, batch_size=_IN_A_REPLY, hint="_id_"
         )
         return [read_schedule(doc) async for doc in docs]
+
+    async def _matching(self, match: Doc, search: str, most: int) -> list[str]:
+        """The first ids whose keys have this, whatever its accents and case."""
+        among = match.get("_id", {}) | {"$regex": f"/.*?{sieve(search)}", "$options": "s"}
+        ids, wanted, batch = [], folded(search), min(max(most, _IN_A_REPLY), CHUNK)
+        async with self._schedules.find(
+            match | {"_id": among}, ["_id"], sort=[("_id", 1)], batch_size=batch, hint="_id_"
+        ) as docs:
+            async for doc in docs:
+                if wanted in folded(doc["_id"].partition("/")[2]):
+                    ids.append(doc["_id"])
+                    if len(ids) == most:
+                        break
+        return ids
 
     async def jobs_in_use(self) -> list[str]:
         return [job for job in await self._schedules.distinct("job", _IN_USE) if isinstance(job, str)]

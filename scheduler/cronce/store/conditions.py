@@ -1,25 +1,54 @@
-"""`model.condition.condition_of` as an expression, so that MongoDB can sort and count many jobs by it."""
+"""A lock's condition and its traits as expressions, so that MongoDB can sort and count many jobs by them."""
 
 from datetime import datetime
 
 from cronce.model.condition import Condition
-from cronce.model.lock import Status
+from cronce.model.lock import Status, WaitsFor
+from cronce.model.marks import Traits
+from cronce.model.run import RunState
 from cronce.store.connection import Doc
 from cronce.text import utc
 
+_ENABLED = {"$ne": ["$spec.enabled", False]}
 
-def condition_at(now: datetime) -> Doc:
+
+def _is_late_at(now: datetime) -> Doc:
     first_slot = {"$add": [utc(0), {"$multiply": ["$spec.first_slot", 1000]}]}
     watched_since = {"$max": ["$created_at", "$last_success_at", "$last_skip_at", "$resumed_at", first_slot]}
     expected_by = {"$add": [watched_since, {"$multiply": ["$spec.expect_success_every", 1000]}]}
-    late = ["$spec.expect_success_every", {"$not": "$paused"}, {"$lt": [expected_by, now]}]
+    return {
+        "$and": ["$spec.expect_success_every", _ENABLED, {"$not": "$paused"}, {"$lt": [expected_by, now]}]
+    }
+
+
+def condition_at(now: datetime) -> Doc:
+    """That of `model.condition.condition_of`."""
     cases = {
-        Condition.DISABLED: {"$eq": ["$spec.enabled", False]},
+        Condition.DISABLED: {"$not": _ENABLED},
         Condition.FAILING: "$failing_since",
-        Condition.LATE: {"$and": late},
+        Condition.LATE: _is_late_at(now),
         Condition.RUNNING: {"$eq": ["$status", Status.RUNNING]},
         Condition.WAITING: {"$eq": ["$status", Status.WAITING]},
         Condition.PAUSED: "$paused",
     }
     branches = [{"case": case, "then": condition} for condition, case in cases.items()]
     return {"$switch": {"branches": branches, "default": Condition.OK}}
+
+
+def traits_at(now: datetime) -> Doc:
+    is_reserved = {"$and": ["$run.reserved", {"$gt": ["$claimed_at", "$$NOW"]}]}
+    return {
+        "enabled": _ENABLED,
+        "failing": {"$and": ["$failing_since"]},
+        "late": _is_late_at(now),
+        "paused": "$paused",
+        "cancelled": {"$eq": ["$last_state", RunState.CANCELLED]},
+        "status": {"$cond": [is_reserved, Status.IDLE, "$status"]},
+        "waits_for_items": {"$eq": ["$waits_for", WaitsFor.ITEMS]},
+        "lease": "$lease",
+        "task": {"$and": ["$run.task"]},
+    }
+
+
+def read_traits(doc: Doc) -> Traits:
+    return Traits(**doc)._replace(status=Status(doc["status"]))

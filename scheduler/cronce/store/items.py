@@ -3,29 +3,38 @@
 { _id: "<run id>-0412", kind: "item", item: "<JSON text>", position, shards, parent_run_id, source,
   on: "<lease>",           // with `each_node`
   open_in: "<run id>",     // until it has finished; the run is complete when none has this
-  failed_in: "<run id>" }  // if it finished without success
+  failed_in: "<run id>" }  // if it failed, or was cancelled; its `outcome` says which
 { list: "<task id>", part: 0, items: ["<JSON text>", …] }
 """
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from cronce.model.portions import portions, text_weight
-from cronce.model.run import run_id
-from cronce.model.task import FailedItem, TaskState
-from cronce.model.task_transitions import DiscardItems, HoldItems, MarkRedone, ReleaseItems
+from cronce.model.run import FAILURES, FINE, RunState, run_id
+from cronce.model.task import FailedItem, Task, TaskState
+from cronce.model.task_transitions import CancelWaiting, DiscardItems, HoldItems, MarkRedone, ReleaseItems
 from cronce.reading import MIB
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, one_of
 from cronce.store.schema import TASKS_BY_STATE
-from cronce.store.task_documents import read_item
+from cronce.store.task_documents import read_item, read_task
 
 _ITEMS_IN_A_PART = 500
 _PARTS_IN_A_REPLY = 2
+_NOT_CANCELLED: Doc = {"outcome": {"$ne": RunState.CANCELLED}}
+
+
+class Shortfall(NamedTuple):
+    """The items of a run that ended without success."""
+
+    failed: int
+    cancelled: int
 
 
 class Items:
     def __init__(self, db: Database) -> None:
-        self._tasks, self._lists = db.tasks, db.item_lists
+        self._tasks, self._lists, self._runs = db.tasks, db.item_lists, db.runs
 
     async def release_some(self, move: ReleaseItems) -> bool:
         """A chunk of them. False once there are no more."""
@@ -55,14 +64,52 @@ class Items:
     async def count_open(self, run_id: str) -> int:
         return await self._tasks.count_documents({"open_in": run_id})
 
-    async def count_failed(self, run_id: str, session: Session = None) -> int:
-        return await self._tasks.count_documents({"failed_in": run_id}, session=session)
+    async def shortfall(self, run_id: str, session: Session = None) -> Shortfall:
+        stages: list[Doc] = [
+            {"$match": {"failed_in": run_id}},
+            {"$group": {"_id": "$outcome", "size": {"$sum": 1}}},
+        ]
+        found = await self._tasks.aggregate(stages, session=session)
+        sizes = {doc["_id"]: doc["size"] async for doc in found}
+        cancelled = sizes.pop(RunState.CANCELLED, 0)
+        return Shortfall(sum(sizes.values()), cancelled)
 
-    async def failed(self, fan_out: str, limit: int = 0) -> list[FailedItem]:
+    async def in_history(self, run_id: str) -> tuple[int, int]:
+        """How many went well and how many failed, by their last attempts. For a run whose tasks are gone."""
+        by_item = {"_id": "$task", "state": {"$max": {"attempt": "$attempt", "state": "$state"}}}
+        stages: list[Doc] = [
+            {"$match": _named_after(run_id) | {"parent_run_id": run_id, "is_item": True}},
+            {"$group": by_item},
+            {"$group": {"_id": "$state.state", "size": {"$sum": 1}}},
+        ]
+        found = await self._runs.aggregate(stages, hint="_id_", allowDiskUse=True)
+        sizes = {doc["_id"]: doc["size"] async for doc in found}
+        return sum(sizes.get(state, 0) for state in FINE), sum(sizes.get(state, 0) for state in FAILURES)
+
+    async def failed(self, fan_out: str, limit: int = 0, *, cancelled: bool = True) -> list[FailedItem]:
+        """With those that were cancelled, unless it is told otherwise."""
+        match = {"failed_in": fan_out} | ({} if cancelled else _NOT_CANCELLED)
         fields = ["item", "position", "shards", "on", "attempt"]
-        docs = self._tasks.find({"failed_in": fan_out}, fields, limit=limit, batch_size=_ITEMS_IN_A_PART)
+        docs = self._tasks.find(match, fields, limit=limit, batch_size=_ITEMS_IN_A_PART)
         items = [FailedItem(read_item(doc), run_id(doc["_id"], doc["attempt"])) async for doc in docs]
         return sorted(items, key=lambda failed: failed.item.position)
+
+    async def page(self, fan_out: str, skip: int, limit: int, *, cancelled: bool) -> list[Task]:
+        """By position: those that failed, or else those that were cancelled."""
+        match = {"failed_in": fan_out} | ({"outcome": RunState.CANCELLED} if cancelled else _NOT_CANCELLED)
+        # Only their ids are sorted, which are in the order of their positions.
+        stages: list[Doc] = [{"$match": match}, {"$project": {"_id": True}}, {"$group": {"_id": "$_id"}}]
+        stages += [{"$sort": {"_id": 1}}, {"$skip": skip}, {"$limit": limit}]
+        found = await self._tasks.aggregate(stages, hint="failed_in_1", allowDiskUse=True, batchSize=CHUNK)
+        among = {"_id": {"$in": [doc["_id"] async for doc in found]}}
+        docs = self._tasks.find(among, sort=[("_id", 1)], batch_size=_ITEMS_IN_A_PART)
+        return [read_task(doc) async for doc in docs]
+
+    async def give_up(self, item: str, move: CancelWaiting) -> int:
+        """One that is set aside. It keeps its outcome, by which its run's items are counted."""
+        update = {"$set": {"state": move.TO}}
+        match = {"_id": item, "state": TaskState.SET_ASIDE}
+        return (await self._tasks.update_one(match, update)).modified_count
 
     async def expire_failed(self, run_id: str, expires_at: datetime) -> None:
         await self._change_failed(run_id, {"expires_at": None}, {"expires_at": expires_at})
@@ -104,3 +151,7 @@ class Items:
         match = {"state": one_of(move.FROM), "job": move.job, "parent_run_id": move.run_id}
         found = self._tasks.find(match, ["_id"], limit=CHUNK, batch_size=CHUNK, hint=TASKS_BY_STATE)
         return [item["_id"] for item in await found.to_list()]
+
+
+def _named_after(run_id: str) -> Doc:
+    return {"_id": {"$gt": f"{run_id}-", "$lt": f"{run_id}."}}  # The character after the hyphen.

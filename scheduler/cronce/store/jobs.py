@@ -3,7 +3,6 @@
 lock_documents.py shows the document. Locks are read here without the payload and the parent of their runs.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -16,6 +15,7 @@ from cronce.model.graph import Graph
 from cronce.model.lock import Follower, Health, Lock
 from cronce.model.lock_transitions import Adopt, Create, Forget, MarkFailing, NoteMessage, Pause, Resume
 from cronce.model.run import RunState
+from cronce.model.search import folded, sieve
 from cronce.model.spec import Definition, Spec
 from cronce.model.trail import Change, Defined, change_to
 from cronce.store import schema
@@ -133,6 +133,15 @@ class Jobs:
     async def health(self, names: Sequence[str]) -> list[Health]:
         return [read_health(doc) for doc in await find_named(self._locks, names, {}, HEALTH, None)]
 
+    async def matching(self, search: str) -> set[str] | None:
+        """Those with this in their names or descriptions, whatever its accents and case. None is all."""
+        if not (wanted := folded(search := search.replace("\0", ""))):
+            return None
+        pattern = {"$regex": sieve(search)}
+        match = {"$or": [{"_id": pattern}, {"description": pattern}]}
+        docs = await find_named(self._locks, None, match, {"description": True}, None)
+        return {d["_id"] for d in docs if wanted in folded(d["_id"]) or wanted in folded(d["description"])}
+
     async def page(self, search: str, now: datetime, skip: int, limit: int | None) -> Page:
         listed, counts = await self.in_order_of_condition(search, now, skip, limit)
         return Page(await self.read_listed(listed), counts)
@@ -145,11 +154,11 @@ class Jobs:
         self, search: str, now: datetime, skip: int, limit: int | None
     ) -> tuple[list[tuple[str, Condition]], dict[Condition, int]]:
         """Names, and the counts of all that match."""
-        pattern = {"$regex": re.escape(search.replace("\0", "")), "$options": "i"}
+        names = await self.matching(search)
         window = [{"$skip": skip}, *([{"$limit": limit}] if limit else [])]
         cursor = await self._locks.aggregate(
             [
-                {"$match": {"$or": [{"_id": pattern}, {"description": pattern}]} if search else {}},
+                {"$match": {} if names is None else {"_id": {"$in": list(names)}}},
                 {"$project": {"condition": condition_at(now)}},
                 {"$set": {"place": {"$indexOfArray": [list(Condition), "$condition"]}}},
                 {

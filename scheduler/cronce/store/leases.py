@@ -1,6 +1,6 @@
 """`nodes`, one lease for each node process, and `catalogs`, the definitions that nodes have.
 
-{ _id: "…", name: "node-a", host, pid, tags, started_at, renewed_at, expires_at,
+{ _id: "…", name: "node-a", host, pid, tags, started_at, began_at, renewed_at, expires_at,
   catalog: "…", ready: true, draining: false, stopping: false, running: 3, clock_offset, config_error,
   overloaded: false, unwell: false, ailments: [{ part: "alerts", cause: "…", vital: false }] }
 { _id: "…", knows: ["hash", …], unable: ["hash", …], expires_at }
@@ -27,7 +27,8 @@ class Leases:
         # Without a catalog it counts for nothing, should this write land after its node has given up on it.
         fields = asdict(identity) | {"started_at": started_at, "catalog": None, "ready": False}
         fields |= {"stopping": False, "draining": draining, "schema_version": schema.VERSION}
-        await self._nodes.update_one({"_id": lease}, _renewal(seconds, fields), upsert=True)
+        stages = [*_renewal(seconds, fields), {"$set": {"began_at": "$$NOW"}}]
+        await self._nodes.update_one({"_id": lease}, stages, upsert=True)
 
     async def renew(self, lease: str, seconds: float, report: Report) -> bool:
         match = {"_id": lease, "$expr": {"$not": [_EXPIRED]}}
@@ -84,6 +85,7 @@ def _read(doc: Doc) -> Lease:
         started_at=doc["started_at"],
         renewed_at=doc["renewed_at"],
         expires_at=doc["expires_at"],
+        began_at=doc.get("began_at"),
         expired=doc["expired"],
         draining=doc["draining"],
     )

@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from cronce.model.lock import Status
+from cronce.model.marks import Traits
 from cronce.model.outlook import Heap
 from cronce.model.run import Run, RunBrief, RunState
 from cronce.model.task import TaskState
+from cronce.store.conditions import read_traits, traits_at
 from cronce.store.connection import Database, Doc
+from cronce.store.holdings import Holdings
 from cronce.store.run_documents import BRIEF, read_brief, read_run
 from cronce.store.schema import TASKS_BY_STATE
 
@@ -26,9 +30,30 @@ _ALL_AT_ONCE = 100_000
 _MANY_JOBS, _SHORT = 10, 50
 
 
+class Alike(NamedTuple):
+    traits: Traits
+    definitions: list[tuple[str, str]]
+    """The name of each job that has them, and its winning digest."""
+
+
 class Overview:
     def __init__(self, db: Database) -> None:
         self._runs, self._locks, self._tasks = db.runs, db.job_locks, db.tasks
+        self.holdings = Holdings(db)
+
+    async def by_traits(self, now: datetime, job: str | None = None) -> list[Alike]:
+        """One job, or all. A few long lists are read far sooner than a document for each."""
+        # Split by the digest's first digit, so that no list outgrows a document.
+        alike = {"traits": traits_at(now), "part": {"$substrBytes": ["$definition", 0, 1]}}
+        stages: list[Doc] = [
+            {"$match": {} if job is None else {"_id": job}},
+            {"$group": {"_id": alike, "jobs": {"$push": "$_id"}, "digests": {"$push": "$definition"}}},
+        ]
+        groups = await self._locks.aggregate(stages, batchSize=_ALL_AT_ONCE, allowDiskUse=True)
+        return [
+            Alike(read_traits(doc["_id"]["traits"]), list(zip(doc["jobs"], doc["digests"], strict=True)))
+            for doc in await groups.to_list()
+        ]
 
     async def enabled_definitions(self) -> dict[str, str]:
         """The winning digest of each job that is not disabled."""

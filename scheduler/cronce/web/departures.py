@@ -1,46 +1,40 @@
-"""The nodes that have left. A lease is deleted when it ends, so MongoDB cannot say."""
+"""Remembering the nodes that have left. A lease is deleted when it ends, so MongoDB cannot say."""
 
 import asyncio
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from cronce.model.lease import Members
-from cronce.model.run import Run
+from cronce.model.departure import Departure
+from cronce.model.lease import Lease, Members
+from cronce.operations import departures
+from cronce.store.database import Store
+
+__all__ = ["REMEMBERED", "Departure", "Departures"]
 
 REMEMBERED = timedelta(hours=24)
 _MOST = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Departure:
-    name: str
-    last_seen: datetime
-    lost: int
-    """How many runs were lost with it."""
-
-
 class Departures:
     def __init__(self, members: Callable[[], Members]) -> None:
         self._members = members
-        self._last_seen: dict[str, datetime] = {}
+        self._last_leases: dict[str, Lease] = {}
 
     async def watch(self) -> None:
         """It looks at the list that the node keeps anyway, so it costs MongoDB nothing."""
         while True:
-            for lease in self._members().live:
-                self._last_seen.pop(lease.name, None)
-                self._last_seen[lease.name] = lease.renewed_at
-            while len(self._last_seen) > _MOST:
-                del self._last_seen[next(iter(self._last_seen))]
+            self._look()
             await asyncio.sleep(0.25)
 
-    def gone(self, live: Collection[str], lost_runs: list[Run], since: datetime) -> list[Departure]:
-        """Latest first. Lost runs also tell of nodes that left before this one came."""
-        seen = {run.node: run.finished_at for run in reversed(lost_runs) if run.node and run.finished_at}
-        seen |= self._last_seen
-        return [
-            Departure(name, moment, sum(run.node == name for run in lost_runs))
-            for name, moment in sorted(seen.items(), key=lambda pair: pair[1], reverse=True)
-            if name not in live and moment >= since
-        ]
+    async def gone(self, store: Store, live: Collection[str], within: timedelta) -> list[Departure]:
+        """Latest first."""
+        self._look()
+        return await departures.gone(store, dict(self._last_leases), live, within)
+
+    def _look(self) -> None:
+        for lease in self._members().live:
+            # The lease of a host that was lost can outlast that of the node which took its name.
+            earlier = self._last_leases.pop(lease.name, lease)
+            self._last_leases[lease.name] = max(lease, earlier, key=lambda each: each.renewed_at)
+        while len(self._last_leases) > _MOST:
+            del self._last_leases[next(iter(self._last_leases))]

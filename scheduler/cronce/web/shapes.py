@@ -10,7 +10,9 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    SerializerFunctionWrapHandler,
     SkipValidation,
+    model_serializer,
     model_validator,
 )
 
@@ -151,11 +153,17 @@ class Why(BaseModel):
 
 
 class Progress(BaseModel):
-    """Of a fan-out's items. `done` includes `failed`."""
+    """Of a fan-out's items. `done` includes `failed` and `cancelled`."""
 
     total: int
     done: int
     failed: int
+    cancelled: int = Field(0, description="Left out if it is 0.")
+
+    # With no annotation of its result, the schema stays that of the fields.
+    @model_serializer(mode="wrap")
+    def _without_a_zero(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        return {key: value for key, value in serialize(self).items() if value or key != "cancelled"}
 
 
 class Job(BaseModel):
@@ -286,7 +294,9 @@ class Node(BaseModel):
     pid: int
     version: str
     tags: list[str]
-    running: int
+    running: int = Field(
+        description="The runs under way on it now. 0 for a silent node, of which nobody knows."
+    )
     max_running: int
     jobs: int
     clock_offset: float = Field(description="Seconds ahead of MongoDB's clock.")

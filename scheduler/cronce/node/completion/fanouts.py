@@ -15,7 +15,7 @@ from cronce.model.fanout import ending_of, with_results
 from cronce.model.lease import Members
 from cronce.model.line import in_the_way
 from cronce.model.lock import WaitingLock, WaitsFor
-from cronce.model.lock_transitions import LetGo
+from cronce.model.lock_transitions import LetGo, MarkFailing
 from cronce.model.order import is_in_good_health
 from cronce.model.run import Ending, RunState
 from cronce.model.task import OpenItems, TaskState
@@ -92,13 +92,14 @@ class FanOuts:
         if await self._change_items(lock, session):
             self.routine.again()
         elif not await items.any_open(claim.run_id, session):
-            failed = await items.count_failed(claim.run_id, session)
+            failed, cancelled = await items.shortfall(claim.run_id, session)
             runs, redo = self._store.runs, claim.attempt.inputs.redo
-            ending = ending_of(claim, await runs.get(claim.run_id, session), failed, self._clock.date())
+            record = await runs.get(claim.run_id, session)
+            ending = ending_of(claim, record, failed, self._clock.date(), cancelled=cancelled)
             results = await runs.item_results(claim.run_id, MAX_RESULT, session)
             ending = with_results(ending, results, await runs.get(redo, session) if redo else None)
             self._ending.add(claim.run_id)
-            self._spawn(self._end(claim, ending))
+            self._spawn(self._end(claim, ending, failed))
         elif claim.attempt.each_node:
             await self._write_off_stranded(lock, session)
 
@@ -154,12 +155,14 @@ class FanOuts:
             self._events.tell(Event.TASKS_MADE_READY)
         return released
 
-    async def _end(self, claim: Claim, ending: Ending) -> None:
+    async def _end(self, claim: Claim, ending: Ending, failed: int) -> None:
         """Apart from the routine, since it may have a million items to mark. A failure is repeated later."""
         items = self._store.items
         try:
             if ending.failed:
                 await items.expire_failed(claim.run_id, self._expiry())
+            if failed and ending.state is RunState.CANCELLED:  # Its record does not tell them apart.
+                await self._store.jobs.mark_failing([MarkFailing(claim.job, ending.finished_at)])
             if redone := claim.attempt.inputs.redo:
                 await items.mark_redone(MarkRedone(redone))
             await self._completer.complete([Ended(claim, ending, announced=True)])
