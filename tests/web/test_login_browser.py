@@ -126,6 +126,7 @@ def test_a_login_that_has_run_out_leads_back_to_the_form(site, new_page):
     page.goto(f"{site.url}/jobs/greet")
     log_in(page)
     expect_the_job(page)
+    page.wait_for_load_state()  # Its scripts need the cookie too.
     page.context.clear_cookies()
     page.locator('a[href^="/cron/login?next="]').click()
     log_in(page)
