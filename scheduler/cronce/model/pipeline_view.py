@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 from cronce.model.lock import Lock, Status
 from cronce.model.origin import Origin
@@ -36,6 +38,8 @@ class View:
     """Parents first."""
     is_deciding: bool = False
     """A join, or a step that leads to one, is yet to be added."""
+    is_partial: bool = False
+    """It was too large to be read to its end, so `state` may be wrong. Only where a limit was given."""
 
     @property
     def state(self) -> PipelineState:
@@ -59,6 +63,20 @@ class View:
         # Another branch may be why a join did not run.
         is_cut_short = any(step.run.state is RunState.SKIPPED and not step.run.attempt for step in later)
         return self.state if is_cut_short else View(later, self.is_deciding).state
+
+
+class Place(NamedTuple):
+    """Of a record in history. Many can be recorded in one millisecond, so the id tells them apart."""
+
+    recorded_at: datetime
+    run_id: str
+
+
+class Beginning(NamedTuple):
+    """A record that follows no other."""
+
+    place: Place
+    origin: Origin
 
 
 def parents_first(steps: Sequence[StepView]) -> tuple[StepView, ...]:
