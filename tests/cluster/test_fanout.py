@@ -182,7 +182,7 @@ def test_a_cancelled_fan_out_stops_its_items_and_can_be_finished_later(cluster, 
     wait_for(lambda: len(cluster.ledger.starts()) == 4 and len(cluster.runs(state="succeeded")) == 2)
     client.cancel("wide")
     run = client.wait(task_id, 60)
-    assert (run["state"], run["progress"]["failed"]) == ("cancelled", 6)
+    assert (run["state"], run["progress"]["failed"], run["progress"]["cancelled"]) == ("cancelled", 0, 6)
     (cluster.folder / "gate").touch()
     assert client.wait(client.retry(run["run_id"]), 60)["state"] == "succeeded"
     assert len(cluster.runs("wide", is_item=True, state="succeeded")) == 8

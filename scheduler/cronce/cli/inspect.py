@@ -59,13 +59,13 @@ async def _print_status(store: "Store") -> None:
     table = output.LongTable(HEADINGS)
     async for page, totals in in_pages(store, output.MOST_RICH_ROWS):
         rows = [row(each, totals.now) for each in page]
-        if sum(totals.conditions.values()) > output.MOST_RICH_ROWS:
+        if totals.jobs > output.MOST_RICH_ROWS:
             table.print(rows)
         elif rows:
             print_table(HEADINGS, rows, SPARE)
     if words := remark(totals):
         # Not among the rows, which a script may be reading.
-        output.note(words) if any(totals.conditions.values()) else say(words)
+        output.note(words) if totals.jobs else say(words)
 
 
 async def _watch(store: "Store", as_json: bool) -> None:

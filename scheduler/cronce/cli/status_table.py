@@ -6,6 +6,7 @@ from datetime import datetime
 from cronce.cli.output import Cell, progress_text, second, styled
 from cronce.model.condition import Condition
 from cronce.model.lock import Status, WaitsFor
+from cronce.model.marks import Mark
 from cronce.model.outlook import Heap, Hindrance
 from cronce.operations.outlook import Outlook, Totals
 from cronce.text import counted, duration, relative
@@ -48,18 +49,17 @@ def row(outlook: Outlook, now: datetime) -> Sequence[Cell]:
 
 def heading(totals: Totals) -> str:
     """Above the screenful that `--watch` shows."""
-    if not (jobs := sum(totals.conditions.values())):
+    if not totals.jobs:
         return f"{second(totals.now)}  {_NO_JOBS}"
-    # `ok` speaks only of locks, so it would take in jobs that cannot start.
-    counts = {name.value: count for name, count in totals.conditions.items() if name is not Condition.OK}
+    counts = {mark.value: n for mark, n in totals.marks.items() if mark not in (Mark.OK, Mark.STRANDED)}
     counts |= {"with tasks": totals.with_tasks, "cannot start": totals.hindered}
-    parts = [counted(jobs, "job"), *(f"{count:,} {name}" for name, count in counts.items() if count)]
+    parts = [counted(totals.jobs, "job"), *(f"{count:,} {name}" for name, count in counts.items() if count)]
     return f"{second(totals.now)}  {', '.join(parts)}{'' if totals.has_nodes else f'. {_NO_NODE}'}"
 
 
 def remark(totals: Totals) -> str | None:
     """Below the table."""
-    if not any(totals.conditions.values()):
+    if not totals.jobs:
         return _NO_JOBS
     if not totals.has_nodes:
         return _NO_NODE

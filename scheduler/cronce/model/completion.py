@@ -8,7 +8,14 @@ from datetime import datetime
 from cronce.model import lock_transitions, task_transitions
 from cronce.model.claim import Claim, Ended
 from cronce.model.lock import Owing
-from cronce.model.lock_transitions import AnyRelease, NoteMessage, Release, ReleaseForItems, ReleaseForRetry
+from cronce.model.lock_transitions import (
+    AnyRelease,
+    MarkFailing,
+    NoteMessage,
+    Release,
+    ReleaseForItems,
+    ReleaseForRetry,
+)
 from cronce.model.retries import next_attempt
 from cronce.model.run import FAILURES, Ending, Kind, Outcome, Retry, RunState, Sealed, Sequel
 from cronce.model.task_transitions import AnyEnd, HandBack, RetryLater
@@ -94,6 +101,15 @@ def finals(conclusions: Iterable[Conclusion]) -> list[tuple[Claim, Ending]]:
         (each.claim, each.outcome)
         for each in conclusions
         if isinstance(each.outcome, Ending) and not each.retry and each.claim.attempt.kind is not Kind.ITEM
+    ]
+
+
+def cancelled_after_failing(over: Iterable[tuple[Claim, Ending]]) -> list[MarkFailing]:
+    """The cancel took away the attempts that might have made those failures good."""
+    return [
+        MarkFailing(claim.job, ending.finished_at)
+        for claim, ending in over
+        if ending.state is RunState.CANCELLED and claim.attempt.failures
     ]
 
 

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from cronce.errors import CronceError, UsageError
 from cronce.model import app_schedule_transitions, lock_transitions, task_transitions
-from cronce.model.app_schedule import owed_tasks
-from cronce.model.lock import Lock
 from cronce.model.lock_transitions import Pause, Resume
 from cronce.model.run import Ending, RunState, work_of
-from cronce.model.task import OneTask, Selection, Task, TasksOfJob, TaskState
+from cronce.model.task import TaskState
 from cronce.model.trail import Action, Actor, Detail, Via
-from cronce.operations.lookup import KEPT, job_named, members_of, not_found, task_holding, text
-from cronce.operations.tasks import between_attempts
+from cronce.operations.cancelling import cancel_job, cancel_run, cancel_task
+from cronce.operations.lookup import KEPT, job_named, members_of, not_found, text
 from cronce.operations.trail import recorded
 from cronce.store.database import Store
 
@@ -74,15 +72,14 @@ async def cancel(store: Store, target: str, by: Actor, *, queued: bool = False) 
     if lock := await store.jobs.get(text(target, "a job's name or a run's id")):
         job, stop, asked = (
             lock.job,
-            partial(_cancel_job, store, lock, reason, queued),
+            partial(cancel_job, store, lock, reason, queued),
             {"queued": bool(queued)},
         )
-    elif isinstance(found := await _running_as(store, target), Lock):
-        job, stop = found.job, partial(_cancel_lock, store, found, reason)
-    elif found:
-        job, stop = found.job, partial(_cancel_tasks, store, OneTask(found.id), reason, waiting=True)
+    elif task := await store.tasks.get(target):
+        job, stop = task.job, partial(cancel_task, store, task, reason)
     else:
-        return 0
+        job, work, number = await _attempt_named(store, target)
+        stop = partial(cancel_run, store, job, work, number, reason)
     async with recorded(store, by, Action.CANCEL, job, **asked) as entry:
         count = await stop()
         await store.doorbell.ring()
@@ -91,54 +88,20 @@ async def cancel(store: Store, target: str, by: Actor, *, queued: bool = False) 
     return count
 
 
-async def _cancel_job(store: Store, lock: Lock, reason: str, queued: bool) -> int:
-    job = lock.job
-    if queued:  # Firings may wait on a node, unstored. It cannot start those that we store.
-        await store.tasks.add(owed_tasks(await store.app_schedules.owing_runs(job), await store.now()))
-    # The lock's own task, and its items, go with its run.
-    count = await _cancel_tasks(store, TasksOfJob(job, other_than=task_holding(lock)), reason, waiting=queued)
-    for task in await between_attempts(store, job) if lock.spec.overlaps else ():
-        count += await _cancel_tasks(store, OneTask(task.id), reason, waiting=True)
-    return count + await _cancel_lock(store, await store.jobs.get(job) or lock, reason)
-
-
-async def _running_as(store: Store, target: str) -> Lock | Task | None:
-    """The lock that a run or a task holds, or else its task."""
-    work = work_of(target)
-    task = await store.tasks.get(target) or await store.tasks.get(work)
-    known = task or await store.runs.get(target)
-    # A run that has only just started, or waits to, has no record yet.
-    lock = await store.jobs.get(known.job if known else work.partition("@")[0])
-    if lock and lock.claim and (task_holding(lock) == target or work_of(lock.claim.run_id) == work):
-        return lock
-    # A run that overlaps holds no lock, and its task need not be named after its work.
-    if task is None or (task.has_ended and task.id != target):
-        overlapping = await store.tasks.open_for([work]) if work and lock and lock.spec.overlaps else []
-        task = next((each for each in overlapping if each.state is not TaskState.PENDING), task)
-    if known is None and task is None:
-        raise await not_found(store, "job, run or task", target)
-    return task
-
-
-async def _cancel_lock(store: Store, lock: Lock, reason: str) -> int:
-    move = lock_transitions.request_cancel(lock, reason)
-    return int(move is not None and await store.locks.request_cancel(move))
-
-
-async def _cancel_tasks(store: Store, which: Selection, reason: str, *, waiting: bool) -> int:
-    count = await _cancel_waiting(store, which) if waiting else 0
-    count += await store.tasks.request_cancel(task_transitions.RequestCancel(which, reason))
-    # A node may have put some back between the two.
-    return count + (await _cancel_waiting(store, which) if waiting else 0)
-
-
-async def _cancel_waiting(store: Store, which: Selection) -> int:
-    count, now = 0, await store.now()
-    while some := await store.tasks.cancel_some(task_transitions.CancelWaiting(which, now, now + KEPT)):
-        count += some
-    while count and await store.firings.record_cancelled(now, now + KEPT):
-        pass
-    return count
+async def _attempt_named(store: Store, run_id: str) -> tuple[str, str, int]:
+    """Its job, its work and its number."""
+    work, _, number = run_id.rpartition(".")
+    if number.isascii() and number.isdigit():
+        if known := await store.runs.get(run_id) or await store.tasks.get(work):
+            return known.job, work, int(number)
+        # A run that has only just started, or waits to, has no record yet.
+        lock = await store.jobs.get(work.partition("@")[0])
+        if lock and lock.claim and work_of(lock.claim.run_id) == work:
+            return lock.job, work, int(number)
+        # It may have moved on between these reads.
+        if lock and (await store.tasks.of_works([work]) or await store.runs.last_attempt(work)):
+            return lock.job, work, int(number)
+    raise await not_found(store, "job, run or task", run_id)
 
 
 async def forget(store: Store, job: str, by: Actor) -> Forgotten:

@@ -8,9 +8,11 @@ from datetime import datetime
 from cronce.model.condition import Condition, condition_of
 from cronce.model.lease import Members
 from cronce.model.lock import Lock, Status
+from cronce.model.marks import Mark
 from cronce.model.outlook import FEW, Backlog, Count, Heap, Hindrance, Reach, how_far_to_count
 from cronce.operations.jobs import JobStatus, statuses
 from cronce.operations.lookup import members_of, task_holding
+from cronce.operations.marks import Marked, counts_of, marked
 from cronce.store.connection import chunks
 from cronce.store.database import Store
 
@@ -31,7 +33,8 @@ class Outlook:
 class Totals:
     """Of all jobs, on whatever page."""
 
-    conditions: Mapping[Condition, int]
+    jobs: int
+    marks: Mapping[Mark, int]
     has_nodes: bool
     hindered: int
     """While any node is alive."""
@@ -45,11 +48,15 @@ async def in_pages(store: Store, size: int) -> AsyncGenerator[tuple[list[Outlook
     The first has the first `size` by condition, and as many again of those that are hindered or have tasks.
     """
     now = await store.now()
-    page, (members, reach, hindered), heaps = await asyncio.gather(
-        store.jobs.page("", now, 0, size), _hindered(store), store.overview.jobs_by_heap()
+    page, every, members, heaps = await asyncio.gather(
+        store.jobs.page("", now, 0, size),
+        marked(store, now),
+        members_of(store),
+        store.overview.jobs_by_heap(),
     )
+    reach, hindered = Reach(members), {each.job for each in every if _is_hindered(each)}
     with_tasks = set[str]().union(*heaps.values())
-    totals = Totals(page.counts, bool(members.live), len(hindered), len(with_tasks), now)
+    totals = Totals(len(every), counts_of(every), bool(members.live), len(hindered), len(with_tasks), now)
 
     async def look(listed: list[tuple[Lock, Condition]]) -> list[Outlook]:
         locks = [lock for lock, _ in listed]
@@ -58,7 +65,7 @@ async def in_pages(store: Store, size: int) -> AsyncGenerator[tuple[list[Outlook
             Outlook(
                 job,
                 queued.get(job.lock.job, _NO_TASKS),
-                _hindrance(job.lock, reach),
+                reach.hindrance_of_job(job.lock.definition, enabled=job.lock.spec.enabled),
                 _is_interrupted(job.lock, members, now),
             )
             for job in jobs
@@ -78,16 +85,8 @@ async def backlog_of(store: Store, lock: Lock, now: datetime) -> Backlog:
     return (await _backlogs(store, [lock], {heap: {lock.job} for heap in Heap}, now)).get(lock.job, _NO_TASKS)
 
 
-async def _hindered(store: Store) -> tuple[Members, Reach, set[str]]:
-    members = await members_of(store)
-    reach = Reach(members)
-    definitions = await store.overview.enabled_definitions() if members.live else {}
-    return members, reach, {job for job, definition in definitions.items() if reach.hindrance(definition)}
-
-
-def _hindrance(lock: Lock, reach: Reach) -> Hindrance | None:
-    found = reach.hindrance(lock.definition)
-    return found if lock.spec.enabled or found is Hindrance.UNDECLARED else None
+def _is_hindered(job: Marked) -> bool:
+    return Mark.DISABLED not in job.marks and job.around.hindrance not in (None, Hindrance.NO_NODE)
 
 
 def _is_interrupted(lock: Lock, members: Members, now: datetime) -> bool:

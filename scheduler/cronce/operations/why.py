@@ -9,13 +9,14 @@ from cronce.model.lease import Lease, Members
 from cronce.model.lock import Lock, Status, WaitsFor
 from cronce.model.outlook import Backlog, Count, Heap, Hindrance, Reach
 from cronce.model.rate import is_counted, parse_rate, wait_for_room
+from cronce.model.run import FAILURES, Run, RunState
 from cronce.model.task import Task, TaskState
 from cronce.operations.jobs import progress_of_items
 from cronce.operations.lookup import job_named, members_of
 from cronce.operations.nodes import describe_ailments
 from cronce.operations.outlook import backlog_of
 from cronce.operations.pipelines import awaited_parents
-from cronce.operations.runs import UNSUCCESSFUL, Progress
+from cronce.operations.runs import UNSUCCESSFUL, Progress, failed_items
 from cronce.operations.schedules import Summary, summary_of
 from cronce.operations.tasks import between_attempts
 from cronce.store.database import Store
@@ -27,7 +28,7 @@ _A_MOMENT = 0.5
 
 async def why(store: Store, name: str) -> str:
     lock, members, now = await job_named(store, name), await members_of(store), await store.now()
-    sentences = [*_obstacles(lock, members, now), *await _rate_limit(store, lock, now)]
+    sentences = [*await _all_obstacles(store, lock, members, now), *await _rate_limit(store, lock, now)]
     keyed = await summary_of(store, name)
     backlog = await backlog_of(store, lock, now)
     running = backlog.count(Heap.RUNNING)
@@ -57,7 +58,18 @@ async def why(store: Store, name: str) -> str:
 
 async def obstacles(store: Store, name: str) -> str:
     """What keeps the job from starting at all, if anything does."""
-    return " ".join(_obstacles(await job_named(store, name), await members_of(store), await store.now()))
+    lock, members = await job_named(store, name), await members_of(store)
+    return " ".join(await _all_obstacles(store, lock, members, await store.now()))
+
+
+async def _all_obstacles(store: Store, lock: Lock, members: Members, now: datetime) -> list[str]:
+    sentences, able = list(_obstacles(lock, members, now)), members.able(lock.definition)
+    may_start = lock.spec.enabled and lock.status is not Status.RUNNING
+    if may_start and able and all(each.report.running >= each.report.max_running for each in able):
+        held = await store.overview.holdings.by_lease()  # They may have ended since the heartbeat.
+        if all(held[each.id] >= each.report.max_running for each in able):
+            sentences.append(f"Every node that could run {lock.job} is full (`max_running_per_node`).")
+    return sentences
 
 
 def _when(moment: datetime, now: datetime) -> str:
@@ -77,7 +89,7 @@ def _obstacles(lock: Lock, members: Members, now: datetime) -> Iterator[str]:
             f"{name} was paused by {lock.paused_by} at {_when(lock.paused_at, now)}, "
             "so its slots are skipped and its tasks wait; `cronce resume` ends that."
         )
-    hindrance, able = Reach(members).hindrance(definition), members.able(definition)
+    hindrance = Reach(members).hindrance(definition)
     if hindrance is Hindrance.UNDECLARED:
         yield f"No live node declares {name}; if that is meant, `cronce forget` removes its state."
     elif not lock.spec.enabled:
@@ -90,8 +102,6 @@ def _obstacles(lock: Lock, members: Members, now: datetime) -> Iterator[str]:
     elif hindrance is Hindrance.UNWILLING:
         unwell = "unwell, " if any(lease.report.unwell for lease in knowing) else ""
         yield f"Every node that could run {name} is {unwell}drained or stopping."
-    elif lock.status is not Status.RUNNING and all(k.report.running >= k.report.max_running for k in able):
-        yield f"Every node that could run {name} is full (`max_running_per_node`)."
 
 
 def _running(claim: Claim, members: Members, now: datetime) -> Iterator[str]:
@@ -117,6 +127,9 @@ async def _waiting(store: Store, lock: Lock, claim: Claim, now: datetime) -> str
     if lock.waits_for is WaitsFor.ITEMS:
         items = await progress_of_items(store, lock) or Progress(0, 0, 0)
         counts = f"{items.done:,} of {items.total:,} are done, {items.failed:,} failed"
+        counts += f", {items.cancelled:,} cancelled" if items.cancelled else ""
+        if claim.cancel:
+            return f"{name} is being stopped ({claim.cancel}), and waits for its items: {counts}."
         lent = lock.fan_out and lock.fan_out.halted and not claim.cancel
         turn = " It gave up its shared lock, and the rest wait until it has that again." if lent else ""
         return f"{name} is waiting for its items: {counts}.{turn}"
@@ -244,12 +257,22 @@ def _ailing_nodes(lock: Lock, members: Members) -> Iterator[str]:
         yield f"`cronce nodes` says what ails {_names(ailing[_MOST_AILING:])}."
 
 
+async def _failure(store: Store, lock: Lock) -> list[Run]:
+    """The latest, which is an item's if the fan-out was then cancelled."""
+    latest = await store.runs.recent(lock.job, 1, items=False, states=UNSUCCESSFUL)
+    if latest and latest[0].state is RunState.CANCELLED:
+        items = await failed_items(store, latest[0].id, 1)
+        return items or await store.runs.recent(lock.job, 1, items=False, states=sorted(FAILURES))
+    return latest
+
+
 async def _health(store: Store, lock: Lock, now: datetime) -> list[str]:
     sentences, health = [], lock.health
     if is_failing(health) and health.failing_since:
         sentences.append(f"It has been failing since {_when(health.failing_since, now)}.")
-        for last in await store.runs.recent(lock.job, 1, items=False, states=UNSUCCESSFUL):
-            sentences.append(f"The run {last.id} ended as {last.state}: {last.reason}.")
+        sentences += [f"The run {r.id} ended as {r.state}: {r.reason}." for r in await _failure(store, lock)]
+    if lock.last_state is RunState.CANCELLED:
+        sentences.append("Its last run was cancelled.")
     if (limit := lock.spec.expect_success_every) and is_late(lock.spec, health, now):
         since = f"last did {relative(health.last_success_at, now)}" if health.last_success_at else "never has"
         sentences.append(f"It is late: it should succeed every {duration(limit)}, and {since}.")

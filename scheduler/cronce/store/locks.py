@@ -13,7 +13,7 @@ from pymongo import ReturnDocument, UpdateMany
 from pymongo.errors import DuplicateKeyError
 
 from cronce.model.claim import Claim, Holder
-from cronce.model.lock import DueLock, LockHead, Owing, WaitingLock, WaitsFor
+from cronce.model.lock import DueLock, Lock, LockHead, Owing, WaitingLock, WaitsFor
 from cronce.model.lock_transitions import (
     AnyRelease,
     ClaimForTask,
@@ -135,8 +135,10 @@ class Locks:
         writes = []
         for same in _alike(releases, lambda pair: (pair[0].token, pair[0].lease, pair[1])):
             claim, move = same[0]
-            match = {"_id": {"$in": [each.job for each, _ in same]}, "status": one_of(move.FROM)}
+            match: Doc = {"_id": {"$in": [each.job for each, _ in same]}, "status": one_of(move.FROM)}
             match |= is_not_seized(claim) if isinstance(move, HandBack) else {}
+            # Or a cancel that came since it was read would be dropped, and not passed on to its task.
+            match |= {"cancel": claim.cancel} if isinstance(move, ReleaseBeside) else {}
             writes.append(UpdateMany(match | still_held_by(claim), _let_go(claim, move), hint="_id_"))
         return await self._write(writes)
 
@@ -157,7 +159,7 @@ class Locks:
         await self._write(writes)
 
     async def request_cancel(self, move: RequestCancel) -> bool:
-        match = {"_id": move.lock.job, "locked_at": move.lock.locked_at, "status": one_of(move.FROM)}
+        match = {"_id": move.lock.job, "status": one_of(move.FROM)} | has_the_same_run(move.lock)
         return bool((await self._locks.update_one(match, {"$set": {"cancel": move.reason}})).matched_count)
 
     async def heads(
@@ -262,6 +264,14 @@ def cursor_is_as_read(lock: LockHead) -> Doc:
 
 def unclaimed_since_read(lock: LockHead) -> Doc:
     return {"version": lock.version, "token": lock.token}
+
+
+def has_the_same_run(lock: LockHead) -> Doc:
+    """Only a run's first attempt sets the time. A reservation's lies ahead, so another run could meet it."""
+    same: Doc = {"locked_at": lock.locked_at}
+    if isinstance(lock, Lock) and lock.claim:
+        same |= {"slot": lock.claim.slot, "run.task": lock.claim.attempt.task}
+    return same
 
 
 def still_held_by(claim: Claim) -> Doc:

@@ -55,11 +55,6 @@ class Overview:
             for doc in await groups.to_list()
         ]
 
-    async def enabled_definitions(self) -> dict[str, str]:
-        """The winning digest of each job that is not disabled."""
-        docs = self._locks.find({"spec.enabled": {"$ne": False}}, ["definition"], batch_size=_ALL_AT_ONCE)
-        return {doc["_id"]: doc["definition"] for doc in await docs.to_list()}
-
     async def jobs_by_heap(self) -> dict[Heap, set[str]]:
         """The jobs that may have such tasks. MongoDB reads one index entry for each."""
         states = list(set(_STATES.values()))

@@ -95,9 +95,13 @@ class Courier:
     async def _words(self, job: Job, alert: Alert) -> tuple[str, str]:
         try:
             run = await self._runs.get(alert.run_id) if alert.run_id else None
-            failed = await self._items.failed(run.id, ITEMS_SHOWN) if run and run.failed else []
+            if not (run and run.failed):
+                return compose(job, alert, run)
+            failed = await self._items.failed(run.id, ITEMS_SHOWN, cancelled=False)
+            cancelled = (await self._items.shortfall(run.id)).cancelled
             records = {r.id: r for r in await self._runs.read([f.run_id for f in failed])} if failed else {}
-            return compose(job, alert, run, [(each.item, records.get(each.run_id)) for each in failed])
+            shown = [(each.item, records.get(each.run_id)) for each in failed]
+            return compose(job, alert, run, shown, cancelled)
         except StoreError:
             raise
         except Exception:  # A record that cannot be read must not keep back this alert and all behind it.

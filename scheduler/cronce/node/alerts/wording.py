@@ -15,9 +15,13 @@ _FAILURES = {RunState.TIMED_OUT: "timed out", RunState.LOST: "was lost", RunStat
 
 
 def compose(
-    job: Job, alert: Alert, run: Run | None, failed: Sequence[tuple[Item, Run | None]] = ()
+    job: Job,
+    alert: Alert,
+    run: Run | None,
+    failed: Sequence[tuple[Item, Run | None]] = (),
+    cancelled: int = 0,
 ) -> tuple[str, str]:
-    """`failed` are some of a fan-out's items, with their last attempts."""
+    """`failed` are some of a fan-out's items, with their last attempts. So many others were `cancelled`."""
     lines = [job.keys.description] if job.keys.description else []
     if alert.event is AlertEvent.LATE:
         headline = "is late"
@@ -35,7 +39,7 @@ def compose(
         lines.append(f"Failing since: {iso(alert.since)}")
     if run and failed:
         lines += ["", "Failed items:", *(_item_line(*each) for each in failed)]
-        if (more := (run.failed or 0) - len(failed)) > 0:
+        if (more := (run.failed or 0) - cancelled - len(failed)) > 0:
             lines.append(f"and {more:,} more")
     tells_output = job.keys.notify is None or job.keys.notify.output
     if run and run.output and tells_output and alert.event is AlertEvent.FAILURE:
@@ -44,5 +48,5 @@ def compose(
 
 
 def _item_line(item: Item, last: Run | None) -> str:
-    cause = (last.reason or last.state) if last else "cancelled before it ran"
+    cause = (last.reason or last.state) if last else "its record has expired"
     return f"- {item.text[:_ITEM_SHOWN]}: {' '.join(cause.split())[:_CAUSE_SHOWN]}"

@@ -10,7 +10,15 @@ from datetime import datetime
 
 from cronce.model.alert import Result
 from cronce.model.claim import Claim, Ended
-from cronce.model.completion import Conclusion, conclude, decided, finals, note_messages, owed_history
+from cronce.model.completion import (
+    Conclusion,
+    cancelled_after_failing,
+    conclude,
+    decided,
+    finals,
+    note_messages,
+    owed_history,
+)
 from cronce.model.lock_transitions import return_slot
 from cronce.model.portions import outcome_weight, portions
 from cronce.model.run import Ending, RunState
@@ -67,6 +75,7 @@ class Completer:
         await self._health.note(
             [Result(c.job, c.spec, c.run_id, e.state, e.finished_at, c.job in followed) for c, e in over]
         )
+        await store.jobs.mark_failing(cancelled_after_failing(over))
         for move in note_messages(over):
             await store.jobs.note_message(move)
         if unstarted := [each.claim for each in conclusions if each.is_hand_back]:

@@ -33,8 +33,10 @@ class Dispatcher:
             await self._add_slot(lock)
             if reason := lock.claim.cancel:
                 await store.tasks.request_cancel(RequestCancel(OneTask(work_of(lock.claim.run_id)), reason))
-        elif lock.claim.cancel:
+        elif reason := lock.claim.cancel:
             await store.tasks.cancel_some(CancelWaiting(OneTask(task), self._clock.date(), self._expiry()))
+            # It may have been dispatched, and started, before the cancel came.
+            await store.tasks.request_cancel(RequestCancel(OneTask(task), reason))
         else:
             await store.tasks.dispatch(beside.dispatch(lock, task))
         self._events.tell(Event.TASKS_MADE_READY)
