@@ -85,6 +85,11 @@ def test_no_edge_passes_behind_a_box(seed):
     assert lay_out(dict(reversed(parents.items()))) == layout
 
 
+def test_a_lane_that_edges_share_is_drawn_once():
+    strokes = lay_out(graph("a b:a c:b d:c z:a,b,c,d")).strokes
+    assert [path.count("C") for child, path in strokes if child == "z"] == [4, 1, 1, 1]
+
+
 def test_a_cycle_is_cut_open():
     assert_tidy(layout := lay_out(graph("a:c b:a c:b d:d")))
     assert [(edge.parent, edge.child) for edge in layout.edges] == [("a", "b"), ("b", "c")]

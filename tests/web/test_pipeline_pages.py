@@ -53,6 +53,8 @@ JOBS = {
     ODD: TRUE,
     LONG: TRUE | {"after": ODD},
     "alone": TRUE,
+    "wide": TRUE,
+    **{f"wide-{n}": {"after": "wide", "command": "false" if n == 68 else "true"} for n in range(70)},
 }
 
 
@@ -121,6 +123,7 @@ def test_a_failed_step_is_retried_from_the_graph_until_the_join_has_run(client, 
     client.pause("gem-right")
     box(page, "gem-right").get_by_role("button", name="Retry gem-right").click()
     expect_graph(page, {"gem-right": "waiting", "gem-join": "not yet", "gem-load": "not yet"})
+    expect(steps).to_contain_text("its job is paused; attempt 1 failed: exit code 1")
     client.resume("gem-right")
     expect_graph(page, dict.fromkeys(before, "succeeded"))
     expect(heads(page)).to_have_class(marks("succeeded"))
@@ -278,6 +281,20 @@ def test_on_a_phone_the_graph_and_the_grid_scroll_inside_their_cards(client, loo
 def test_an_address_that_leads_nowhere_says_why(site, path, status, said):
     answer = site.get(path)
     assert (answer.status_code, said in answer.text) == (status, True)
+
+
+def test_of_a_wide_pipeline_the_failure_is_drawn_and_the_rest_is_counted(client, look):
+    run_through(client, "wide")
+    page = look("/pipelines/wide")
+    expect_graph(page, {"wide-68": "failed"})
+    expect(page.locator(".graph")).to_contain_text("Not drawn: 58 more jobs (58 succeeded)")
+    expect(page.locator(".grid")).to_contain_text("13 of the 71 jobs")
+
+
+def test_with_no_pipeline_the_list_says_how_to_make_one(cluster):
+    cluster.write({"alone": TRUE})
+    with Site(cluster) as site:
+        assert "after: extract" in site.get("/pipelines").text
 
 
 def test_a_run_of_another_pipeline_is_refused(site):

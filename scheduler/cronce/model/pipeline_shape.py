@@ -17,6 +17,7 @@ class Stage(NamedTuple):
     parents: tuple[str, ...] = ()
     when: str = "success"
     enabled: bool = True
+    paused: bool = False
     definition: str | None = None
     """None if it has no lock, or that was not read."""
 

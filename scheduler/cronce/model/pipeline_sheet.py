@@ -92,8 +92,8 @@ class Sheet:
         return "message" if self.first and self.first.kind is Kind.MESSAGE else "trigger"
 
     @property
-    def trouble(self) -> list[str]:
-        return [job for job, cell in self.cells.items() if cell.state in _TROUBLE]
+    def failures(self) -> list[str]:
+        return [job for job, cell in self.cells.items() if cell.state in FAILURES]
 
 
 def sheet(shape: Shape, origin: Origin, view: View) -> Sheet:
@@ -126,7 +126,7 @@ def worth_showing(stages: Mapping[str, Stage], sheets: Sequence[Sheet], focus: s
     if len(stages) <= MOST_SHOWN:
         return list(stages)
     depth = layers({job: stage.parents for job, stage in stages.items()})
-    bad = {job for each in sheets for job in each.trouble}
+    bad = {job for each in sheets for job, cell in each.cells.items() if cell.state in _TROUBLE}
     busy = {job for each in sheets for job, cell in each.cells.items() if cell.step and cell.step.is_open}
     taken, ranked = Counter[int](), []
     for job in sorted(stages, key=lambda job: (job != focus, job not in bad, job not in busy)):
@@ -163,7 +163,8 @@ def _of_step(stage: Stage, step: StepView, above: Sequence[Cell]) -> Cell:
     run = step.run
     if step.is_waiting:
         last = f"attempt {run.attempt} {_words(run.state)}" if run.attempt else ""
-        return Cell(stage, Standing.WAITING, step, ": ".join(filter(None, [last, run.reason])))
+        told = ["its job is paused" * stage.paused, ": ".join(filter(None, [last, run.reason]))]
+        return Cell(stage, Standing.WAITING, step, "; ".join(filter(None, told)))
     if step.is_open:  # Its record can be that of the attempt before, or can lack its followers.
         return Cell(stage, RunState.RUNNING, step)
     # A join that was skipped is decided again, once the parent that is being retried has ended.

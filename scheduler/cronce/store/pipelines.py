@@ -25,7 +25,7 @@ _MOST_EXAMINED = 3000
 # Each record that is found is matched against the pattern of every work in the query.
 _WORKS_IN_A_QUERY = 100
 _BY_JOB = {"job": 1, "is_item": 1, "recorded_at": 1}
-_STAGE = {"definition": True, "spec.after": True, "spec.when": True, "spec.enabled": True}
+_STAGE = ["definition", "paused", "spec.after", "spec.when", "spec.enabled"]
 
 Start = tuple[Mapping[str, str], datetime]
 """The works with which one run of a pipeline begins, by job, and its slot."""
@@ -209,5 +209,10 @@ def _read_stage(doc: Doc) -> Stage:
     spec = doc.get("spec", {})
     parents = (after,) if isinstance(after := spec.get("after") or (), str) else tuple(after)
     return Stage(
-        doc["_id"], parents, spec.get("when", "success"), spec.get("enabled", True), doc["definition"]
+        doc["_id"],
+        parents,
+        spec.get("when", "success"),
+        spec.get("enabled", True),
+        doc["paused"],
+        doc["definition"],
     )

@@ -34,14 +34,6 @@ class Edge:
     points: tuple[Point, ...]
     """In pairs, each across the gap between two layers. From one pair to the next it runs level."""
 
-    @property
-    def path(self) -> str:
-        parts: list[str] = []
-        for (x0, y0), (x1, y1) in zip(self.points[::2], self.points[1::2], strict=True):
-            middle = (x0 + x1) // 2
-            parts.append(f"{'L' if parts else 'M'}{x0} {y0}C{middle} {y0} {middle} {y1} {x1} {y1}")
-        return "".join(parts)
-
 
 @dataclass(frozen=True, slots=True)
 class Layout:
@@ -49,6 +41,22 @@ class Layout:
     height: int
     boxes: Mapping[str, Box]
     edges: Sequence[Edge]
+
+    @property
+    def strokes(self) -> list[tuple[str, str]]:
+        """Each edge's child and SVG path. It ends where it meets a longer one, or their dashes would blur."""
+        drawn: set[tuple[str, Point]] = set()
+        strokes = []
+        for edge in sorted(self.edges, key=lambda edge: -len(edge.points)):
+            path = ""
+            for (x0, y0), (x1, y1) in zip(edge.points[::2], edge.points[1::2], strict=True):
+                middle = (x0 + x1) // 2
+                path += f"{'L' if path else 'M'}{x0} {y0}C{middle} {y0} {middle} {y1} {x1} {y1}"
+                if (edge.child, (x1, y1)) in drawn:
+                    break
+                drawn.add((edge.child, (x1, y1)))
+            strokes.append((edge.child, path))
+        return strokes
 
 
 @dataclass(frozen=True, slots=True)
