@@ -2,6 +2,7 @@
 
 from benchmarks.scenarios import (
     app_schedules,
+    dashboard,
     distance,
     footprint,
     limits,
@@ -46,6 +47,7 @@ SCENARIOS = {
     "many-nodes": scale.many_nodes,
     "metrics": scale.metrics,
     "history": scale.history,
+    "dashboard": dashboard.dashboard,
     "idle": footprint.idle,
     "start-up": footprint.start_up,
     "cli": footprint.cli,

@@ -9,10 +9,12 @@ keeps its choice for other values, which it may not suit.
 
 import asyncio
 import math
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from bson import Regex
 from pymongo.asynchronous.collection import AsyncCollection
 from pymongo.errors import OperationFailure
 
@@ -25,8 +27,8 @@ Records = AsyncCollection[Doc]
 
 _BAD_VALUE = 2
 _SAMPLES = (100, 2000)
-_ENTRIES_FOR_A_DOCUMENT = 4
-"""Reading a document takes about as long as reading so many entries of an index."""
+_ENTRIES_FOR_A_DOCUMENT = 2
+"""Reading a document from memory takes about as long as trying so many entries of an index."""
 
 
 class Search(NamedTuple):
@@ -64,8 +66,11 @@ class Route(NamedTuple):
     rest: tuple[str, ...] = ()
     """Those after it."""
 
-    def search(self, *matches: Doc) -> Search:
-        return Search(all_of(self.prefix, *matches), self.hint)
+    def search(self, match: Doc, *more: Doc) -> Search:
+        if "job" in match and "job" in self.rest:
+            # For a name, MongoDB seeks anew at each moment. A pattern that is no prefix takes half the time.
+            match = match | {"job": Regex(f"(?:)\\A{re.escape(match['job'])}\\z")}
+        return Search(all_of(self.prefix, match, *more), self.hint)
 
 
 def all_of(*matches: Doc) -> Doc:
