@@ -92,7 +92,8 @@ def test_followers_fail_with_a_later_step_and_the_command_that_is_named_carries_
     join = pipeline["steps"][-1]["run_id"]
     assert site.read(f"/api/runs/{join}/pipeline") == pipeline
     page = site.get(f"/runs/{join}").text
-    assert (f'href="/runs/{retry[1]}"' in page, "/retry" in page) == (True, False)
+    assert f'href="/runs/{retry[1]}"' in page
+    assert re.findall(r'data-post="/api/runs/(.*?)/retry"', page) == [retry[1]]
     with pytest.raises(UsageError, match=r"join did not run \(.*left.*\).*retry the parent"):
         client.retry(join)
 
@@ -125,7 +126,7 @@ def test_a_join_is_described_by_its_parents_and_those_that_it_waits_for(client, 
     client.wait(task, 60, followers=True)
     assert {job["job"]: job["schedule"] for job in client.status()}["join"] == "after left, right"
     assert "it runs after orders, refunds (when: success)" in client.why("merge")
-    assert '<a href="/jobs/left">left</a>, <a href="/jobs/right">right</a>' in site.get("/jobs/join").text
+    assert re.findall(r'href="/jobs/(\w+)"', site.get("/jobs/join").text) == ["left", "right"]
 
 
 def test_a_terminal_shows_the_steps_and_what_holds_one_up(cluster, client):

@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.cluster import Cluster
 from tests.support.prepare import find_chromium
+from tests.web.browsing import log_in, staged
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +43,17 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert mishaps == []
+
+
+@pytest.fixture(scope="module", params=["proxied", pytest.param("direct", marks=pytest.mark.slow)])
+def stage(request, mongod, tmp_path_factory):
+    """With the module's CONFIG."""
+    folder, proxied = tmp_path_factory.mktemp("nginx"), request.param == "proxied"
+    with staged(mongod, request.module.CONFIG, folder, proxied=proxied) as stage:
+        yield stage
+
+
+@pytest.fixture
+def look(visit, stage):
+    """Opens a page of the stage, logged in."""
+    return partial(log_in, visit, stage)

@@ -6,15 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import wait_for
+from tests.web.browsing import press, row, until
 from tests.web.serving import Site
 
 MARKUP = '</pre></td>"><img src=/nothing><script>window.ran = 1</script><b id="markup">{{ 7*7 }}'
 NODE = "<i id=markup>a</i>"
 TRUE = {"command": "true"}
-
-
-def until(name):
-    return f"until test -e {name}; do sleep 0.1; done"
 
 
 JOBS = {
@@ -48,14 +45,6 @@ def site(shared_cluster):
     site.close()
 
 
-def row(page, key):
-    return page.locator(f'tr[data-key="{key}"]')
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
 def test_a_job_shows_its_schedule_in_words_and_its_outcomes_as_they_come(site, visit):
     page = visit(site)
     expect(row(page, "annual")).to_contain_text(re.compile(r"in \d.*at 02:30.*January \(Europe/Berlin\)"))
@@ -75,10 +64,10 @@ def test_a_run_is_triggered_followed_live_and_cancelled(site, shared_cluster, vi
     press(page, "Trigger talker")
     expect(row(page, "talker")).to_contain_text(f"held by {NODE}")
     page.goto("/jobs/talker")
-    page.locator("table").get_by_role("link").click()
+    page.get_by_role("rowheader").get_by_role("link").click()
     output = page.locator("#output")
     wait_for(lambda: output.text_content() == "first\n99%\n")
-    page.evaluate("text = output.firstChild; getSelection().setBaseAndExtent(text, 0, text, 5)")
+    page.evaluate("text = output.firstChild.firstChild; getSelection().setBaseAndExtent(text, 0, text, 5)")
     (shared_cluster.folder / "go-on").touch()
     expect(output).to_contain_text("199 200")
     assert page.evaluate("getSelection().toString()") == "first"
@@ -192,30 +181,39 @@ def test_a_button_that_is_refused_says_why(site, visit):
     expect(page.get_by_role("status")).to_contain_text("has an attempt to come")
 
 
+@pytest.fixture(scope="module")
 def every_page(site):
     body = {"payload": MARKUP, "group": MARKUP}
     run = site.finish(site.do("/api/jobs/markup: é/enqueue", body)["task_ids"][0])
     split = site.finish(site.do("/api/jobs/markup: é/enqueue-each", {"items": [MARKUP]})["task_id"])
     showing_markup = ["/", "/jobs/markup: é", "/queues", *(f"/runs/{one['run_id']}" for one in (run, split))]
-    return showing_markup, ["/runs", "/timeline", "/nodes", f"/jobs/{max(JOBS, key=len)}"]
+    site.do("/api/jobs/markup: é/pause")
+    (waiting,) = site.do("/api/jobs/markup: é/enqueue", {"payload": MARKUP, "group": MARKUP * 2})["task_ids"]
+    site.do("/api/jobs/markup: é/schedule", {"key": MARKUP, "at": "2300-01-01T00:00:00Z", "payload": MARKUP})
+    showing_markup += [f"/tasks/{waiting}", "/schedules", "/audit"]
+    lists = ["/runs", "/timeline", "/nodes", f"/nodes/{NODE}", "/pipelines", "/jobs/annual/backfill"]
+    return showing_markup, [*lists, f"/jobs/{max(JOBS, key=len)}"]
 
 
-def test_output_descriptions_payloads_and_names_stay_text(site, visit):
-    showing_markup, others = every_page(site)
+def test_output_descriptions_payloads_and_names_stay_text(site, visit, every_page):
+    showing_markup, others = every_page
     page = visit(site)
-    for path in [*showing_markup, *others, f"/?search={MARKUP}", "/jobs/<b id=markup>"]:
+    fields = ("job", "node", "key", "state", "from", "timezone", "window", "page", "parent", "search")
+    typed = [f"/{page}?{field}={MARKUP}" for page in ("runs", "schedules") for field in fields]
+    for path in [*showing_markup, *others, *typed, f"/?search={MARKUP}", "/jobs/<b id=markup>"]:
         page.goto(path)
         assert page.locator("#markup, main img, main script").count() == 0, path
         assert path not in showing_markup or "<img src=/nothing>" in page.locator("main").inner_text()
     expect(page.locator("#problem")).to_contain_text("There is no job '<b id=markup>'")
 
 
-def test_every_page_fits_a_phone(site, visit):
-    page = visit(site, viewport={"width": 360, "height": 740})
-    for paths in every_page(site):
+@pytest.mark.parametrize("width", [360, 940])
+def test_every_page_fits_a_phone_and_a_narrow_window(site, visit, every_page, width):
+    page = visit(site, viewport={"width": width, "height": 740})
+    for paths in every_page:
         for path in paths:
             assert page.goto(path).ok
-            assert (path, page.evaluate("document.documentElement.scrollWidth")) == (path, 360)
+            assert (path, page.evaluate("document.documentElement.scrollWidth")) == (path, width)
 
 
 def test_the_colours_follow_the_system(site, visit):

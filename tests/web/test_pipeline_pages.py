@@ -271,7 +271,7 @@ def test_on_a_phone_the_graph_and_the_grid_scroll_inside_their_cards(client, loo
 @pytest.mark.parametrize(
     ("path", "status", "said"),
     [
-        ("/pipelines/alone", 404, "is in no pipeline"),
+        ("/pipelines/alone", 200, "is in no pipeline"),
         ("/pipelines/nothing", 404, "is no job"),
         ("/pipelines/gem?run=nothing.1", 404, "is no run"),
         ("/pipelines/gem?before=yesterday", 400, "must begin with a time"),

@@ -12,6 +12,7 @@ from cronce.node.node import RunningNode
 from cronce.operations.connection import Connection
 from cronce.web import api, downloads, health, metrics, pages, problems
 from cronce.web.access import Access
+from cronce.web.browsers import is_navigation
 from cronce.web.departures import Departures
 from cronce.web.guard import Guard
 from cronce.web.prefix import Prefixed
@@ -56,6 +57,7 @@ def build_app(node: RunningNode, access: Access, prefix: str, uri: str) -> FastA
 
 async def _report(request: Request, error: Exception) -> Response:
     status, message = problems.explain(request, error)
-    if request.method == "GET" and not request.scope["path"].startswith("/api"):
+    is_for_a_person = not request.scope["path"].startswith("/api") or is_navigation(request.headers)
+    if request.method == "GET" and is_for_a_person:
         return render(request, "problem.html", status, status=status, message=message)
     return problems.as_json(status, message, getattr(error, "headers", None))

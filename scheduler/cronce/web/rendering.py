@@ -68,6 +68,7 @@ templates.globals |= {"version": __version__}
 templates.filters |= {
     "abbreviation": abbreviation,
     "as_json": _as_json,
+    "between": lambda middle, before, after: f"{before}{middle}{after}",
     "counted": text.counted,
     "duration": text.duration,
     "iso": text.iso,

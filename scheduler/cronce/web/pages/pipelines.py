@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from cronce.operations import pipeline_board
+from cronce.operations.lookup import job_named
 from cronce.web import graph
 from cronce.web.needs import Cluster
 from cronce.web.pages.showing import show
@@ -25,6 +26,9 @@ async def pipelines_page(
 async def pipeline_page(
     request: Request, cluster: Cluster, job: str, run: str | None = None, before: str | None = None
 ) -> Response:
+    if not await cluster.call(pipeline_board.is_in_pipeline, job):
+        await cluster.call(job_named, job)
+        return await show(request, cluster, "no_pipeline.html", job=job)
     board = await cluster.call(pipeline_board.board, job, run, before)
     return await show(
         request,

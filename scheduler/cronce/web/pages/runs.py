@@ -58,7 +58,7 @@ async def run_page(
         offsets=offsets,
         size=_ITEMS_A_PAGE,
         pipeline=pipeline,
-        drawing=graph.draw(pipeline) if pipeline else None,
+        drawing=graph.draw(pipeline, run.job) if pipeline else None,
     )
 
 

@@ -50,13 +50,16 @@ async function report(result, done) {
   toast(wait ? "waits" : "", `${text} `, element("a", { href, textContent: result.task_ids?.[1] ? "Follow the first run" : "Follow the run" }));
 }
 
-async function send({ post, done, body }, refuse) {
+async function send({ post, also = "[]", done, body }, refuse) {
+  const results = [];
   try {
-    const answer = await ask(post, { method: "POST", body, headers: body && { "Content-Type": "application/json" } });
-    if (answer.status === 401) return refuse("The login has ended, so nothing was done. ", loginLink());
-    const result = answer.status === 204 ? {} : await answer.json();
-    if (answer.ok) await report(result, done);
-    else refuse(result.error);
+    for (const path of [post, ...JSON.parse(also).map((more) => `${root}/api${more}`)]) {
+      const answer = await ask(path, { method: "POST", body, headers: body && { "Content-Type": "application/json" } });
+      if (answer.status === 401) return refuse("The login has ended. ", loginLink());
+      results.push(answer.status === 204 ? {} : await answer.json());
+      if (!answer.ok) return refuse(results.at(-1).error);
+    }
+    await report(results.find((result) => result.cancelled) ?? results[0], done);
   } catch {
     refuse(NO_ANSWER);
   }

@@ -10,6 +10,12 @@ let lastTop = 0;
 const isAtEnd = (output) => output.scrollHeight - output.scrollTop - output.clientHeight < NEAR;
 const endIsInSight = (part) => part.getBoundingClientRect().bottom < innerHeight + NEAR;
 
+/** The box ends within the first screen, if that leaves it a fair height. */
+function fit() {
+  const top = byId("output")?.getBoundingClientRect().top + scrollY;
+  if (top) document.documentElement.style.setProperty("--room", `${innerHeight - top - 16}px`);
+}
+
 function scrollToEnd() {
   const output = byId("output");
   output?.scrollTo(0, output.scrollHeight);
@@ -20,6 +26,7 @@ export function followingOutput(update) {
   const part = byId("follow")?.closest("section");
   const wasInSight = part && endIsInSight(part);
   update();
+  fit();
   if (!following) return;
   scrollToEnd();
   // The box grows at first, and would push its end off the screen.
@@ -35,4 +42,6 @@ document.addEventListener("change", ({ target }) => {
   if (target.id === "follow" && (following = target.checked)) scrollToEnd();
 });
 
+fit();
 scrollToEnd();
+if (byId("follow") && byId("output") && !endIsInSight(byId("output"))) byId("output").scrollIntoView({ block: "end" });

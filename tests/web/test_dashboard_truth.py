@@ -1,0 +1,185 @@
+"""What the dashboard says is so, and a click does what it was aimed at."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.waiting import wait_for
+from tests.web.browsing import follow, press, row, until, updated
+
+TRUE = {"command": "true"}
+JOBS = {
+    "second-try": {"command": 'test "$CRONCE_ATTEMPT" -gt 1', "retries": 1, "retry_delay": "1ms"},
+    "by-hand": {"command": 'test "$CRONCE_ATTEMPT" -gt 1'},
+    "relay": {"command": until("relay-$CRONCE_PAYLOAD")},
+    "swapped": {"command": until("swapped")},
+    "side-by-side": {"command": "sleep 600", "overlap": "allow"},
+    "counted": {"command": 'sleep "$CRONCE_PAYLOAD"; false'},
+    "resting": TRUE,
+    "occupied": {"command": "sleep 600"},
+    "given-up": {"command": "false", "retries": 3, "retry_delay": "1h"},
+    "spread": {
+        "for_each": ["bad", "slow", "never", "nor this"],
+        "max_parallel": 1,
+        "command": "test $CRONCE_ITEM != bad && sleep 600",
+    },
+    **{f"aim-{n}": {"command": "false"} for n in range(3)},
+}
+CONFIG = {"jobs": JOBS | {"removed": TRUE}}
+
+
+def states(page, label):
+    return page.get_by_role("table", name=label).locator(".badge")
+
+
+def test_a_failed_attempt_shows_that_a_later_one_succeeded_and_asks_before_it_is_repeated(stage, look):
+    stage.run("second-try")
+    second, first = stage.runs("second-try")
+    page = look(f"/runs/{first['run_id']}")
+    expect(page.get_by_role("main")).to_contain_text(f"A later attempt succeeded: {second['run_id']}")
+    expect(states(page, "Attempts")).to_have_text(["failed", "succeeded"])
+    press(page, "Retry this run")
+    expect(page.get_by_role("dialog")).to_contain_text(f"{second['run_id']} succeeded")
+    press(page, "Go back")
+    assert stage.cluster.db.tasks.count_documents({"job": "second-try"}) == 1
+    follow(page, second["run_id"])
+    press(page, "Retry this run")
+    press(page, "Retry")
+    expect(states(page, "Attempts")).to_have_text(["failed", "succeeded", "succeeded"])
+
+
+def test_the_question_comes_also_if_the_work_succeeded_after_the_page_was_drawn(stage, look):
+    failed = stage.run("by-hand")["run_id"]
+    page = look(f"/runs/{failed}")
+    updated(page)
+    press(page, "Live")
+    assert stage.finish(stage.do(f"/api/runs/{failed}/retry")["task_id"])["state"] == "succeeded"
+    press(page, "Retry this run")
+    expect(page.get_by_role("dialog")).to_contain_text("succeeded")
+
+
+def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look):
+    page, nodes = look("/?search=aim"), stage.cluster.db.nodes
+    box = page.get_by_role("button", name="Trigger aim-1").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x, y)
+    page.evaluate("real = performance.now.bind(performance); performance.now = () => real() + 3.6e6; null")
+    stage.run("aim-2")
+    ailments = [{"part": "timer", "cause": "it is stuck " * 40}]
+    lease = stage.site.node.lease()
+    forever = lease["expires_at"].replace(year=2300)
+    sick = {"_id": "sick", "name": "sick", "ailments": ailments, "ready": False, "expires_at": forever}
+    nodes.insert_one(lease | sick)
+    try:
+        expect(page.get_by_text("it is stuck")).to_be_attached()
+        expect(row(page, "aim-2")).to_contain_text("failing")
+        assert page.evaluate(f"document.elementFromPoint({x}, {y}).ariaLabel") == "Trigger aim-1"
+        expect(page.get_by_text("Rows keep their places")).to_be_visible()
+    finally:
+        nodes.delete_one({"_id": "sick"})
+    expect(page.get_by_text("it is stuck")).to_have_count(0)
+    assert page.evaluate(f"document.elementFromPoint({x}, {y}).ariaLabel") == "Trigger aim-1"
+    page.mouse.move(0, 0)
+    expect(page.get_by_role("rowheader")).to_have_text(["aim-2", "aim-0", "aim-1"])
+
+
+def test_cancel_stops_only_the_run_that_was_shown(stage, look):
+    first, _ = stage.trigger("relay", 1), stage.trigger("relay", 2)
+    (shown,) = wait_for(lambda: stage.runs("relay"))
+    page = look("/?search=relay")
+    press(page, "Cancel relay")
+    expect(page.get_by_role("dialog")).to_contain_text(shown["run_id"])
+    stage.touch("relay-1")
+    stage.finish(first)
+    wait_for(lambda: len(stage.runs("relay")) == 2)
+    updated(page)
+    press(page, "Yes, cancel it")
+    expect(page.get_by_role("status")).to_have_text("It had already ended.")
+    assert "cancel" not in stage.cluster.lock("relay")
+    press(page, "Cancel relay")
+    press(page, "Yes, cancel it")
+    wait_for(lambda: [run["state"] for run in stage.runs("relay")] == ["cancelled", "succeeded"])
+
+
+def test_a_button_that_has_just_taken_the_place_of_another_does_nothing(stage, look):
+    page = look(f"/tasks/{stage.trigger('swapped')}")
+    page.get_by_role("button", name="Cancel this run").hover()
+    page.evaluate("still = performance.now(); performance.now = () => still; null")
+    stage.touch("swapped")
+    expect(page.get_by_role("button", name="Retry this run")).to_be_visible()
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_of_runs_that_overlap_cancel_stops_those_that_were_shown(stage, look):
+    def running():
+        return len(stage.runs("side-by-side", state="running"))
+
+    shown = [stage.trigger("side-by-side") for _ in range(2)]
+    wait_for(lambda: running() == 2)
+    page = look("/jobs/side-by-side")
+    press(page, "Cancel side-by-side")
+    stage.trigger("side-by-side")
+    wait_for(lambda: running() == 3)
+    press(page, "Yes, cancel it")
+    assert [stage.finish(task)["state"] for task in shown] == ["cancelled"] * 2
+    assert running() == 1
+
+
+def test_a_failing_job_is_also_counted_as_paused_and_as_running(stage, look):
+    stage.run("counted", 0)
+    stage.trigger("counted", 600)
+    wait_for(lambda: stage.runs("counted", state="running"))
+    stage.do("/api/jobs/counted/pause")
+    page = look("/?search=counted")
+    for name in ("Failing 1", "Running 1", "Paused 1"):
+        follow(page, name)
+        expect(row(page, "counted").locator(".badge")).to_have_text(["failing", "running", "paused"])
+    expect(page.get_by_role("link", name="All 1")).to_be_visible()
+
+
+def test_a_trigger_that_has_to_wait_says_so_and_for_what(stage, look):
+    stage.do("/api/jobs/resting/pause")
+    stage.trigger("occupied")
+    (holder,) = wait_for(lambda: stage.runs("occupied"))
+    stage.cluster.write(JOBS)
+    page = look()
+    expect(row(page, "removed").locator(".badge")).to_have_text("undeclared")
+    for job, words in [
+        ("resting", "resting was paused by"),
+        ("removed", "No live node declares removed"),
+        ("occupied", f"The run {holder['run_id']} has the lock"),
+    ]:
+        page.goto(f"{stage.url}/jobs/{job}")
+        press(page, f"Trigger {job}")
+        expect(page.get_by_role("status")).to_contain_text(f"It is queued, and waits. {words}")
+        expect(page.get_by_role("status")).not_to_contain_text("Triggered")
+
+
+def test_a_job_whose_failing_run_was_cancelled_is_not_ok(stage, look):
+    task = stage.trigger("given-up")
+    wait_for(lambda: stage.read("/api/jobs/given-up")["waits_for"] == "retry")
+    page = look("/?search=given-up")
+    press(page, "Cancel given-up")
+    press(page, "Yes, cancel it")
+    stage.finish(task)
+    expect(row(page, "given-up").locator(".badge.cancelled")).to_be_visible()
+    expect(row(page, "given-up").locator(".badge.ok")).to_have_count(0)
+
+
+def test_the_cancelled_items_of_a_fan_out_count_as_cancelled(stage, look):
+    page = look(f"/tasks/{stage.trigger('spread')}")
+    wait_for(
+        lambda: (
+            [run for run in stage.runs("spread", state="running") if run["item"]]
+            and stage.runs("spread", state="failed")
+        )
+    )
+    press(page, "Cancel this run")
+    press(page, "Yes, cancel it")
+    expect(page.locator("h1 .badge")).to_have_text("cancelled")
+    expect(page.get_by_role("heading", name=re.compile("4 items"))).to_contain_text("1 failed, 3 cancelled")
+    expect(states(page, "Failed items")).to_have_text(["failed"])
+    expect(states(page, "Cancelled items")).to_have_text(["cancelled"] * 3)
