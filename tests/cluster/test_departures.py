@@ -110,3 +110,18 @@ def test_what_a_gone_lease_holds_is_not_lost_if_it_has_ended_or_never_began(clus
     cluster.db.verdicts.insert_one({"_id": "started", "start": True, "but": []})
     cluster.db.runs.insert_one({"_id": f"ended@{now:%Y%m%dT%H%M%SZ}.1", "state": "succeeded"})
     assert Witness(cluster).lost() == {"x": 1}
+
+
+def test_the_runs_of_a_lease_that_a_node_had_before_it_rejoined_were_not_lost_as_it_left(cluster, client):
+    cluster.write({"job": obedient(cluster)}, lease="5s")
+    node = cluster.start("a")
+    client.trigger("job", HOLD)
+    wait_for(cluster.ledger.starts)
+    first = cluster.db.nodes.find_one_and_delete({})
+    wait_for(lambda: node.rejoined(first) and cluster.runs(state="lost"))
+    # As recovery has it, if that is quicker than the node's own report.
+    cluster.db.runs.update_one({}, {"$set": {"reason": "a died or lost its lease"}})
+    witness = Witness(cluster)
+    assert witness.lost() == {}
+    node.stop()
+    assert witness.lost() == {"a": 0}

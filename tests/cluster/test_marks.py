@@ -2,11 +2,14 @@
 
 from cronce.model.marks import Mark
 from cronce.model.outlook import Hindrance
+from cronce.model.task_transitions import MarkRedone
 from cronce.operations import board, runs
 from cronce.operations.runs import Progress, Unrecorded
+from cronce.store.database import Store
 from tests.cluster.task_jobs import obedient
 from tests.support import wait_for
 from tests.support.operating import operate
+from tests.web.serving import Site
 
 HOLD, PATIENT = {"until": "gate"}, {"retries": 3, "retry_delay": "1h"}
 
@@ -120,3 +123,31 @@ def test_a_fan_out_whose_job_was_forgotten_does_not_claim_that_its_items_ran(clu
     wait_for(lambda: not client.nodes())
     cluster.cli("forget", "wide")
     assert operate(cluster, runs.run, f"{task_id}.1").progress == Progress(4, 4, failed=1, cancelled=2)
+
+
+def test_very_many_items_are_told_apart_before_and_after_a_retry_has_taken_them_over(cluster):
+    operate(cluster, Store.prepare)
+    ends = [("set_aside", "failed")] * 3 + [("done", "cancelled")] * 10_000
+    cluster.db.tasks.insert_many(
+        {"_id": f"run.1-{n:05}", "job": "wide", "failed_in": "run.1", "state": state, "outcome": outcome}
+        for n, (state, outcome) in enumerate(ends)
+    )
+    assert operate(cluster, lambda store: store.items.shortfall("wide", "run.1")) == (3, 10_000)
+    operate(cluster, lambda store: store.items.mark_redone(MarkRedone("run.1")))
+    counts = operate(cluster, lambda store: store.items.shortfall("wide", "run.1", may_be_redone=True))
+    assert counts == (3, 10_000)
+
+
+def test_the_api_names_cancelled_items_only_if_there_are_some(cluster):
+    cluster.write({"wide": obedient(cluster, for_each=[0, HOLD])})
+    with Site(cluster) as site:
+        run_id = site.do("/api/jobs/wide/trigger", {})["task_id"] + ".1"
+
+        def progress():
+            return site.get(f"/api/runs/{run_id}").json().get("progress")
+
+        wait_for(lambda: progress() == {"total": 2, "done": 1, "failed": 0})
+        assert site.do(f"/api/runs/{run_id}/cancel") == {"cancelled": 1}
+        wait_for(lambda: progress() == {"total": 2, "done": 2, "failed": 0, "cancelled": 1})
+        shape = site.read("/api/openapi.json")["components"]["schemas"]["Progress"]
+        assert (shape["required"], "cancelled" in shape["properties"]) == (["total", "done", "failed"], True)

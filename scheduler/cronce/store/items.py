@@ -9,6 +9,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from cronce.model.portions import portions, text_weight
@@ -22,6 +23,7 @@ from cronce.store.task_documents import read_item, read_task
 
 _ITEMS_IN_A_PART = 500
 _PARTS_IN_A_REPLY = 2
+_MOST_READ = 10_000
 _NOT_CANCELLED: Doc = {"outcome": {"$ne": RunState.CANCELLED}}
 
 
@@ -64,15 +66,21 @@ class Items:
     async def count_open(self, run_id: str) -> int:
         return await self._tasks.count_documents({"open_in": run_id})
 
-    async def shortfall(self, run_id: str, session: Session = None) -> Shortfall:
-        stages: list[Doc] = [
-            {"$match": {"failed_in": run_id}},
-            {"$group": {"_id": "$outcome", "size": {"$sum": 1}}},
-        ]
-        found = await self._tasks.aggregate(stages, session=session)
-        sizes = {doc["_id"]: doc["size"] async for doc in found}
-        cancelled = sizes.pop(RunState.CANCELLED, 0)
-        return Shortfall(sum(sizes.values()), cancelled)
+    async def shortfall(
+        self, job: str, run_id: str, session: Session = None, *, may_be_redone: bool = False
+    ) -> Shortfall:
+        """Very many are counted by the indexes, where one that was given up passes for cancelled."""
+        count, among = partial(self._tasks.count_documents, session=session), {"failed_in": run_id}
+        if not (both := await count(among)):
+            return Shortfall(0, 0)
+        failed = None
+        if both > _MOST_READ:
+            aside = {"state": TaskState.SET_ASIDE, "job": job} | _named_after(run_id)
+            failed = await count(aside, hint=TASKS_BY_STATE)
+        # Once a retry has taken them over, none is set aside.
+        if failed is None or (may_be_redone and not failed):
+            failed = await count(among | _NOT_CANCELLED)
+        return Shortfall(min(failed, both), max(both - failed, 0))
 
     async def in_history(self, run_id: str) -> tuple[int, int]:
         """How many went well and how many failed, by their last attempts. For a run whose tasks are gone."""
@@ -98,9 +106,10 @@ class Items:
         """By position: those that failed, or else those that were cancelled."""
         match = {"failed_in": fan_out} | ({"outcome": RunState.CANCELLED} if cancelled else _NOT_CANCELLED)
         # Only their ids are sorted, which are in the order of their positions.
-        stages: list[Doc] = [{"$match": match}, {"$project": {"_id": True}}, {"$group": {"_id": "$_id"}}]
-        stages += [{"$sort": {"_id": 1}}, {"$skip": skip}, {"$limit": limit}]
-        found = await self._tasks.aggregate(stages, hint="failed_in_1", allowDiskUse=True, batchSize=CHUNK)
+        found = self._tasks.find(
+            match, ["_id"], sort=[("_id", 1)], skip=skip, limit=limit, hint="failed_in_1"
+        )
+        found = found.allow_disk_use(True).batch_size(CHUNK)
         among = {"_id": {"$in": [doc["_id"] async for doc in found]}}
         docs = self._tasks.find(among, sort=[("_id", 1)], batch_size=_ITEMS_IN_A_PART)
         return [read_task(doc) async for doc in docs]

@@ -98,7 +98,7 @@ class Courier:
             if not (run and run.failed):
                 return compose(job, alert, run)
             failed = await self._items.failed(run.id, ITEMS_SHOWN, cancelled=False)
-            cancelled = (await self._items.shortfall(run.id)).cancelled
+            cancelled = (await self._items.shortfall(run.job, run.id, may_be_redone=True)).cancelled
             records = {r.id: r for r in await self._runs.read([f.run_id for f in failed])} if failed else {}
             shown = [(each.item, records.get(each.run_id)) for each in failed]
             return compose(job, alert, run, shown, cancelled)

@@ -92,7 +92,7 @@ class FanOuts:
         if await self._change_items(lock, session):
             self.routine.again()
         elif not await items.any_open(claim.run_id, session):
-            failed, cancelled = await items.shortfall(claim.run_id, session)
+            failed, cancelled = await items.shortfall(claim.job, claim.run_id, session)
             runs, redo = self._store.runs, claim.attempt.inputs.redo
             record = await runs.get(claim.run_id, session)
             ending = ending_of(claim, record, failed, self._clock.date(), cancelled=cancelled)
