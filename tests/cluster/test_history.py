@@ -81,6 +81,17 @@ def test_a_node_s_runs_are_found_by_its_name(cluster, client, site):
     assert cluster.cli("history", "--node", "b").stdout == "No such runs.\n"
 
 
+def test_a_list_goes_on_from_its_last_run_by_every_face(cluster, client, site):
+    first, *rest = (run["run_id"] for run in client.history("report"))
+    assert [run["run_id"] for run in client.history("report", before=first)] == rest
+    printed = cluster.json("history", "report", "--before", first, "--limit", 1)
+    assert printed == site.read("/api/runs", job="report", before=first, limit=1)
+    assert [run["run_id"] for run in printed] == rest[:1]
+    assert cluster.cli("history", "report", "--before", rest[-1]).stdout == "No such runs.\n"
+    refused = site.get("/api/runs", params={"before": "gone.1"})
+    assert (refused.status_code, "no run 'gone.1' to go on from" in refused.text) == (404, True)
+
+
 def test_digits_are_a_date_over_http_as_on_the_command_line(site):
     assert len(site.read("/api/runs", job="report", to="20200301")) == 3
     assert site.read("/api/runs", job="report", **{"from": "20200301", "to": "now"}) == []

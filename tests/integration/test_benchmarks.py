@@ -1,9 +1,11 @@
 import math
 from dataclasses import replace
 
+import pytest
+
 from benchmarks.contenders import FLOOR, Cronce
 from benchmarks.plan import PRESETS
-from benchmarks.scenarios import pipelines
+from benchmarks.scenarios import dashboard, pipelines
 from benchmarks.starts import Start, tally
 from benchmarks.trials import Bench
 
@@ -24,6 +26,13 @@ def test_the_benchmarks_see_every_step_of_a_pipeline():
     for trial in pipelines.step_waits(bench, Cronce(nodes=1)).values():
         assert (trial["doubled"], trial["missing"]) == (0, 0)
         assert 0 < trial["p50_ms"] <= trial["max_ms"] < math.inf
+
+
+@pytest.mark.slow
+def test_the_benchmarks_get_an_answer_from_every_page_of_the_dashboard():
+    findings = list(dashboard.dashboard(Bench(PRESETS["smoke"])))
+    assert len(findings) == 13
+    assert all(0 < finding.value < math.inf for finding in findings)
 
 
 def test_a_join_waits_from_the_end_of_its_last_parent_and_for_ever_if_it_never_starts():

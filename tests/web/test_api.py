@@ -118,6 +118,32 @@ def test_a_fan_out_tells_its_progress_and_its_failed_items(site):
     assert [item["item"] for item in site.read(f"/api/runs/{run['run_id']}/failed-items")] == ["bad"]
 
 
+def test_failed_items_go_on_from_an_offset_and_show_among_their_node_s_runs(site):
+    run = site.finish(
+        site.do("/api/jobs/each/enqueue-each", {"items": ["bad", "b", "bad", "bad"]})["task_id"]
+    )
+    path = f"/api/runs/{run['run_id']}/failed-items"
+    failed = site.read(path)
+    assert len(failed) == 3
+    assert [site.read(path, limit=2, offset=offset) for offset in (0, 2, 4)] == [failed[:2], failed[2:], []]
+    on_the_node = site.read("/api/runs", node="rack/1", state="failed")
+    assert all(item in on_the_node for item in failed)
+
+
+def test_tasks_are_filtered_and_go_on_from_an_offset(site):
+    body = {"payloads": [1, 2, 3], "keys": ["x", "y", "z"], "delay": "2d"}
+    queued = site.do("/api/jobs/idle/enqueue", body)["task_ids"]
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+
+    def listed(**query):
+        return [task["task_id"] for task in site.read("/api/tasks", job="idle", **query)]
+
+    assert listed(**{"from": tomorrow}) == queued
+    assert listed(**{"from": tomorrow}, offset=1, limit=1) == listed(key="y") == [queued[1]]
+    assert listed(key="y", to=tomorrow) == listed(key="y", node="rack/1") == listed(key="y", offset=1) == []
+    assert site.do("/api/jobs/idle/cancel", {"queued": True})["cancelled"] >= 3
+
+
 def test_a_backfill_queues_a_task_for_each_slot(site):
     start = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(days=1)
     body = {"from": start.isoformat(), "to": (start + timedelta(hours=2)).isoformat()}
