@@ -197,6 +197,9 @@ def test_a_task_between_attempts_shows_them_its_whole_payload_and_when_it_is_due
     page.get_by_role("rowheader").get_by_role("link").click()
     expect(page.get_by_role("main")).to_contain_text("Another attempt is due")
     assert json.loads(page.get_by_role("region", name="Payload").text_content()) == payload
+    press(page, "Cancel the attempt to come")
+    press(page, "Yes, cancel it")
+    assert stage.finish(task)["state"] == "cancelled"
 
 
 def test_a_rate_limit_shows_how_much_is_used(stage, look):

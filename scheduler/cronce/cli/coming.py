@@ -94,13 +94,12 @@ def _print(words: str, slots: list[_Slot], as_json: bool) -> None:
 def _of_key(
     job: str, key: str, after: str, count: int, config: Path | None, uri: str | None
 ) -> tuple[str, list[_Slot]]:
-    from cronce.cli.schedules import in_words
     from cronce.operations import schedules
     from cronce.schedule.zones import load_zone
 
     found = options.on_cluster(uri, config, lambda store: schedules.get(store, job, key))
     start = None if after == "now" else options.moment(after, "--after", load_zone(found.firing.timezone))
-    return in_words(found), list(islice(schedules.slots_of(found, start), count))
+    return found.timing_in_words, list(islice(schedules.slots_of(found, start), count))
 
 
 def _of_all_keys(

@@ -22,10 +22,9 @@ from cronce.cli.submit import read_numbered
 from cronce.errors import NotFoundError, UsageError
 from cronce.jsonl import parse_json
 from cronce.payloads import MAX_LIST_SIZE, MAX_MESSAGES
-from cronce.text import counted, duration, iso, relative
+from cronce.text import counted, iso, relative
 
 if TYPE_CHECKING:
-    from cronce.model.app_schedule import AppSchedule
     from cronce.store.app_schedules import Found
     from cronce.store.database import Store
 
@@ -90,7 +89,7 @@ async def _schedule_one(store: "Store", job: str, key: str, entry: object) -> tu
                 output.note(f"warning: {warning}")
         now = await store.now()
         when = relative(found.next_slot, now) if found.next_slot > now else "due now"
-        message += f": {in_words(found)}. Its next slot is {iso(found.next_slot)} ({when})"
+        message += f": {found.timing_in_words}. Its next slot is {iso(found.next_slot)} ({when})"
     return changed, f"{message}."
 
 
@@ -151,14 +150,4 @@ def _row(found: "Found", *, with_job: bool) -> list[Cell]:
     names: list[Cell] = [found.key, found.job if with_job else None]
     if isinstance(found, Damaged):
         return [*names, None, None, (f"damaged: {found.problem}", "red")]
-    return [*names, output.second(found.next_slot), output.brief(found.payload, 40), in_words(found)]
-
-
-def in_words(found: "AppSchedule") -> str:
-    from cronce.schedule.words import describe
-
-    if found.timing is None or found.timing.at:
-        return "once"
-    if (slots := found.timing.schedule).every:
-        return f"every {duration(slots.every)}"  # It counts from the epoch, in any zone.
-    return describe(slots) + (" (UTC)" if slots.timezone == "UTC" else "")
+    return [*names, output.second(found.next_slot), output.brief(found.payload, 40), found.timing_in_words]

@@ -50,15 +50,22 @@ async def cancel_run(store: Store, job: str, work: str, number: int, reason: str
             case Task() as task:  # No other kind is ever queued again.
                 count = await _cancel_tasks(store, job, OneTask(task.id), reason, waiting=True)
             case None:
-                return 0
+                return await _give_up(store, work, number, reason)
         if count:
             return 1
     raise CronceError("that run changed each time that it was about to be cancelled; try again")
 
 
+async def _give_up(store: Store, work: str, number: int, reason: str) -> int:
+    """The task, if it was set aside after this very attempt."""
+    task = await store.tasks.get(work)
+    is_its_last = task and task.state is TaskState.SET_ASIDE and task.attempt == number
+    return await cancel_task(store, task, reason) if task and is_its_last else 0
+
+
 async def _under_way(store: Store, job: str, work: str, number: int) -> Lock | Task | None:
     """What holds the run. The lock is read first, since a run that overlaps goes from there to a task."""
-    lock, tasks = await store.jobs.get(job), await store.jobs.cancels.open_for(work)
+    lock, tasks = await store.jobs.get(job), await store.cancels.open_for(work)
     history = await store.runs.attempts(work)
     if lock and (claim := lock.claim) and work_of(claim.run_id) == work:
         its_task = next((each for each in tasks if each.task.id == claim.attempt.task), None)
@@ -79,7 +86,7 @@ async def _cancel_lock(store: Store, lock: Lock, reason: str) -> int:
 
 
 async def _cancel_message(store: Store, message: Task, reason: str) -> int:
-    cancels, which = store.jobs.cancels, OneTask(message.id)
+    cancels, which = store.cancels, OneTask(message.id)
     if await cancels.request_cancel(message, RequestCancel(which, reason)):
         return 1
     has_failed, move = await cancels.any_waits_after_failing(which), await _from_now(store, which)
@@ -98,7 +105,7 @@ async def _cancel_tasks(store: Store, job: str, which: Selection, reason: str, *
 async def _cancel_waiting(store: Store, job: str, which: Selection) -> int:
     count, has_failed, move = 0, False, await _from_now(store, which)
     while True:
-        has_failed = has_failed or await store.jobs.cancels.any_waits_after_failing(which)
+        has_failed = has_failed or await store.cancels.any_waits_after_failing(which)
         if not (some := await store.tasks.cancel_some(move)):
             break
         count += some

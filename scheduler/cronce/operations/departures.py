@@ -12,7 +12,7 @@ async def gone(
     store: Store, last_leases: Mapping[str, Lease], live: Collection[str], within: timedelta
 ) -> list[Departure]:
     """Latest first. `last_leases` are by name; lost runs also tell of nodes that nobody saw leave."""
-    since, holdings = await store.now() - within, store.overview.holdings
+    since, holdings = await store.now() - within, store.holdings
     # In the order of recovery's writes, so that a run which is written off meanwhile counts once.
     async with store.in_order() as session:
         holders = {*await store.locks.holders(session), *await store.tasks.holders(session)}

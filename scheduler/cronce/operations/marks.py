@@ -31,7 +31,7 @@ async def marked(store: Store, now: datetime, name: str | None = None) -> list[M
     """One job, or all."""
     overview = store.overview
     groups, heaps, held = await asyncio.gather(
-        overview.by_traits(now, name), overview.jobs_by_heap(), overview.holdings.tasks()
+        overview.by_traits(now, name), overview.jobs_by_heap(), store.holdings.tasks()
     )
     # The nodes after what they hold, or one that joins between the reads would look gone.
     members, waiting = await asyncio.gather(members_of(store), _with_waiting(store, groups, heaps, now))

@@ -48,7 +48,7 @@ class LiveNode:
 
 
 async def nodes(store: Store) -> list[LiveNode]:
-    now, leases, held = await asyncio.gather(store.now(), _live(store), store.overview.holdings.by_lease())
+    now, leases, held = await asyncio.gather(store.now(), _live(store), store.holdings.by_lease())
     running = await asyncio.gather(*(_running(store, lease, held[lease.id], now) for lease in leases))
     configs = [(lease.report.catalog or "").partition("-")[0][:8] for lease in leases]
     commonest = Counter(configs).most_common(2)
@@ -67,7 +67,7 @@ async def _running(store: Store, lease: Lease, held: int, now: datetime) -> int:
     if held <= (places := lease.report.max_running):
         return held
     # The rest are claimed ahead, or share calls in batches. Only those that have started have records.
-    return min(held, max(places, await store.overview.holdings.recorded_as_running(lease.name)))
+    return min(held, max(places, await store.holdings.recorded_as_running(lease.name)))
 
 
 async def drain(store: Store, name: str, by: Actor, *, undo: bool = False, wait: bool = False) -> None:

@@ -12,7 +12,6 @@ from cronce.model.task import Task, TaskState
 from cronce.operations.lookup import not_found, text
 from cronce.store.database import Store
 
-RAN = tuple(state for state in RunState if state not in (RunState.SKIPPED, RunState.MISSED))
 UNSUCCESSFUL = sorted({*FAILURES, RunState.CANCELLED})
 POLL = 0.2
 _MOST_OVERLAPPING = 1000
@@ -150,12 +149,7 @@ async def _current(store: Store, lock: Lock) -> str | None:
 
 async def _last_that_ran(store: Store, job: str) -> Run | None:
     """A run that skipped itself has the state of a slot that was passed over, but it has an attempt."""
-    last = next(iter(await store.runs.recent(job, 1, items=False, states=RAN)), None)
-    since = last.recorded_at if last else None
-    skipped = await store.runs.recent(
-        job, 1, items=False, states=[RunState.SKIPPED], since=since, attempted=True
-    )
-    return next(iter(skipped), last)
+    return next(iter(await store.runs.recent(job, 1, items=False, attempted=True)), None)
 
 
 def _excerpt(record: Run) -> str:

@@ -66,7 +66,7 @@ async def _all_obstacles(store: Store, lock: Lock, members: Members, now: dateti
     sentences, able = list(_obstacles(lock, members, now)), members.able(lock.definition)
     may_start = lock.spec.enabled and lock.status is not Status.RUNNING
     if may_start and able and all(each.report.running >= each.report.max_running for each in able):
-        held = await store.overview.holdings.by_lease()  # They may have ended since the heartbeat.
+        held = await store.holdings.by_lease()  # They may have ended since the heartbeat.
         if all(held[each.id] >= each.report.max_running for each in able):
             sentences.append(f"Every node that could run {lock.job} is full (`max_running_per_node`).")
     return sentences

@@ -7,7 +7,7 @@ from cronce.model.task import Selection, Task, TaskState
 from cronce.model.task_transitions import CancelWaiting, Finish, RequestCancel
 from cronce.store.connection import CHUNK, Database, Doc, one_of
 from cronce.store.task_documents import BULKY, read_task
-from cronce.store.tasks import _ending, _selected
+from cronce.store.tasks import ending_update, selected
 
 _WAITING = (TaskState.BLOCKED, TaskState.PENDING, TaskState.READY)
 
@@ -24,7 +24,7 @@ class Cancels:
     async def any_waits_after_failing(self, which: Selection) -> bool:
         """Among the chunk that is next to be cancelled."""
         stages: list[Doc] = [
-            {"$match": _selected(which) | {"state": one_of(_WAITING)}},
+            {"$match": selected(which) | {"state": one_of(_WAITING)}},
             {"$limit": CHUNK},
             {"$match": {"failures": {"$gt": 0}, "kind": {"$ne": Kind.ITEM}}},
             {"$count": "size"},
@@ -33,7 +33,7 @@ class Cancels:
 
     async def cancel_waiting(self, message: Task, move: CancelWaiting) -> int:
         finish = Finish(RunState.CANCELLED, move.at, move.expires_at)
-        update = _ending(finish, None, grouped=message.inputs.group is not None)
+        update = ending_update(finish, None, grouped=message.inputs.group is not None)
         if is_firing(message.kind, message.inputs) and message.outcome is None:
             update["$set"]["unrecorded"] = True
         match = _not_queued_again(message) | {"state": one_of(_WAITING)}

@@ -11,12 +11,14 @@ import pymongo
 from cronce.store import schema, server, upgrade
 from cronce.store.alerts import Alerts
 from cronce.store.app_schedules import AppSchedules
+from cronce.store.cancels import Cancels
 from cronce.store.connection import Database, Session, StoreError, in_order, open_database
 from cronce.store.doorbell import Doorbell
 from cronce.store.firings import Firings
 from cronce.store.giving_way import GivingWay
 from cronce.store.groups import Groups
 from cronce.store.history import History
+from cronce.store.holdings import Holdings
 from cronce.store.indexing import IndexBuilder
 from cronce.store.items import Items
 from cronce.store.jobs import Jobs
@@ -69,6 +71,8 @@ class Store:
         self.trail = Trail(db)
         self.doorbell = Doorbell(db)
         self.overview = Overview(db)
+        self.holdings = Holdings(db)
+        self.cancels = Cancels(db)
 
     @property
     def _db(self) -> Database:

@@ -19,7 +19,6 @@ from cronce.model.search import folded, sieve
 from cronce.model.spec import Definition, Spec
 from cronce.model.trail import Change, Defined, change_to
 from cronce.store import schema
-from cronce.store.cancels import Cancels
 from cronce.store.conditions import condition_at
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, duplicates, find_named
 from cronce.store.lock_documents import BULKY, HEALTH, owe, read_health, read_lock
@@ -36,7 +35,6 @@ class Page(NamedTuple):
 class Jobs:
     def __init__(self, db: Database) -> None:
         self._locks = db.job_locks
-        self.cancels = Cancels(db)
 
     async def create(self, moves: Sequence[Create], stamp: str | None = None) -> bool:
         """False if some existed. `stamp` is the id of the entry in the audit trail."""

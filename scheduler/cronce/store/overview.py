@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from cronce.model.lock import Status
 from cronce.model.marks import Traits
 from cronce.model.outlook import Heap
 from cronce.model.run import Run, RunBrief, RunState
 from cronce.model.task import TaskState
 from cronce.store.conditions import read_traits, traits_at
 from cronce.store.connection import Database, Doc
-from cronce.store.holdings import Holdings
 from cronce.store.run_documents import BRIEF, read_brief, read_run
 from cronce.store.schema import TASKS_BY_STATE
 
@@ -39,7 +37,6 @@ class Alike(NamedTuple):
 class Overview:
     def __init__(self, db: Database) -> None:
         self._runs, self._locks, self._tasks = db.runs, db.job_locks, db.tasks
-        self.holdings = Holdings(db)
 
     async def by_traits(self, now: datetime, job: str | None = None) -> list[Alike]:
         """One job, or all. A few long lists are read far sooner than a document for each."""
@@ -107,18 +104,6 @@ class Overview:
         ]
         locks = await self._locks.aggregate(stages, batchSize=len(jobs) + 1)
         return [read_brief(record) for lock in await locks.to_list() for record in lock["records"]]
-
-    async def newest(self, job: str | None, limit: int) -> list[RunBrief]:
-        match: Doc = {"is_item": {"$in": [False, True]}} | ({} if job is None else {"job": job})
-        order = [("recorded_at", -1)]
-        records = await self._runs.find(match, BRIEF, sort=order, limit=limit, batch_size=limit).to_list()
-        return [read_brief(record) for record in records]
-
-    async def locked_across(self, moment: datetime, limit: int) -> list[str]:
-        """The jobs whose latest run began before the moment and had not ended by then."""
-        going_on = [{"status": {"$ne": Status.IDLE}}, {"ended_at": {"$gte": moment}}]
-        match = {"locked_at": {"$lt": moment}, "$or": going_on}
-        return [lock["_id"] for lock in await self._locks.find(match, ["_id"], limit=limit).to_list()]
 
     async def lost_since(self, moment: datetime, limit: int) -> list[Run]:
         """Newest first."""

@@ -16,7 +16,7 @@ from cronce.model.listing import Filter
 from cronce.model.lock import Owing
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Step
-from cronce.model.run import Ending, Kind, Outcome, Output, Run, RunState
+from cronce.model.run import Ending, Outcome, Output, Run, RunState
 from cronce.store.connection import Database, Doc, Session, duplicates, in_order
 from cronce.store.history import History
 from cronce.store.run_documents import (
@@ -135,13 +135,6 @@ class Runs:
         match = {"_id": {"$in": [_attempts_at(work) for work in works]}}
         runs = map(read_run, await self._runs.find(match, LIGHT, session=session).to_list())
         return {run.work: run for run in sorted(runs, key=lambda run: run.attempt)}
-
-    async def passed_over(self, job: str, slot: datetime, session: Session = None) -> Run | None:
-        """The record of the stretch that has this slot."""
-        match = {"job": job, "is_item": False, "recorded_at": {"$lte": slot}, "last_slot": {"$exists": True}}
-        match["kind"] = Kind.SLOT
-        doc = await self._runs.find_one(match, sort=[("recorded_at", -1)], session=session)
-        return read_run(doc) if doc and doc["last_slot"] >= slot else None
 
     async def item_results(self, fan_out: str, most: int, session: Session = None) -> dict[int, str] | None:
         """By position. None if they are over so many characters."""

@@ -57,9 +57,8 @@ _INDEXES = {
         _where(RUNS_LONG, ["lasted_under", "recorded_at"], {"lasted_under": {"$gt": 0}}),
         # For a range of slots: the few records that `recorded_at` does not lead to.
         _where(RUNS_BELATED, ["slot", "recorded_at", "job"], {"belated": True}),
-        _where(
-            RUNS_BACKFILLED, ["slot", "job", "recorded_at"], {"kind": "backfill"}
-        ),  # Release 1 marks none.
+        # Release 1 marks no record as belated.
+        _where(RUNS_BACKFILLED, ["slot", "job", "recorded_at"], {"kind": "backfill"}),
         _where(RUNS_STRETCHES, ["last_slot", "slot", "job"], {"count": {"$gt": 1}}),
         # Between them, every state but `succeeded`, so that a success costs no entry. `$in` needs MongoDB 6.
         _where(RUNS_BY_STATE, [*_NEWEST, "job", "is_item"], {"state": {"$lt": "succeeded"}}),

@@ -155,7 +155,7 @@ class Tasks:
             attempt = claim.attempt
             grouped = attempt.inputs.group is not None
             if claim.on_lock:
-                update = _ending(move, None, grouped)
+                update = ending_update(move, None, grouped)
                 update["$set"]["attempt"] = attempt.number
                 unfinished = {"state": TaskState.PENDING, "attempt": {"$lt": attempt.number}}
                 writes.append(UpdateOne({"_id": attempt.task} | unfinished, update))
@@ -163,16 +163,16 @@ class Tasks:
                 fan_out = attempt.inputs.parent_run_id if attempt.item else None
                 alike[claim.token, fan_out, grouped, move].append(claim)
         for (_, fan_out, grouped, move), same in alike.items():
-            writes.append(UpdateMany(_all_held(same), _ending(move, fan_out, grouped), hint="_id_"))
+            writes.append(UpdateMany(_all_held(same), ending_update(move, fan_out, grouped), hint="_id_"))
         return (await self._tasks.bulk_write(writes, ordered=False)).matched_count if writes else 0
 
     async def request_cancel(self, move: RequestCancel) -> int:
-        match = _selected(move.which) | {"$or": [{"state": one_of(move.FROM)}, _UNSTARTED_SLOT]}
+        match = selected(move.which) | {"$or": [{"state": one_of(move.FROM)}, _UNSTARTED_SLOT]}
         return (await self._tasks.update_many(match, {"$set": {"cancel": move.reason}})).matched_count
 
     async def cancel_some(self, move: CancelWaiting | CancelItems) -> int:
         """A chunk of them. Returns how many; call again until that is none."""
-        match = _selected(move.which) | {"state": one_of(move.FROM)}
+        match = selected(move.which) | {"state": one_of(move.FROM)}
         match["$or"] = [{"kind": {"$ne": Kind.SLOT}}, {"outcome": {"$exists": True}}]
         fields = ["open_in", "group", "list", "kind", "timezone", "outcome"]
         docs = await self._tasks.find(match, fields, limit=CHUNK).to_list()
@@ -184,7 +184,7 @@ class Tasks:
             alike[doc.get("open_in"), "group" in doc, unrecorded].append(doc["_id"])
         finish, writes = Finish(RunState.CANCELLED, move.at, move.expires_at), []
         for (fan_out, grouped, unrecorded), ids in alike.items():
-            among, update = match | {"_id": {"$in": ids}}, _ending(finish, fan_out, grouped)
+            among, update = match | {"_id": {"$in": ids}}, ending_update(finish, fan_out, grouped)
             if unrecorded:
                 among["outcome"], update["$set"]["unrecorded"] = None, True
             writes.append(UpdateMany(among, update, hint="_id_"))
@@ -390,7 +390,7 @@ def _all_held(claims: Sequence[Claim]) -> Doc:
     return {"_id": {"$in": [claim.attempt.task for claim in claims]}} | still_held_by(claims[0])
 
 
-def _selected(which: Selection) -> Doc:
+def selected(which: Selection) -> Doc:
     match which:
         case OneTask():
             return {"_id": which.id}
@@ -400,7 +400,7 @@ def _selected(which: Selection) -> Doc:
             return {"job": which.job, "kind": {"$ne": Kind.ITEM}, "_id": {"$ne": which.other_than}}
 
 
-def _ending(move: RetryLater | Finish | SetAside, fan_out: str | None, grouped: bool) -> Doc:
+def ending_update(move: RetryLater | Finish | SetAside, fan_out: str | None, grouped: bool) -> Doc:
     fields: Doc = {"state": move.TO, "outcome": move.outcome}
     if isinstance(move, RetryLater):
         counts = {"turn": 1} | ({move.counts_as.value: 1} if move.counts_as else {})

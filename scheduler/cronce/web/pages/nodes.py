@@ -50,7 +50,7 @@ async def members(
     gone = await cluster.call(departures.gone, {node.lease.name for node in live}, within)
     live = [node for node in live if only in (None, node.lease.name)]
     return {
-        "nodes": [rows.node(node) | {"overloaded": node.lease.report.overloaded} for node in live],
+        "nodes": [rows.node(n) | {"overloaded": n.lease.report.overloaded, "held": n.held} for n in live],
         "mistakes": shared_mistakes(node.lease for node in live),
         "gone": [each for each in gone if only in (None, each.name)],
     }
