@@ -45,6 +45,7 @@ def to_scale(monkeypatch):
     monkeypatch.setattr(searches, "_SAMPLES", (10, 30))
     monkeypatch.setattr(stored_history, "_FEW_ITEMS", 100)
     monkeypatch.setattr(stored_timeline, "_UNMARKED", 20)
+    monkeypatch.setattr(stored_timeline, "_UNMARKED_OF_THE_PRESENT", 20)
 
 
 @pytest.mark.parametrize(

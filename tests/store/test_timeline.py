@@ -64,6 +64,7 @@ def test_it_goes_by_start_and_end_and_heeds_the_filters(cluster):
 
 def test_a_run_of_any_length_shows_however_many_began_after_it(cluster, monkeypatch):
     monkeypatch.setattr(stored, "_UNMARKED", 3)
+    monkeypatch.setattr(stored, "_UNMARKED_OF_THE_PRESENT", 3)
     cluster.db.runs.insert_many(record(f"brief.{n}", -0.5, 0.1) for n in range(20))
     lengths = [2, 7.9, 8, 63, 64, 65, 3 * HOUR, 400 * 24 * HOUR]
 

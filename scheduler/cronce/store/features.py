@@ -99,6 +99,7 @@ async def _filters(scratch: Scratch) -> None:
         ({"run": {"$in": [None]}, "absent": {"$not": {"$gt": 0}}}, [1, 3]),
         ({"n": {"$type": ["number", "null"], "$gt": 10}}, [2, 3]),
         ({"$nor": [{"job": "b"}, {"n": 30}]}, [1]),
+        ({"n": {"$nin": [10, None]}}, [2, 3]),
         ({"n": {"$mod": [20, 10]}}, [1, 3]),
         ({"job": {"$regex": "^B", "$options": "i"}}, [2]),
     ]
@@ -262,6 +263,13 @@ _expressions = _aggregation(
     ],
     [{"_id": 1, "place": 0}, {"_id": 3, "place": 1}],
 )
+_parts = _aggregation(
+    [
+        {"$match": {"_id": 1}},
+        {"$project": {"tag": {"$arrayElemAt": ["$tags", 1]}, "start": {"$substrBytes": ["$job", 0, 1]}}},
+    ],
+    [{"_id": 1, "tag": "y", "start": "a"}],
+)
 _groups = _aggregation(
     [
         {"$sort": {"n": -1}},
@@ -318,6 +326,7 @@ FEATURES = [
     Feature("$$NOW", _now),
     Feature("$currentDate", _current_date),
     Feature("aggregation expressions", _expressions),
+    Feature("parts of arrays and of text", _parts),
     Feature("$group and $replaceWith", _groups),
     Feature("$facet", _facets),
     Feature("$lookup with a pipeline", _lookups),

@@ -22,6 +22,7 @@ from cronce.model.listing import Cursor, Filter
 from cronce.model.run import RunState
 from cronce.store import schema
 from cronce.store.connection import CHUNK, Doc, one_of
+from cronce.text import utc
 
 Records = AsyncCollection[Doc]
 
@@ -151,7 +152,7 @@ async def read_in_order(
         narrowed = (Search(all_of(each.match, match), each.hint) for each in searches)
         parts = await asyncio.gather(*(find(records, it, fields, sort=order, limit=most) for it in narrowed))
         docs = {doc["_id"]: doc for part in parts for doc in part}  # Searches can overlap.
-        return sorted(docs.values(), key=lambda doc: (doc["recorded_at"], doc["_id"]), reverse=not backwards)
+        return sorted(docs.values(), key=_place, reverse=not backwards)
 
     found: list[Doc] = []
     further: Doc = {}
@@ -167,6 +168,11 @@ async def read_in_order(
             docs += await read({"recorded_at": edge}, "_id", wanted - len(docs))
         found += docs
     return found[:limit]
+
+
+def _place(doc: Doc) -> tuple[datetime, str]:
+    """A record that a newer release wrote must get as far as its reader, which says to upgrade."""
+    return doc.get("recorded_at", utc(0)), doc["_id"]
 
 
 async def find(records: Records, search: Search, fields: Doc, **how: Any) -> list[Doc]:

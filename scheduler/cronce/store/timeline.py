@@ -15,8 +15,11 @@ from cronce.store.searches import Route, Search, Span, matching, moment_after, r
 
 # A start is timed by a node, and a claim by MongoDB.
 _CLOCKS_DIFFER = timedelta(seconds=1)
-_UNMARKED = 10_000
-"""Release 1 does not mark long runs, so these are looked for among so many records before the range."""
+_UNMARKED, _UNMARKED_OF_THE_PRESENT = 10_000, 1000
+"""Release 1 does not mark long runs, so these are looked for among so many records before the range.
+
+Fewer for a range with no end, which is the page that people leave open.
+"""
 
 
 class Timeline:
@@ -32,20 +35,21 @@ class Timeline:
         searches = [route.search(match, span.match, placed) for route in routes]
         docs = await read_in_order(self._runs, searches, BRIEF, limit, cursor)
         if len(docs) < limit:
-            earlier = await self._begun_before(match, since, placed)
+            earlier = await self._begun_before(which, since, placed)
             docs += await read_in_order(self._runs, earlier, BRIEF, limit - len(docs), cursor)
         return [read_brief(doc) for doc in docs]
 
     async def longest_at(self, which: Filter, moment: datetime, limit: int) -> list[RunBrief]:
         """Of those that had begun before the moment and had not ended, the oldest first."""
-        searches = await self._begun_before(matching(which), moment, _placed(moment, moment))
+        searches = await self._begun_before(which, moment, _placed(moment, moment))
         from_the_oldest = Cursor(Place(datetime.fromtimestamp(0, UTC), ""), backwards=True)
         return [
             read_brief(doc)
             for doc in await read_in_order(self._runs, searches, BRIEF, limit, from_the_oldest)
         ]
 
-    async def _begun_before(self, match: Doc, moment: datetime, placed: Doc) -> list[Search]:
+    async def _begun_before(self, which: Filter, moment: datetime, placed: Doc) -> list[Search]:
+        match, unmarked = matching(which), _UNMARKED if which.end else _UNMARKED_OF_THE_PRESENT
         before, earlier = {"recorded_at": {"$lt": moment}}, Span(None, moment)
         searches = [Route(schema.RUNS_BY_STATE, {"state": RunState.RUNNING}).search(match, before, placed)]
         for seconds in await self._runs.distinct("lasted_under", {"lasted_under": {"$gt": 0}}):
@@ -55,7 +59,7 @@ class Timeline:
             )
             searches.append(route.search(match, before, span.match, placed))
         for route in await routes_for(self._runs, match, earlier):
-            first = await moment_after(self._runs, route, earlier, _UNMARKED)
+            first = await moment_after(self._runs, route, earlier, unmarked)
             span = Span(first and min(first, moment - LONG))
             searches.append(route.search(match, before, span.match, placed))
         return searches
