@@ -82,6 +82,7 @@ def addresses_by_page(past: Past, task: str) -> dict[str, list[httpx.URL]]:
     places = [*ranges, {"to": iso(past.ago(15))}, {"from": iso(past.ago(30))}]
     runs = _combined(filters, [{}, ranges[0]]) + _combined(jobs[::3], nodes[:3], states[:3], places[1:])
     deep = _combined(nodes[:2], states[:2], [{"page": cursor_text(Listed.RUNS, in_burst)}])
+    nights = _combined(jobs[:3], nodes[:3], states[:3], ranges[::2], [{"were": "under_way"}])
     items = _combined([{"parent": fan_out}], nodes, states)
     spans = _combined(filters, places[4:]) + _combined(jobs[:2], nodes[:3], states[:3], [{}, *ranges])
     soon = [{}, {"from": iso(past.now)}, {"to": iso(past.ago(1))}]
@@ -95,7 +96,7 @@ def addresses_by_page(past: Past, task: str) -> dict[str, list[httpx.URL]]:
     return {
         "/": _at("/", sought),
         "/jobs/JOB": [httpx.URL(f"/jobs/{job}") for job in past.jobs() if job not in past.daily[1:]],
-        "/runs": _at("/runs", runs + deep + items),
+        "/runs": _at("/runs", runs + nights + deep + items),
         "/timeline": _at("/timeline", spans),
         "/queues": _at("/queues", queues),
         "/runs/ID": [httpx.URL(f"/runs/{name}") for name in (backup, fan_out, item)],

@@ -66,6 +66,29 @@ def past(mongod):
         yield cluster
 
 
+def test_what_was_under_way_in_a_range_is_paged_like_the_rest(cluster):
+    stretch = {"attempt": 0, "state": "missed", "node": None, "count": 9, "last_slot": at(120)}
+    inside = [
+        record("long.1", 10, took=95),
+        record("going.1", 20, took=None),
+        record("stretch.0", 30, **stretch),
+        *(record(f"belated-{n}.1", 150, slot=at(0)) for n in range(5)),
+    ]
+    outside = [
+        record("over.1", 10, took=89),
+        record("noted-late.0", 40, took=100, attempt=0, state="missed"),
+        record("began-late.1", 201, slot=at(150)),
+    ]
+    cluster.db.runs.insert_many(inside + outside)
+
+    async def ask(store):
+        page = partial(history.page, store, Filter(start=at(100), end=at(200), under_way=True), 3)
+        pages = await walk(page)
+        return joined(pages), joined(await walk_back(page, pages[-1]))
+
+    assert asking(cluster, ask) == (newest_first(inside),) * 2
+
+
 def test_every_combination_of_filters_gives_each_of_its_records_once_in_both_directions(past):
     docs = mixed()
     states = [(), ("failed", "timed_out", "skipped"), ("succeeded", "lost")]

@@ -86,7 +86,6 @@ def test_a_backfill_is_previewed_and_then_runs_those_slots(stage, look):
     press(page, "Run 3 slots of closing")
     press(page, "Run 3 slots")
     wait_for(lambda: len(stage.runs("closing", state="succeeded", to=f"{days[2]}T23:00")) == 3)
-    page.reload()
     press(page, "Run 3 slots of closing")
     expect(page.get_by_role("dialog")).to_contain_text("repeats 3 that succeeded")
     press(page, "Go back")
@@ -98,8 +97,7 @@ def test_times_are_in_the_zone_that_was_chosen_and_say_what_they_are(stage, look
     run = stage.run("closing")
     page = look(f"/runs/{run['run_id']}", timezone_id="Pacific/Honolulu")
     for choice, zone in [("My zone", "Pacific/Honolulu"), ("Job's zone", "Asia/Kolkata"), ("UTC", "UTC")]:
-        with page.expect_navigation():
-            page.get_by_label("Time zone").select_option(label=choice)
+        page.get_by_label("Time zone").select_option(label=choice)
         for label, field in [("Due", "slot"), ("Started", "started_at"), ("Ended", "finished_at")]:
             local = datetime.fromisoformat(run[field]).astimezone(ZoneInfo(zone))
             expect(page.locator(".facts")).to_contain_text(f"{label}{local:%Y-%m-%d %H:%M:%S %Z}")

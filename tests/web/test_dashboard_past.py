@@ -78,8 +78,8 @@ def test_runs_are_paged_to_the_end_and_back(stage, look, night):
 
 def test_filters_are_typed_in_the_viewers_zone_and_their_address_means_the_same_to_all(stage, look, night):
     page = look("/runs", timezone_id="Asia/Tokyo")
-    page.get_by_label("Due from, Asia/Tokyo").fill(f"{NIGHT:%Y-%m-%d}T09:40")
-    page.get_by_label("Due up to").fill(f"{NIGHT:%Y-%m-%d}T10:40")
+    page.get_by_label("From, Asia/Tokyo").fill(f"{NIGHT:%Y-%m-%d}T09:40")
+    page.get_by_label("Up to").fill(f"{NIGHT:%Y-%m-%d}T10:40")
     page.get_by_label("Node", exact=True).fill("old-0")
     press(page, "Filter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Runs on old-0")
@@ -88,12 +88,27 @@ def test_filters_are_typed_in_the_viewers_zone_and_their_address_means_the_same_
     expect(page.locator("tbody tr")).to_have_count(2)
     colleague = look(page.url.removeprefix(stage.url), timezone_id="America/Lima")
     assert ids(colleague) == [night[100], night[50]]
-    expect(colleague.get_by_label("Due from")).to_have_value(f"{NIGHT - timedelta(days=1):%Y-%m-%d}T19:40")
+    expect(colleague.get_by_label("From, America/Lima")).to_have_value(
+        f"{NIGHT - timedelta(days=1):%Y-%m-%d}T19:40"
+    )
 
     follow(page, "As a timeline")
     expect(page.get_by_role("region", name="old-0").locator("rect")).to_have_class(["failed"] * 2)
     follow(page, "Earlier")
     expect(page.get_by_role("region", name="old-0").locator("a[href*='T000000Z']")).to_have_count(1)
+
+
+def test_last_night_has_what_went_wrong_then_whenever_it_was_due(stage, look, night):
+    real, evening = stage.cluster.db.runs.find_one({"_id": night[0]}), TODAY - timedelta(hours=6)
+    began = {"long": evening - timedelta(hours=1), "belated": evening + timedelta(hours=2), "before": NIGHT}
+    for name, start in began.items():
+        times = {"slot": NIGHT, "recorded_at": start, "started_at": start, "lasted_under": 32768}
+        own = {"_id": f"{name}.1", "job": "report", "finished_at": start + timedelta(hours=3)}
+        stage.cluster.db.runs.insert_one(real | times | own)
+    page = look("/runs?job=report", timezone_id="UTC")
+    follow(page, "Last night")
+    follow(page, "Went wrong")
+    expect(page.get_by_role("rowheader").get_by_role("link")).to_have_text(["belated.1", "long.1"])
 
 
 def test_a_mistake_in_a_filter_is_explained_beside_what_was_typed(stage, look):
@@ -165,6 +180,7 @@ def test_all_failed_items_are_reached_and_each_says_how_to_retry_it(stage, look)
     page.locator(".facts a[href*='/nodes/']").click()
     expect(page.get_by_role("table", name="Ended")).to_contain_text("crowd · item")
     page.goto(f"{stage.url}/queues?job=crowd&state=set_aside")
+    expect(page.get_by_role("button", name="Retry set aside")).to_have_count(0)
     follow(page, "Retry it from its run")
     expect(page.get_by_role("button", name="Retry the failed items")).to_be_visible()
 
@@ -192,6 +208,8 @@ def test_a_task_between_attempts_shows_them_its_whole_payload_and_when_it_is_due
     wait_for(lambda: [run for run in stage.runs("patient", state="failed") if task in run["run_id"]])
     wait_for(lambda: page.goto(f"{stage.url}/tasks/{task}") and "Attempts so far" in page.content())
     expect(page.get_by_role("table", name="Attempts")).to_contain_text("exit code 1")
+    counts = row(look("/queues?job=patient"), "patient")
+    expect(counts.locator("[data-label=Waiting], [data-label=Running]")).to_have_text(["1", "0"])
     expect(page.locator(".facts div").filter(has_text="Due")).to_contain_text(re.compile("in (59m|1h)"))
     assert json.loads(page.get_by_role("region", name="Payload").text_content()) == payload
     page.get_by_role("rowheader").get_by_role("link").click()

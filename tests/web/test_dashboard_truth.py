@@ -11,6 +11,10 @@ TRUE = {"command": "true"}
 JOBS = {
     "second-try": {"command": 'test "$CRONCE_ATTEMPT" -gt 1', "retries": 1, "retry_delay": "1ms"},
     "by-hand": {"command": 'test "$CRONCE_ATTEMPT" -gt 1'},
+    "redone": {"for_each": {"shards": 12}, "command": "test $CRONCE_ITEM != 3 -o -e redone"},
+    "migrate": {"command": 'test "$CRONCE_ATTEMPT" -gt 1'},
+    "roll-back": TRUE | {"after": "migrate", "when": "failure"},
+    "focused": TRUE,
     "relay": {"command": until("relay-$CRONCE_PAYLOAD")},
     "swapped": {"command": until("swapped")},
     "side-by-side": {"command": "sleep 600", "overlap": "allow"},
@@ -58,6 +62,26 @@ def test_the_question_comes_also_if_the_work_succeeded_after_the_page_was_drawn(
     expect(page.get_by_role("dialog")).to_contain_text("succeeded")
 
 
+def test_a_failed_item_shows_that_a_retry_of_its_run_made_it_good(stage, look):
+    fan_out = stage.run("redone")["run_id"]
+    (failed,) = stage.read(f"/api/runs/{fan_out}/failed-items")
+    stage.touch("redone")
+    stage.finish(stage.do(f"/api/runs/{fan_out}/retry")["task_id"])
+    page = look(f"/runs/{failed['run_id']}")
+    expect(page.get_by_role("main")).to_contain_text("A later attempt succeeded")
+    expect(page.get_by_role("main")).not_to_contain_text("cronce retry")
+    page.get_by_role("rowheader").get_by_role("link").last.click()
+    expect(page.locator("h1 .badge")).to_have_text("succeeded")
+    expect(states(page, "Attempts")).to_have_text(["failed", "succeeded"])
+
+
+def test_a_step_that_ran_before_a_retry_is_not_hidden(stage, look):
+    failed = stage.run("migrate")["run_id"]
+    wait_for(lambda: stage.cluster.db.tasks.find_one({"job": "roll-back", "state": "done"}))
+    stage.finish(stage.do(f"/api/runs/{failed}/retry")["task_id"])
+    expect(look("/pipelines/migrate").locator(".note")).to_contain_text("roll-back (succeeded)")
+
+
 def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look):
     page, nodes = look("/?search=aim"), stage.cluster.db.nodes
     box = page.get_by_role("button", name="Trigger aim-1").bounding_box()
@@ -78,6 +102,12 @@ def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look)
     finally:
         nodes.delete_one({"_id": "sick"})
     expect(page.get_by_text("it is stuck")).to_have_count(0)
+    assert page.evaluate(f"document.elementFromPoint({x}, {y}).ariaLabel") == "Trigger aim-1"
+    page.route("**/?search=aim", lambda request: request.abort())
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    assert page.evaluate(f"document.elementFromPoint({x}, {y}).ariaLabel") == "Trigger aim-1"
+    page.unroute("**/?search=aim")
+    expect(page.get_by_role("alert")).to_be_hidden()
     assert page.evaluate(f"document.elementFromPoint({x}, {y}).ariaLabel") == "Trigger aim-1"
     page.mouse.move(0, 0)
     expect(page.get_by_role("rowheader")).to_have_text(["aim-2", "aim-0", "aim-1"])
@@ -111,6 +141,16 @@ def test_a_button_that_has_just_taken_the_place_of_another_does_nothing(stage, l
     page.mouse.up()
     expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
     expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_nor_does_one_that_has_just_taken_the_focus(stage, look):
+    page = look("/jobs/focused")
+    page.get_by_role("button", name="Pause focused").focus()
+    page.evaluate("still = performance.now(); performance.now = () => still; null")
+    stage.do("/api/jobs/focused/pause")
+    expect(page.get_by_role("button", name="Resume focused")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
 
 
 def test_of_runs_that_overlap_cancel_stops_those_that_were_shown(stage, look):

@@ -22,6 +22,8 @@ class Filter:
     """Whether to include those of fan-outs."""
     parent: str | None = None
     """A fan-out's run: only the attempts at its items."""
+    under_way: bool = False
+    """For history: the range is of when runs were under way, and not of their slots."""
 
 
 @dataclass(frozen=True, slots=True)

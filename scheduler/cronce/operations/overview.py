@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
-from cronce.model.run import Run, slot_work
+from cronce.model.lock import Lock
+from cronce.model.run import Run, RunState, slot_work
+from cronce.model.task import TaskState
 from cronce.operations import schedules
 from cronce.operations.lookup import job_named
 from cronce.schedule.zones import is_zone
@@ -13,6 +15,7 @@ from cronce.store.database import Store
 from cronce.text import utc
 
 _SLOTS_AT_ONCE = 500
+_MOST_STOPPED = 100
 
 
 async def now(store: Store) -> datetime:
@@ -31,6 +34,34 @@ async def runs_of_slots(store: Store, job: str, slots: Sequence[datetime]) -> di
     for some in chunks(slots, _SLOTS_AT_ONCE):
         found |= await store.runs.latest_of([slot_work(job, slot) for slot in some])
     return {run.slot: run for run in found.values()}
+
+
+async def queued_slots(store: Store, job: str, slots: Sequence[datetime]) -> set[datetime]:
+    """Those that a backfill or a retry has yet to finish."""
+    parts = [
+        await store.tasks.open_for([slot_work(job, s) for s in some])
+        for some in chunks(slots, _SLOTS_AT_ONCE)
+    ]
+    return {task.slot for part in parts for task in part}
+
+
+async def runs_to_stop(store: Store, locks: Sequence[Lock]) -> dict[str, list[str]]:
+    """By job, the ids of the runs that hold its lock or overlap. Cancel stops only these."""
+    ids = {lock.job: [lock.claim.run_id] if lock.claim else [] for lock in locks}
+    if overlapping := [lock.job for lock in locks if lock.spec.overlaps]:
+        busy = set(await store.tasks.jobs_with(TaskState.RUNNING))
+        for job in filter(busy.__contains__, overlapping):
+            running = await store.runs.recent(job, _MOST_STOPPED, items=False, states=[RunState.RUNNING])
+            ids[job] = [run.id for run in running]
+    return ids
+
+
+async def with_tasks_set_aside(store: Store) -> list[str]:
+    return await store.tasks.jobs_with(TaskState.SET_ASIDE)
+
+
+async def with_only_items_set_aside(store: Store, jobs: Sequence[str]) -> list[str]:
+    return [job for job in jobs if await store.overview.has_only_items_set_aside(job)]
 
 
 async def lost_runs(store: Store, within: timedelta, most: int) -> list[Run]:

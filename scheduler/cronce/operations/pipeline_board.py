@@ -9,7 +9,8 @@ from cronce.model.origin import Origin
 from cronce.model.pipeline_shape import Shape, Stage, connected
 from cronce.model.pipeline_sheet import Sheet, rows, sheet, worth_showing
 from cronce.model.pipeline_view import Place, View
-from cronce.model.run import Kind, Run
+from cronce.model.run import Kind, Run, run_id
+from cronce.model.task import Task
 from cronce.operations.lookup import job_named, members_of, text
 from cronce.store.database import Store
 from cronce.store.pipelines import MOST_MERGED
@@ -18,6 +19,7 @@ from cronce.text import iso
 _COLUMNS, _OUTCOMES, _PIPELINES_A_PAGE = 14, 7, 12
 # These bound what a page reads, since it is asked for again every second or two.
 _STEPS_IN_A_GRID, _STEPS_IN_A_STRIP, _JOBS_A_PAGE = 500, 50, 300
+_MOST_EARLIER = 20
 _MOST_STEPS, _MOST_LEVELS, _MOST_ROUNDS = 1200, 40, 12
 
 
@@ -106,6 +108,15 @@ async def board(store: Store, job: str, run: str | None = None, before: str | No
         sheets[shape.key(asked)] if asked else next(reversed(columns), None),
         f"{iso(recent.older.recorded_at)}~{recent.older.run_id}" if recent.older else None,
     )
+
+
+async def superseded(store: Store, shown: Sheet | None) -> list[Task]:
+    """The followers that ran after a step's earlier attempts. The sheet has only those of its last."""
+    steps = [cell.run for cell in shown.cells.values() if cell.run] if shown else []
+    earlier = [
+        run_id(run.work, n) for run in steps for n in range(max(1, run.attempt - _MOST_EARLIER), run.attempt)
+    ]
+    return [task for task in await store.tasks.following(earlier) if task.attempt] if earlier else []
 
 
 async def listing(store: Store, number: int) -> Listing:
@@ -207,11 +218,11 @@ def _in_pages(groups: Sequence[list[Stage]]) -> list[list[list[Stage]]]:
 
 
 def _place(before: str) -> Place:
-    moment, _, run_id = text(before, "`before`", 600).partition("~")
+    moment, _, name = text(before, "`before`", 600).partition("~")
     try:
         recorded_at = datetime.fromisoformat(moment)
     except ValueError:
         recorded_at = None
     if recorded_at is None or recorded_at.tzinfo is None or not 1970 <= recorded_at.year < 9999:
         raise UsageError(f"`before` must begin with a time such as 2027-03-01T02:30:00Z, not {moment[:80]!r}")
-    return Place(recorded_at, run_id)
+    return Place(recorded_at, name)

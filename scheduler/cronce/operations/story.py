@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from cronce.model.condition import is_silent
 from cronce.model.lock import Lock, Status, WaitsFor
 from cronce.model.run import Kind, Output, Run, RunState, work_of
 from cronce.model.task import Task, TaskState
@@ -12,7 +13,10 @@ from cronce.operations import runs, tasks
 from cronce.operations.lookup import task_holding, text
 from cronce.operations.retry import is_unrun_join
 from cronce.operations.runs import RunInFull
+from cronce.payloads import MAX_ITEMS
 from cronce.store.database import Store
+
+_MOST_REDONE = 20
 
 
 class ToCome(NamedTuple):
@@ -31,6 +35,8 @@ class RunStory:
     to_come: ToCome | None
     task: Task | None
     followers: list[Task]
+    is_out_of_touch: bool
+    """It is recorded as running, on a node that is silent or gone."""
 
     @property
     def payload(self) -> Any:
@@ -73,7 +79,10 @@ def payload_of(task: Task | None) -> Any:
 async def of_run(store: Store, run_id: str) -> RunStory:
     full = await runs.run(store, run_id)
     run = full.run
-    attempts = await store.runs.attempts(run.work) or [run]
+    attempts = await (
+        _attempts_at_item(store, run) if run.kind is Kind.ITEM else store.runs.attempts(run.work)
+    )
+    attempts = attempts or [run]
     return RunStory(
         full,
         (await runs.first_of_batch(store, run)).output,
@@ -81,6 +90,7 @@ async def of_run(store: Store, run_id: str) -> RunStory:
         await _to_come(store, attempts[-1]),
         await store.tasks.get(run.task) if run.task else None,
         sorted(await store.tasks.following([run.id]), key=lambda task: task.job),
+        await _is_out_of_touch(store, run),
     )
 
 
@@ -110,6 +120,29 @@ async def success_of(store: Store, target: str) -> Run | None:
     if not done and record and record.parent_run_id and (view := await store.pipelines.view(record.id)):
         done = [s.run for s in view.steps if s.job == record.job and s.run.state is RunState.SUCCEEDED]
     return done[-1] if done else None
+
+
+async def _attempts_at_item(store: Store, run: Run) -> list[Run]:
+    """A retry of its fan-out gives an item a new id, with the same position."""
+    position = run.work.rpartition("-")[2].lstrip("0") or "0"
+    fan_outs = await store.runs.attempts(work_of(run.parent_run_id or run.id))
+    works = [
+        f"{fan_out.id}-{position.zfill(width)}"
+        for fan_out in fan_outs[-_MOST_REDONE:]
+        for width in range(len(position), len(str(MAX_ITEMS)))
+    ]
+    found = await store.runs.latest_of([run.work, *works])
+    alike = sorted(
+        (each for each in found.values() if each.item == run.item), key=lambda each: each.recorded_at
+    )
+    return [attempt for each in alike for attempt in await store.runs.attempts(each.work)]
+
+
+async def _is_out_of_touch(store: Store, run: Run) -> bool:
+    if run.state is not RunState.RUNNING or run.node is None or run.total is not None:
+        return False
+    leases, now = await store.leases.all(), await store.now()
+    return all(is_silent(lease, now) for lease in leases if lease.name == run.node)
 
 
 async def _to_come(store: Store, last: Run) -> ToCome | None:

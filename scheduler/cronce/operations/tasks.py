@@ -22,6 +22,7 @@ from cronce.store.database import Store
 from cronce.store.task_list import Part
 
 _MOST_RETRYING = 1000
+_BEFORE_AN_ATTEMPT = (WaitsFor.RETRY, WaitsFor.TURN)
 
 
 class Stage(StrEnum):
@@ -60,8 +61,8 @@ class ListedTask:
     """A shared lock."""
 
 
-async def queues(store: Store) -> list[Queue]:
-    """Of each job with tasks that are not done, by name."""
+async def queues(store: Store, *, by_locks: bool = False) -> list[Queue]:
+    """Of each job with tasks that are not done, by name. `by_locks` is as for `listing`."""
     depths: dict[str, Counter[Stage]] = defaultdict(Counter)
     ready_at: dict[str, list[datetime]] = defaultdict(list)
     under_way = await _under_way(store)
@@ -69,8 +70,11 @@ async def queues(store: Store) -> list[Queue]:
         depths[pile.job][_STAGES[pile.state]] += pile.size
         if pile.state in (TaskState.PENDING, TaskState.READY):
             ready_at[pile.job].append(pile.oldest_ready_at)
+    locks = await store.jobs.read(list(under_way)) if by_locks and under_way else []
+    waiting = {lock.job: lock.ready_at for lock in locks if lock.waits_for in _BEFORE_AN_ATTEMPT}
     for job in under_way:
-        depths[job][Stage.RUNNING] += 1
+        depths[job][Stage.WAITING if job in waiting else Stage.RUNNING] += 1
+        ready_at[job] += filter(None, [waiting.get(job)])
     return [
         Queue(job, {stage: depths[job][stage] for stage in Stage}, min(ready_at[job], default=None))
         for job in sorted(depths)
@@ -174,7 +178,7 @@ def _as_held(task: Task, lock: Lock) -> ListedTask:
     """The task's own document stands still until its run ends."""
     assert lock.claim is not None
     task = replace(task, work=work_of(lock.claim.run_id), attempt=lock.claim.attempt.number)
-    if lock.waits_for not in (WaitsFor.RETRY, WaitsFor.TURN):
+    if lock.waits_for not in _BEFORE_AN_ATTEMPT:
         return ListedTask(task, Stage.RUNNING, None)
     # The lock's attempt is the one to come.
     task = replace(task, attempt=task.attempt - 1, ready_at=lock.ready_at or task.ready_at)

@@ -9,6 +9,7 @@ from cronce.store import schema
 from cronce.store.connection import Database, Doc, count_up_to
 from cronce.store.run_documents import LIGHT, ON_TIME, read_run
 from cronce.store.searches import Search, Span, all_of, matching, read_in_order, routes_for
+from cronce.store.timeline import begun_before
 
 # A burst is claimed ahead of its slot, by seconds at the most.
 _EARLIEST_CLAIM = timedelta(minutes=1)
@@ -32,15 +33,17 @@ class History:
         since: datetime | None = None,
         attempted: bool = False,
     ) -> list[Run]:
-        """From the cursor on, or else newest first, without their output. The range is one of slots.
+        """From the cursor on, or else newest first, without their output.
 
         `since` is about when they were recorded. `attempted` leaves out what was passed over.
         """
         match, span = matching(which) | ({"attempt": {"$gt": 0}} if attempted else {}), Span(since)
-        if which.parent is None:
-            searches = await self._searches(which, match, span, cursor)
-        else:
+        if which.parent is not None:
             searches = await self._among_items(which, which.parent, match | span.match, cursor)
+        elif which.under_way:
+            searches = await self._under_way(which, match, cursor)
+        else:
+            searches = await self._searches(which, match, span, cursor)
         return [read_run(doc) for doc in await read_in_order(self._runs, searches, LIGHT, limit, cursor)]
 
     async def beginning_with(self, start: str, most: int) -> list[Run]:
@@ -62,7 +65,7 @@ class History:
     async def _searches(self, which: Filter, match: Doc, span: Span, cursor: Cursor | None) -> list[Search]:
         """Nearly every record is made at about its slot. The others are in small indexes of their own."""
         first, last = which.start, which.end
-        slots, others = _slots(which), []
+        slots, others = _in_range(which), []
         if first and which.node is None:
             stretch = {"count": {"$gt": 1}, "last_slot": {"$gte": first}, "slot": {"$lt": first}}
             others.append(Search(all_of(match, span.match, stretch), schema.RUNS_STRETCHES))
@@ -74,6 +77,17 @@ class History:
         routes = await routes_for(self._runs, match, span.beyond(cursor), bool(cursor and cursor.backwards))
         return [route.search(match, span.match, slots) for route in routes] + others
 
+    async def _under_way(self, which: Filter, match: Doc, cursor: Cursor | None) -> list[Search]:
+        """A slot that was passed over counts at the time when it was due."""
+        first, span = which.start, Span(which.start, which.end)
+        routes = await routes_for(self._runs, match, span.beyond(cursor), bool(cursor and cursor.backwards))
+        searches = [route.search(match, span.match) for route in routes]
+        if first is None:
+            return searches
+        stretch = {"count": {"$gt": 1}, "last_slot": {"$gte": first}, "slot": {"$lt": first}}
+        searches.append(Search(all_of(match, stretch), schema.RUNS_STRETCHES))
+        return searches + await begun_before(self._runs, which, first, _ran_until(first))
+
     async def _among_items(
         self, which: Filter, parent: str, match: Doc, cursor: Cursor | None
     ) -> list[Search]:
@@ -82,14 +96,20 @@ class History:
         own = {"parent_run_id": parent}
         record = await self._runs.find_one({"_id": parent}, ["job", "recorded_at", "finished_at"])
         if record is None or await count_up_to(self._runs, by_id, _FEW_ITEMS) < _FEW_ITEMS:
-            return [Search(all_of(by_id, own, match, _slots(which)), "_id_")]
+            return [Search(all_of(by_id, own, match, _in_range(which)), "_id_")]
         ended = record.get("finished_at")
         span = Span(record["recorded_at"] - _CLOCKS_DIFFER, ended and ended + _CLOCKS_DIFFER)
         items = {"job": record["job"], "is_item": True} | match
         routes = await routes_for(self._runs, items, span.beyond(cursor), bool(cursor and cursor.backwards))
-        return [route.search(items, own, span.match, _slots(which)) for route in routes]
+        return [route.search(items, own, span.match, _in_range(which)) for route in routes]
 
 
-def _slots(which: Filter) -> Doc:
+def _ran_until(moment: datetime) -> Doc:
+    return {"attempt": {"$gt": 0}, "finished_at": {"$not": {"$lt": moment}}}
+
+
+def _in_range(which: Filter) -> Doc:
+    if which.under_way:
+        return all_of(Span(None, which.end).match, _ran_until(which.start) if which.start else {})
     ends = {way: at for way, at in (("$gte", which.start), ("$lte", which.end)) if at}
     return {"slot": ends} if ends else {}

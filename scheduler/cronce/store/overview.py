@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cronce.model.marks import Traits
 from cronce.model.outlook import Heap
-from cronce.model.run import Run, RunBrief, RunState
+from cronce.model.run import Kind, Run, RunBrief, RunState
 from cronce.model.task import TaskState
 from cronce.store.conditions import read_traits, traits_at
 from cronce.store.connection import Database, Doc
@@ -25,6 +25,7 @@ _STATES = {
 }
 _READY_AT = {Heap.DUE: "$lte", Heap.DELAYED: "$gt"}
 _ALL_AT_ONCE = 100_000
+_LOOKED_AT = 1000
 _MANY_JOBS, _SHORT = 10, 50
 
 
@@ -104,6 +105,12 @@ class Overview:
         ]
         locks = await self._locks.aggregate(stages, batchSize=len(jobs) + 1)
         return [read_brief(record) for lock in await locks.to_list() for record in lock["records"]]
+
+    async def has_only_items_set_aside(self, job: str) -> bool:
+        """As far as a short look can tell."""
+        match = {"state": TaskState.SET_ASIDE, "job": job}
+        docs = await self._tasks.find(match, ["kind"], limit=_LOOKED_AT, hint=TASKS_BY_STATE).to_list()
+        return len(docs) < _LOOKED_AT and all(doc["kind"] == Kind.ITEM for doc in docs)
 
     async def lost_since(self, moment: datetime, limit: int) -> list[Run]:
         """Newest first."""

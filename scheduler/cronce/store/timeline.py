@@ -11,7 +11,16 @@ from cronce.model.run import RunBrief, RunState
 from cronce.store import schema
 from cronce.store.connection import Database, Doc
 from cronce.store.run_documents import BRIEF, LONG, read_brief
-from cronce.store.searches import Route, Search, Span, matching, moment_after, read_in_order, routes_for
+from cronce.store.searches import (
+    Records,
+    Route,
+    Search,
+    Span,
+    matching,
+    moment_after,
+    read_in_order,
+    routes_for,
+)
 
 # A start is timed by a node, and a claim by MongoDB.
 _CLOCKS_DIFFER = timedelta(seconds=1)
@@ -35,34 +44,36 @@ class Timeline:
         searches = [route.search(match, span.match, placed) for route in routes]
         docs = await read_in_order(self._runs, searches, BRIEF, limit, cursor)
         if len(docs) < limit:
-            earlier = await self._begun_before(which, since, placed)
+            earlier = await begun_before(self._runs, which, since, placed)
             docs += await read_in_order(self._runs, earlier, BRIEF, limit - len(docs), cursor)
         return [read_brief(doc) for doc in docs]
 
     async def longest_at(self, which: Filter, moment: datetime, limit: int) -> list[RunBrief]:
         """Of those that had begun before the moment and had not ended, the oldest first."""
-        searches = await self._begun_before(which, moment, _placed(moment, moment))
+        searches = await begun_before(self._runs, which, moment, _placed(moment, moment))
         from_the_oldest = Cursor(Place(datetime.fromtimestamp(0, UTC), ""), backwards=True)
         return [
             read_brief(doc)
             for doc in await read_in_order(self._runs, searches, BRIEF, limit, from_the_oldest)
         ]
 
-    async def _begun_before(self, which: Filter, moment: datetime, placed: Doc) -> list[Search]:
-        match, unmarked = matching(which), _UNMARKED if which.end else _UNMARKED_OF_THE_PRESENT
-        before, earlier = {"recorded_at": {"$lt": moment}}, Span(None, moment)
-        searches = [Route(schema.RUNS_BY_STATE, {"state": RunState.RUNNING}).search(match, before, placed)]
-        for seconds in await self._runs.distinct("lasted_under", {"lasted_under": {"$gt": 0}}):
-            route, span = (
-                Route(schema.RUNS_LONG, {"lasted_under": seconds}),
-                Span(moment - timedelta(0, seconds)),
-            )
-            searches.append(route.search(match, before, span.match, placed))
-        for route in await routes_for(self._runs, match, earlier):
-            first = await moment_after(self._runs, route, earlier, unmarked)
-            span = Span(first and min(first, moment - LONG))
-            searches.append(route.search(match, before, span.match, placed))
-        return searches
+
+async def begun_before(runs: Records, which: Filter, moment: datetime, placed: Doc) -> list[Search]:
+    """For the records from before the moment that may have lasted until it. `placed` says which did."""
+    match, unmarked = matching(which), _UNMARKED if which.end else _UNMARKED_OF_THE_PRESENT
+    before, earlier = {"recorded_at": {"$lt": moment}}, Span(None, moment)
+    searches = [Route(schema.RUNS_BY_STATE, {"state": RunState.RUNNING}).search(match, before, placed)]
+    for seconds in await runs.distinct("lasted_under", {"lasted_under": {"$gt": 0}}):
+        route, span = (
+            Route(schema.RUNS_LONG, {"lasted_under": seconds}),
+            Span(moment - timedelta(0, seconds)),
+        )
+        searches.append(route.search(match, before, span.match, placed))
+    for route in await routes_for(runs, match, earlier):
+        first = await moment_after(runs, route, earlier, unmarked)
+        span = Span(first and min(first, moment - LONG))
+        searches.append(route.search(match, before, span.match, placed))
+    return searches
 
 
 def _placed(since: datetime, until: datetime) -> Doc:

@@ -68,7 +68,6 @@ templates.globals |= {"version": __version__}
 templates.filters |= {
     "abbreviation": abbreviation,
     "as_json": _as_json,
-    "between": lambda middle, before, after: f"{before}{middle}{after}",
     "counted": text.counted,
     "duration": text.duration,
     "iso": text.iso,
@@ -96,6 +95,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: obje
         served_by=request.app.state.node_name,
         root=root,
         link=partial(_link, root),
+        declared=request.app.state.read_config().jobs,
         visitor=request.auth,
         may_change=request.auth.may_change,
         is_live=status != 503,

@@ -3,12 +3,14 @@
 from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from cronce.errors import UsageError
 from cronce.model.run import RunState
 from cronce.operations import backfill, overview
 from cronce.operations.lookup import job_named
 from cronce.schedule.zones import load_zone
+from cronce.text import counted
 from cronce.web.clocks import stamp
 from cronce.web.needs import Cluster
 from cronce.web.pages.asking import Asking
@@ -46,5 +48,20 @@ async def backfill_page(request: Request, cluster: Cluster, asked: Asking, name:
         shown={slot: stamp(slot, zone) for slot in slots[:_SLOTS_LISTED]},
         last=stamp(slots[-1], zone) if slots else None,
         before=before,
+        queued=await cluster.call(overview.queued_slots, name, slots[:_SLOTS_LISTED]),
         succeeded=sum(run.state is RunState.SUCCEEDED for run in before.values()),
     )
+
+
+@router.get("/jobs/{name}/backfill-question")
+async def backfill_question(cluster: Cluster, asked: Asking, name: str) -> Response:
+    """What to ask before the slots are run, as things stand now."""
+    start, end = asked.moment("from"), asked.moment("to")
+    slots = (await cluster.call(backfill.plan, name, start, end)).slots if start and end else []
+    before = await cluster.call(overview.runs_of_slots, name, slots)
+    repeats = {
+        "succeeded": sum(run.state is RunState.SUCCEEDED for run in before.values()),
+        "are queued or running": len(await cluster.call(overview.queued_slots, name, slots)),
+    }
+    warnings = [f" That repeats {count:,} that {what}." for what, count in repeats.items() if count]
+    return PlainTextResponse(f"Run {counted(len(slots), 'slot')} of {name}, oldest first?{''.join(warnings)}")

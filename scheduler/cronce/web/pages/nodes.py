@@ -34,6 +34,8 @@ async def node_page(request: Request, cluster: Cluster, node: str) -> Response:
     recent = await cluster.call(history.history, None, _RUNS_LISTED + len(running), node=node)
     if not (recent or found["nodes"] or found["gone"]):
         raise NotFoundError(f"there is no node {node[:200]!r}, and history has no run on one")
+    # A fan-out is on no node while it lasts; its items are.
+    running = [run for run in running if run.total is None]
     ended = [run for run in recent if run.finished_at][:_RUNS_LISTED]
     about = [run.job for run in (*running, *ended)]
     return await show(
@@ -50,7 +52,16 @@ async def members(
     gone = await cluster.call(departures.gone, {node.lease.name for node in live}, within)
     live = [node for node in live if only in (None, node.lease.name)]
     return {
-        "nodes": [rows.node(n) | {"overloaded": n.lease.report.overloaded, "held": n.held} for n in live],
+        "nodes": [_row(node) for node in live],
         "mistakes": shared_mistakes(node.lease for node in live),
         "gone": [each for each in gone if only in (None, each.name)],
+    }
+
+
+def _row(node: nodes.LiveNode) -> rows.Row:
+    lease = node.lease
+    return rows.node(node) | {
+        "overloaded": lease.report.overloaded,
+        "draining": lease.draining,
+        "held": node.held,
     }

@@ -38,5 +38,6 @@ async def pipeline_page(
         job=job,
         query={"run": run, "before": before},
         board=board,
+        superseded=await cluster.call(pipeline_board.superseded, board.selected),
         drawing=graph.draw(board.selected, job) if board.selected else graph.draw_unrun(board.shape, job),
     )

@@ -32,10 +32,11 @@ async def queues_page(
         page = await cluster.call(tasks.page, asked.filter(now, items=True), _TASKS_A_PAGE, asked.cursor)
     every = [
         each
-        for each in tasks.fullest_first(await cluster.call(tasks.queues))
+        for each in tasks.fullest_first(await cluster.call(tasks.queues, by_locks=True))
         if asked.job in (None, each.job)
     ]
     shown = every[queues : queues + _QUEUES_A_PAGE]
+    aside = [queue.job for queue in shown if queue.depths[Stage.SET_ASIDE]]
     return await show(
         request,
         cluster,
@@ -48,6 +49,7 @@ async def queues_page(
         earlier_queues=max(queues - _QUEUES_A_PAGE, 0) if queues else None,
         later_queues=queues + _QUEUES_A_PAGE if every[queues + _QUEUES_A_PAGE :] else None,
         usages=await cluster.call(rates.usages, [queue.job for queue in shown]),
+        only_items=await cluster.call(overview.with_only_items_set_aside, aside),
         page=page,
         tasks=[(rows.task(each), each.task) for each in page.rows],
     )

@@ -58,6 +58,7 @@ async def run_page(
         offsets=offsets,
         size=_ITEMS_A_PAGE,
         pipeline=pipeline,
+        superseded=await cluster.call(pipeline_board.superseded, pipeline),
         drawing=graph.draw(pipeline, run.job) if pipeline else None,
     )
 

@@ -1,6 +1,6 @@
 // Sends what buttons and forms ask for to the API, and says what came of it.
 
-import { wasJustSwapped } from "./aim.js";
+import { expectSwapOf, wasJustSwapped } from "./aim.js";
 import { ask, byId, element, loginLink, root } from "./page.js";
 import { refresh } from "./refresh.js";
 
@@ -52,12 +52,13 @@ async function report(result, done) {
 
 async function send({ post, also = "[]", done, body }, refuse) {
   const results = [];
+  expectSwapOf(post);
   try {
-    for (const path of [post, ...JSON.parse(also).map((more) => `${root}/api${more}`)]) {
+    for (const path of [post, ...JSON.parse(also).map((id) => `${root}/api/runs/${encodeURIComponent(id)}/cancel`)]) {
       const answer = await ask(path, { method: "POST", body, headers: body && { "Content-Type": "application/json" } });
       if (answer.status === 401) return refuse("The login has ended. ", loginLink());
       results.push(answer.status === 204 ? {} : await answer.json());
-      if (!answer.ok) return refuse(results.at(-1).error);
+      if (!answer.ok) return refuse(results.at(-1).error.replaceAll("`", ""));
     }
     await report(results.find((result) => result.cancelled) ?? results[0], done);
   } catch {
@@ -74,10 +75,10 @@ async function once(post, work) {
 /** It acts on the button as it was when pressed, whatever the page has made of it since. */
 async function press({ label, question, ask: asked, ...request }) {
   const text = question ? await words(question) : "";
-  if (text === null) complain("Nothing was done: the node could not say whether this work has succeeded already.");
+  if (text === null) complain("Nothing was done: the node could not say whether this repeats work that has succeeded.");
   else if ((text || asked) && !(await confirmed(text || asked, label))) return;
   else await send(request, complain);
-  refresh({ isOwnDoing: true });
+  refresh();
 }
 
 async function trigger(form) {
@@ -99,13 +100,13 @@ async function trigger(form) {
   explain();
   // As it was typed, since JavaScript would round a long number.
   await send({ ...form.dataset, body: `{"payload": ${typed}}` }, explain);
-  refresh({ isOwnDoing: true });
+  refresh();
 }
 
 document.addEventListener("click", ({ target, detail }) => {
   const button = target.closest("button[data-post]");
   if (!button || detail > 1) return; // A double click is one wish.
-  if (detail && wasJustSwapped()) return toast("waits", "That button changed as you pressed it, so nothing was done. Press it again if you mean it.");
+  if (wasJustSwapped(detail ? "pointer" : "focus")) return toast("waits", "That button changed as you pressed it, so nothing was done. Press it again if you mean it.");
   once(button.dataset.post, () => press({ ...button.dataset, label: button.textContent }));
 });
 document.addEventListener("submit", (event) => {

@@ -9,10 +9,12 @@ const CONTROLS = "a, button";
 
 let pointer = null;
 let shift = 0;
-let swappedAt = -Infinity;
+const swappedAt = { pointer: -Infinity, focus: -Infinity };
+let sent = null;
 
 const pointedAt = () => (pointer ? document.elementFromPoint(pointer.x, pointer.y) : null);
 const actionUnderPointer = () => pointedAt()?.closest("[data-post]")?.dataset.post;
+const actions = () => ({ pointer: actionUnderPointer(), focus: document.activeElement?.dataset?.post });
 
 /** The row or the buttons that somebody is aiming at. A pointer that is parked on neither a link nor a button aims at nothing. */
 function target() {
@@ -28,10 +30,10 @@ function shiftPage(by) {
 }
 
 /** `update` is told whether rows must keep their order, and says whether any had to. */
-export function keepingAim(update, { isOwnDoing }) {
+export function keepingAim(update) {
   const aimed = target();
-  const [top, action] = [aimed?.getBoundingClientRect().top, actionUnderPointer()];
-  byId("steadied").hidden = !update(Boolean(aimed));
+  const [top, before] = [aimed?.getBoundingClientRect().top, actions()];
+  byId("steadied").hidden = !update(Boolean(aimed)) || pointer?.isTouch;
   if (aimed?.isConnected) {
     // Whatever came or went above it is made up for: by scrolling, and where the page cannot, by moving it.
     const drift = () => aimed.getBoundingClientRect().top - top;
@@ -39,11 +41,22 @@ export function keepingAim(update, { isOwnDoing }) {
     if (Math.abs(drift()) >= 1) scrollBy(0, drift());
     if (Math.abs(drift()) >= 1) shiftPage(-drift());
   } else if (shift) shiftPage(0);
-  if (action && action !== actionUnderPointer() && !isOwnDoing) swappedAt = performance.now();
+  noteSwaps(before, actions());
 }
 
-/** Another button has only just taken the place of the one that was aimed at. */
-export const wasJustSwapped = () => performance.now() - swappedAt < TO_NOTICE_MS;
+function noteSwaps(before, after) {
+  const changed = Object.keys(before).filter((by) => before[by] && before[by] !== after[by]);
+  for (const by of changed) if (before[by] !== sent) swappedAt[by] = performance.now();
+  if (changed.some((by) => before[by] === sent)) sent = null;
+}
+
+/** Whoever has pressed a button is not surprised when it changes. */
+export function expectSwapOf(action) {
+  sent = action;
+}
+
+/** Another button has only just taken the place of the one that had the "pointer" or the "focus". */
+export const wasJustSwapped = (by) => performance.now() - swappedAt[by] < TO_NOTICE_MS;
 
 export function forgetAim() {
   pointer = null;
@@ -54,7 +67,8 @@ for (const kind of ["pointermove", "pointerdown", "pointerover"]) {
     if (pointer?.x === x && pointer.y === y && kind !== "pointerdown") return;
     const before = actionUnderPointer();
     pointer = { x, y, movedAt: performance.now(), isTouch: pointerType === "touch" };
-    if (actionUnderPointer() !== before) swappedAt = -Infinity;
+    if (actionUnderPointer() !== before) swappedAt.pointer = -Infinity;
   });
 }
 document.documentElement.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || forgetAim());
+document.addEventListener("focusin", () => (swappedAt.focus = -Infinity));

@@ -14,7 +14,7 @@ function search(form) {
 document.addEventListener("input", ({ target }) => {
   if (target.id === "search") search(target.form);
   // A preview speaks only for the values that it was made from.
-  if (target.closest("[data-previewed]")) byId("preview")?.remove();
+  target.closest("[data-previewed]")?.toggleAttribute("data-edited", true);
 });
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || !byId("search") || event.target.matches("input, textarea")) return;

@@ -10,7 +10,7 @@ const TYPING_MS = 150;
 const OVERDUE_MS = 2500;
 
 const live = byId("live");
-const isWanted = () => !live.hidden && live.getAttribute("aria-pressed") === "true";
+const isWanted = () => live.getAttribute("aria-pressed") === "true";
 
 let timer, request;
 let updatedAt = new Date();
@@ -22,7 +22,7 @@ function setHealth(now) {
   live.textContent = { away: "Not live", held: "Held", overdue: "Waiting", well: "Live" }[live.dataset.state];
 }
 
-export async function refresh({ isOwnDoing = false } = {}) {
+export async function refresh() {
   clearTimeout(timer);
   request?.abort();
   const mine = (request = new AbortController());
@@ -32,7 +32,7 @@ export async function refresh({ isOwnDoing = false } = {}) {
     const answer = await ask(location.pathname + location.search, { signal: mine.signal });
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     if (answer.status === 401) warn("The login has ended. ", loginLink());
-    else if (answer.status < 500 && page.getElementById("content")) show(page, answer, isOwnDoing);
+    else if (answer.status < 500 && page.getElementById("content")) show(page, answer);
     else warn(page.getElementById("problem")?.textContent ?? `The node answered with status ${answer.status}.`);
   } catch {
     if (request === mine) warn("This node does not answer. Any other node with --http has the same dashboard.");
@@ -55,14 +55,16 @@ function tick() {
   if (isWanted() && !document.hidden) refresh();
 }
 
-function show(page, answer, isOwnDoing) {
+function show(page, answer) {
   if (answer.redirected) history.replaceState(null, "", new URL(answer.url).pathname);
-  const update = (steady) => morph(byId("content"), page.getElementById("content"), steady);
-  followingOutput(() => keepingAim(update, { isOwnDoing }));
+  const update = (steady) => {
+    byId("stale").hidden = true;
+    return morph(byId("content"), page.getElementById("content"), steady);
+  };
+  followingOutput(() => keepingAim(update));
   morph(byId("sections"), page.getElementById("sections"), false);
   document.title = page.title;
   updatedAt = new Date();
-  byId("stale").hidden = true;
   setHealth("well");
 }
 
@@ -72,8 +74,10 @@ function warn(reason, ...more) {
   const zone = byId("times").value === "viewer" ? {} : { timeZone: "UTC" };
   const since = updatedAt.toLocaleTimeString("en-GB", { ...zone, timeZoneName: "short" });
   const text = `Not updated since ${since}. ${reason}`;
-  if (byId("stale").firstChild?.data !== text) byId("stale").replaceChildren(text, ...more);
-  byId("stale").hidden = false;
+  keepingAim(() => {
+    if (byId("stale").firstChild?.data !== text) byId("stale").replaceChildren(text, ...more);
+    byId("stale").hidden = false;
+  });
 }
 
 export function start() {

@@ -18,8 +18,9 @@ export function useChosenZone() {
   refresh();
 }
 
-// Not in place: times that were typed into a filter would come to mean another zone.
 select.addEventListener("change", () => {
   remember();
-  location.reload();
+  // In place, times that were typed into a filter would come to mean another zone.
+  if (document.querySelector("[type=hidden][name=timezone]")) location.reload();
+  else refresh();
 });
