@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from cronce.model.app_schedule import AppSchedule, Damaged
+from cronce.model.condition import shown_failing_since
 from cronce.model.pipeline_view import View
 from cronce.model.run import Run
 from cronce.model.trail import Entry
@@ -39,7 +40,7 @@ def job(status: JobStatus) -> Row:
         "guard_until": lock.guard_until,
         "waits_for": lock.waits_for.value if lock.waits_for else None,
         "last_success_at": lock.health.last_success_at,
-        "failing_since": lock.health.failing_since,
+        "failing_since": shown_failing_since(lock.health),
         "schedule": status.schedule,
         "run_id": lock.claim.run_id if lock.claim else None,
         "progress": _progress(status.progress),

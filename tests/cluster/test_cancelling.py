@@ -133,9 +133,9 @@ def test_a_run_that_takes_the_lock_at_the_time_of_a_reopened_reservation_is_spar
     assert client.cancel(run_id) == 1
 
 
-def test_the_last_run_of_a_message_that_is_set_aside_gives_it_up(cluster, client):
+def test_a_run_of_a_message_that_is_set_aside_gives_it_up(cluster, client):
     task_id = begin(cluster, client, "a message", retries=1, retry_delay="1ms")
     let_fail(cluster, 1, 2)
     client.wait(task_id, 60)
-    assert [client.cancel(f"{task_id}.{attempt}") for attempt in (1, 2)] == [0, 1]
+    assert [client.cancel(f"{task_id}.{attempt}") for attempt in (3, 1, 2)] == [0, 1, 0]
     assert client.tasks("job") == []

@@ -59,7 +59,7 @@ def test_a_nodes_runs_are_counted_as_they_are_and_not_as_its_heartbeat_had_them(
     assert client.nodes()[0]["running"] == 1
     cluster.db.nodes.update_one({}, {"$set": {"renewed_at": now - timedelta(minutes=9)}})
     (silent,) = operate(cluster, nodes.nodes)
-    assert (silent.standing, silent.running, silent.held) == ("silent", 0, 1)
+    assert (silent.standing, silent.running) == ("silent", 1)
     assert "?/4" in cluster.cli("nodes").stdout
 
 

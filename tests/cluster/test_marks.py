@@ -75,6 +75,8 @@ def test_a_run_that_is_cancelled_after_a_failure_leaves_its_job_failing(cluster,
     expected = dict.fromkeys([*jobs, "retries"], "failing cancelled") | {"innocent": "cancelled"}
     wait_for(lambda: marks(cluster) == expected)
     assert [job["job"] for job in client.status() if job["condition"] != "failing"] == ["innocent"]
+    # Alerts go by this field, and so by final failures alone.
+    assert cluster.db.job_locks.distinct("_id", {"failing_since": {"$ne": None}}) == ["next"]
     for name in ("waits", "next"):
         assert "ended as failed" in client.why(name) and "last run was cancelled" in client.why(name)
     client.wait(client.trigger("waits"), 60)
@@ -112,6 +114,18 @@ def test_the_cancelled_items_of_a_fan_out_have_not_failed(cluster, client):
     assert (again["progress"], len(cluster.ledger.starts())) == ({"total": 7, "done": 7, "failed": 1}, 10)
     cluster.db.tasks.delete_many({})
     assert operate(cluster, runs.run, run_id).progress == Progress(**counts)
+
+
+def test_a_run_with_one_cancelled_item_has_failed_for_its_followers(cluster, client):
+    mend = {"after": "wide", "when": "failure", "command": "true"}
+    cluster.write({"wide": obedient(cluster, for_each=[0, HOLD]), "mend": mend})
+    cluster.start("a")
+    task_id = client.trigger("wide")
+    wait_for(lambda: len(cluster.ledger.starts()) == 2)
+    assert client.cancel(f"{task_id}.1-1.1") == 1
+    run = client.wait(task_id, 60)
+    assert (run["state"], run["reason"]) == ("failed", "1 of 2 items was cancelled")
+    wait_for(lambda: cluster.runs("mend", state="succeeded"))
 
 
 def test_a_fan_out_whose_job_was_forgotten_does_not_claim_that_its_items_ran(cluster, client):

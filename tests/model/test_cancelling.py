@@ -5,7 +5,7 @@ import pytest
 from cronce.model.cancelling import OpenTask, UnderWay, as_task, includes, under_lock
 from cronce.model.completion import cancelled_after_failing
 from cronce.model.fanout import ending_of
-from cronce.model.lock_transitions import MarkFailing
+from cronce.model.lock_transitions import NoteGivenUp
 from cronce.model.run import Kind, Run, RunState
 from cronce.model.task import TaskState
 from tests.model.builders import at, claim, ending, task
@@ -68,14 +68,14 @@ def test_a_message_takes_its_failures_along_to_the_lock():
 )
 def test_a_run_that_is_cancelled_after_a_failure_leaves_its_job_failing(state, attempt, failing):
     moves = cancelled_after_failing([(claim(**attempt), ending(state))])
-    assert moves == [MarkFailing("job", at(70))] * failing
+    assert moves == [NoteGivenUp("job", at(70))] * failing
 
 
 @pytest.mark.parametrize(
     ("cancel", "failed", "cancelled", "state", "reason"),
     [
         ("by me", 0, 2, "cancelled", "by me"),
-        (None, 0, 1, "cancelled", "1 of 1 item was cancelled"),
+        (None, 0, 1, "failed", "1 of 1 item was cancelled"),
         (None, 1, 2, "failed", "1 of 3 items failed, and 2 were cancelled"),
     ],
 )

@@ -31,6 +31,7 @@ OF_ONE_THAT_IS_LATE = {
     "created_at": OUTSIDE,
 }
 MORE = [{"last_skip_at": INSIDE}, {"last_skip_at": OUTSIDE}, {"first_slot": 900}, {"first_slot": 899}]
+MORE += [{"given_up_at": AT_THE_LIMIT, "last_success_at": t} for t in (None, INSIDE, AT_THE_LIMIT, OUTSIDE)]
 
 
 def every_lock():

@@ -7,10 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cronce.model.claim import Attempt
-from cronce.model.run import FAILURES, FINE, Run, RunState
+from cronce.model.run import DID_NOT_START, FAILURES, FINE, Run, RunState
 from cronce.model.task import Task, TaskState
-
-_HANDED_BACK = "it did not start"
 
 
 class OpenTask(NamedTuple):
@@ -59,5 +57,5 @@ def includes(run: UnderWay, number: int, history: Iterable[Run]) -> bool:
 def _is_blameless(record: Run) -> bool:
     """Another attempt followed it, without using up a retry."""
     if record.state is RunState.LOST:
-        return (record.reason or "").startswith(_HANDED_BACK)
+        return (record.reason or "").startswith(DID_NOT_START)
     return record.batch is not None

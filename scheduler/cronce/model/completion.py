@@ -10,7 +10,7 @@ from cronce.model.claim import Claim, Ended
 from cronce.model.lock import Owing
 from cronce.model.lock_transitions import (
     AnyRelease,
-    MarkFailing,
+    NoteGivenUp,
     NoteMessage,
     Release,
     ReleaseForItems,
@@ -104,10 +104,10 @@ def finals(conclusions: Iterable[Conclusion]) -> list[tuple[Claim, Ending]]:
     ]
 
 
-def cancelled_after_failing(over: Iterable[tuple[Claim, Ending]]) -> list[MarkFailing]:
+def cancelled_after_failing(over: Iterable[tuple[Claim, Ending]]) -> list[NoteGivenUp]:
     """The cancel took away the attempts that might have made those failures good."""
     return [
-        MarkFailing(claim.job, ending.finished_at)
+        NoteGivenUp(claim.job, ending.finished_at)
         for claim, ending in over
         if ending.state is RunState.CANCELLED and claim.attempt.failures
     ]

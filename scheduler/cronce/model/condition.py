@@ -32,6 +32,12 @@ def is_failing(health: Health) -> bool:
     return health.failing_since is not None
 
 
+def shown_failing_since(health: Health) -> datetime | None:
+    """People are also shown a failure that a cancel kept from being final. No alert is about that."""
+    given_up, success = health.given_up_at, health.last_success_at
+    return health.failing_since or (None if given_up and success and success >= given_up else given_up)
+
+
 def is_late(spec: Spec, health: Health, now: datetime) -> bool:
     if not spec.expect_success_every or not spec.enabled or health.paused:
         return False
@@ -45,7 +51,7 @@ def condition_of(lock: Lock, now: datetime) -> Condition:
     """store/conditions.py translates this for MongoDB to sort and count by. A test holds the two together."""
     if not lock.spec.enabled:
         return Condition.DISABLED
-    if is_failing(lock.health):
+    if shown_failing_since(lock.health):
         return Condition.FAILING
     if is_late(lock.spec, lock.health, now):
         return Condition.LATE

@@ -49,8 +49,8 @@ def ending_of(claim: Claim, record: Run | None, failed: int, now: datetime, *, c
     elif failed:
         more = f", and {cancelled:,} {_was(cancelled)} cancelled" if cancelled else ""
         state, reason = RunState.FAILED, f"{failed:,} {of_all} failed{more}"
-    elif cancelled:
-        state, reason = RunState.CANCELLED, f"{cancelled:,} {of_all} {_was(cancelled)} cancelled"
+    elif cancelled:  # The run itself was not, so its alert and its followers must tell of the gap.
+        state, reason = RunState.FAILED, f"{cancelled:,} {of_all} {_was(cancelled)} cancelled"
     node, started_at = (record.node, record.started_at) if record else (None, None)
     return Ending(state, now, reason, started_at, node=node, total=total, failed=to_redo)
 

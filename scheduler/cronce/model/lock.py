@@ -92,6 +92,8 @@ class Health:
     last_skip_at: datetime | None = None
     """When a run last found nothing to do. That keeps a job from being late, and makes no failure good."""
     failing_since: datetime | None = None
+    given_up_at: datetime | None = None
+    """When a run was last cancelled after a failed attempt."""
     paused: bool = False
     resumed_at: datetime | None = None
 

@@ -330,6 +330,14 @@ class MarkFailing:
 
 
 @dataclass(frozen=True, slots=True)
+class NoteGivenUp:
+    """A run was cancelled after a failure. Unlike `MarkFailing`, it means nothing to alerts."""
+
+    job: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class NoteMessage:
     """The outcome of a queue message, which has no release to carry it."""
 

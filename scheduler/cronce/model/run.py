@@ -22,6 +22,8 @@ FAILURES = frozenset({RunState.FAILED, RunState.TIMED_OUT, RunState.LOST, RunSta
 FINE = frozenset({RunState.SUCCEEDED, RunState.SKIPPED})
 """Of an attempt, which is `skipped` if it found nothing to do."""
 CANCELLED_WHILE_WAITING = "cancelled while it waited"
+DID_NOT_START = "it did not start"
+"""How the reason begins for a run that was handed back."""
 
 
 class Kind(StrEnum):

@@ -4,7 +4,7 @@ from cronce.errors import CronceError
 from cronce.model import cancelling, lock_transitions
 from cronce.model.app_schedule import owed_tasks
 from cronce.model.lock import Lock
-from cronce.model.lock_transitions import MarkFailing, NoteMessage
+from cronce.model.lock_transitions import NoteGivenUp, NoteMessage
 from cronce.model.run import Kind, RunState, work_of
 from cronce.model.task import OneTask, Selection, Task, TasksOfJob, TaskState
 from cronce.model.task_transitions import CancelWaiting, RequestCancel
@@ -57,10 +57,11 @@ async def cancel_run(store: Store, job: str, work: str, number: int, reason: str
 
 
 async def _give_up(store: Store, work: str, number: int, reason: str) -> int:
-    """The task, if it was set aside after this very attempt."""
+    """The task, if it has been set aside since that attempt."""
     task = await store.tasks.get(work)
-    is_its_last = task and task.state is TaskState.SET_ASIDE and task.attempt == number
-    return await cancel_task(store, task, reason) if task and is_its_last else 0
+    if task is None or task.state is not TaskState.SET_ASIDE or task.attempt < number:
+        return 0
+    return await cancel_task(store, task, reason)
 
 
 async def _under_way(store: Store, job: str, work: str, number: int) -> Lock | Task | None:
@@ -117,7 +118,7 @@ async def _cancel_waiting(store: Store, job: str, which: Selection) -> int:
 async def _wind_up(store: Store, job: str, move: CancelWaiting, has_failed: bool) -> None:
     """No node completes a task that ends while it waits."""
     if has_failed:
-        await store.jobs.mark_failing([MarkFailing(job, move.at)])
+        await store.jobs.note_given_up([NoteGivenUp(job, move.at)])
         await store.jobs.note_message(NoteMessage(job, RunState.CANCELLED, move.at))
     while await store.firings.record_cancelled(move.at, move.expires_at):
         pass

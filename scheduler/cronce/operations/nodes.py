@@ -42,28 +42,24 @@ class LiveNode:
     config_drift: bool
     """Most nodes have another."""
     running: int
-    """The runs under way on it now. Of a silent node, none is known to be."""
-    held: int
-    """The runs and tasks that would be lost with it, whether or not they have started."""
+    """The runs that its lease holds now. Those of a silent node may well go on."""
 
 
 async def nodes(store: Store) -> list[LiveNode]:
     now, leases, held = await asyncio.gather(store.now(), _live(store), store.holdings.by_lease())
-    running = await asyncio.gather(*(_running(store, lease, held[lease.id], now) for lease in leases))
+    running = await asyncio.gather(*(_running(store, lease, held[lease.id]) for lease in leases))
     configs = [(lease.report.catalog or "").partition("-")[0][:8] for lease in leases]
     commonest = Counter(configs).most_common(2)
     agreed = (
         commonest[0][0] if commonest and not (commonest[1:] and commonest[0][1] == commonest[1][1]) else None
     )
     return [
-        LiveNode(lease, _standing(lease, now), config, config != agreed, count, held[lease.id])
+        LiveNode(lease, _standing(lease, now), config, config != agreed, count)
         for lease, config, count in zip(leases, configs, running, strict=True)
     ]
 
 
-async def _running(store: Store, lease: Lease, held: int, now: datetime) -> int:
-    if is_silent(lease, now):
-        return 0
+async def _running(store: Store, lease: Lease, held: int) -> int:
     if held <= (places := lease.report.max_running):
         return held
     # The rest are claimed ahead, or share calls in batches. Only those that have started have records.

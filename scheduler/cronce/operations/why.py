@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from cronce.model.claim import Claim
-from cronce.model.condition import is_failing, is_late, is_silent
+from cronce.model.condition import is_late, is_silent, shown_failing_since
 from cronce.model.lease import Lease, Members
 from cronce.model.lock import Lock, Status, WaitsFor
 from cronce.model.outlook import Backlog, Count, Heap, Hindrance, Reach
@@ -268,8 +268,8 @@ async def _failure(store: Store, lock: Lock) -> list[Run]:
 
 async def _health(store: Store, lock: Lock, now: datetime) -> list[str]:
     sentences, health = [], lock.health
-    if is_failing(health) and health.failing_since:
-        sentences.append(f"It has been failing since {_when(health.failing_since, now)}.")
+    if began := shown_failing_since(health):
+        sentences.append(f"It has been failing since {_when(began, now)}.")
         sentences += [f"The run {r.id} ended as {r.state}: {r.reason}." for r in await _failure(store, lock)]
     if lock.last_state is RunState.CANCELLED:
         sentences.append("Its last run was cancelled.")

@@ -10,6 +10,9 @@ from cronce.store.connection import Doc
 from cronce.text import utc
 
 _ENABLED = {"$ne": ["$spec.enabled", False]}
+_FAILING = {
+    "$or": ["$failing_since", {"$and": ["$given_up_at", {"$gt": ["$given_up_at", "$last_success_at"]}]}]
+}
 
 
 def _is_late_at(now: datetime) -> Doc:
@@ -25,7 +28,7 @@ def condition_at(now: datetime) -> Doc:
     """That of `model.condition.condition_of`."""
     cases = {
         Condition.DISABLED: {"$not": _ENABLED},
-        Condition.FAILING: "$failing_since",
+        Condition.FAILING: _FAILING,
         Condition.LATE: _is_late_at(now),
         Condition.RUNNING: {"$eq": ["$status", Status.RUNNING]},
         Condition.WAITING: {"$eq": ["$status", Status.WAITING]},
@@ -39,7 +42,7 @@ def traits_at(now: datetime) -> Doc:
     is_reserved = {"$and": ["$run.reserved", {"$gt": ["$claimed_at", "$$NOW"]}]}
     return {
         "enabled": _ENABLED,
-        "failing": {"$and": ["$failing_since"]},
+        "failing": _FAILING,
         "late": _is_late_at(now),
         "paused": "$paused",
         "cancelled": {"$eq": ["$last_state", RunState.CANCELLED]},

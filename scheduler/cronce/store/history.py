@@ -7,6 +7,7 @@ from cronce.model.listing import Cursor, Filter
 from cronce.model.run import Kind, Run
 from cronce.store import schema
 from cronce.store.connection import Database, Doc, count_up_to
+from cronce.store.items import named_after
 from cronce.store.run_documents import LIGHT, ON_TIME, read_run
 from cronce.store.searches import Search, Span, all_of, matching, read_in_order, routes_for
 from cronce.store.timeline import begun_before
@@ -92,7 +93,7 @@ class History:
         self, which: Filter, parent: str, match: Doc, cursor: Cursor | None
     ) -> list[Search]:
         """A few are sorted. Many are most of what their job ran at the time, which is in order already."""
-        by_id = {"_id": {"$gt": f"{parent}-", "$lt": f"{parent}."}}  # The character after the dash.
+        by_id = named_after(parent)
         own = {"parent_run_id": parent}
         record = await self._runs.find_one({"_id": parent}, ["job", "recorded_at", "finished_at"])
         if record is None or await count_up_to(self._runs, by_id, _FEW_ITEMS) < _FEW_ITEMS:

@@ -75,7 +75,7 @@ class Items:
             return Shortfall(0, 0)
         failed = None
         if both > _MOST_READ:
-            aside = {"state": TaskState.SET_ASIDE, "job": job} | _named_after(run_id)
+            aside = {"state": TaskState.SET_ASIDE, "job": job} | named_after(run_id)
             failed = await count(aside, hint=TASKS_BY_STATE)
         # Once a retry has taken them over, none is set aside.
         if failed is None or (may_be_redone and not failed):
@@ -86,7 +86,7 @@ class Items:
         """How many went well and how many failed, by their last attempts. For a run whose tasks are gone."""
         by_item = {"_id": "$task", "state": {"$max": {"attempt": "$attempt", "state": "$state"}}}
         stages: list[Doc] = [
-            {"$match": _named_after(run_id) | {"parent_run_id": run_id, "is_item": True}},
+            {"$match": named_after(run_id) | {"parent_run_id": run_id, "is_item": True}},
             {"$group": by_item},
             {"$group": {"_id": "$state.state", "size": {"$sum": 1}}},
         ]
@@ -162,5 +162,6 @@ class Items:
         return [item["_id"] for item in await found.to_list()]
 
 
-def _named_after(run_id: str) -> Doc:
+def named_after(run_id: str) -> Doc:
+    """The ids of a fan-out's items, and of their runs."""
     return {"_id": {"$gt": f"{run_id}-", "$lt": f"{run_id}."}}  # The character after the hyphen.

@@ -13,7 +13,16 @@ from pymongo import UpdateMany, UpdateOne
 from cronce.model.condition import Condition
 from cronce.model.graph import Graph
 from cronce.model.lock import Follower, Health, Lock
-from cronce.model.lock_transitions import Adopt, Create, Forget, MarkFailing, NoteMessage, Pause, Resume
+from cronce.model.lock_transitions import (
+    Adopt,
+    Create,
+    Forget,
+    MarkFailing,
+    NoteGivenUp,
+    NoteMessage,
+    Pause,
+    Resume,
+)
 from cronce.model.run import RunState
 from cronce.model.search import folded, sieve
 from cronce.model.spec import Definition, Spec
@@ -99,6 +108,10 @@ class Jobs:
             for since, names in alike.items()
         ]
         if writes:
+            await self._locks.bulk_write(writes, ordered=False)
+
+    async def note_given_up(self, moves: Iterable[NoteGivenUp]) -> None:
+        if writes := [UpdateOne({"_id": move.job}, {"$max": {"given_up_at": move.at}}) for move in moves]:
             await self._locks.bulk_write(writes, ordered=False)
 
     async def note_message(self, move: NoteMessage) -> None:

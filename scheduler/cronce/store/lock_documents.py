@@ -17,7 +17,8 @@
   former: [{spec, until}],                             // the last few specs before this one
   defined_in, defined_as,                              // its entry in the audit trail, and as what
   description, paused, paused_by, paused_at, resumed_at,
-  last_state, last_success_at, last_skip_at, failing_since, created_at, updated_at, schema_version }
+  last_state, last_success_at, last_skip_at, failing_since, given_up_at,
+  created_at, updated_at, schema_version }
 """
 
 from collections.abc import Sequence
@@ -41,7 +42,8 @@ HEAD = dict.fromkeys(
 BULKY = dict.fromkeys(("run.payload", "run.parent", "run.parents", "owed"), False)
 """The projection that leaves it out."""
 HEALTH = dict.fromkeys(
-    ("created_at", "last_success_at", "last_skip_at", "failing_since", "paused", "resumed_at"), True
+    ("created_at", "last_success_at", "last_skip_at", "failing_since", "given_up_at", "paused", "resumed_at"),
+    True,
 )
 _MISSED_SINCE = {"case": {"$eq": ["$last_state", RunState.MISSED]}, "then": "$passed.slot"}
 DUE: Doc = dict.fromkeys(("definition", "version", "status", "paused", "next_slot"), True)

@@ -12,11 +12,13 @@ from cronce.model.pipeline_view import Beginning, Place, StepView, View, sighted
 from cronce.model.pipeline_walk import Walk
 from cronce.model.run import Kind, Run, work_of
 from cronce.model.task import Task
+from cronce.store import schema
 from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, in_order
 from cronce.store.jobs import Jobs
 from cronce.store.pipeline_documents import read_pipeline
-from cronce.store.run_documents import read_run
+from cronce.store.run_documents import LIGHT, read_run
 from cronce.store.runs import Runs
+from cronce.store.searches import Search, find
 from cronce.store.tasks import Tasks
 
 MOST_MERGED = 150
@@ -24,7 +26,6 @@ MOST_MERGED = 150
 _MOST_EXAMINED = 3000
 # Each record that is found is matched against the pattern of every work in the query.
 _WORKS_IN_A_QUERY = 100
-_BY_JOB = {"job": 1, "is_item": 1, "recorded_at": 1}
 _STAGE = ["definition", "paused", "spec.after", "spec.when", "spec.enabled"]
 
 Start = tuple[Mapping[str, str], datetime]
@@ -143,8 +144,8 @@ class Pipelines:
         for slot, by_job in alike.items():
             match: Doc = {"count": {"$gt": 1}, "last_slot": {"$gte": slot}, "slot": {"$lte": slot}}
             match |= {"job": {"$in": list(by_job)}, "kind": Kind.SLOT}
-            docs = self._db.runs.find(match, batch_size=CHUNK, session=session)
-            found |= {by_job[doc["job"]]: read_run(doc) async for doc in docs}
+            docs = await find(self._db.runs, Search(match, schema.RUNS_STRETCHES), LIGHT, session=session)
+            found |= {by_job[doc["job"]]: read_run(doc) for doc in docs}
         return found
 
     async def _followers(self, run_ids: Sequence[str], session: Session) -> dict[str, dict[str, str]]:
@@ -179,7 +180,7 @@ class Pipelines:
             {"$limit": limit},
             {"$project": {"job": True, "slot": True, "recorded_at": True}},
         ]
-        docs = await self._db.runs.aggregate(stages, hint=_BY_JOB, batchSize=limit + 1)
+        docs = await self._db.runs.aggregate(stages, hint=schema.RUNS_BY_JOB, batchSize=limit + 1)
         return [
             Beginning(
                 Place(doc["recorded_at"], doc["_id"]), Origin(doc["job"], work_of(doc["_id"]), doc["slot"])

@@ -75,7 +75,7 @@ class Completer:
         await self._health.note(
             [Result(c.job, c.spec, c.run_id, e.state, e.finished_at, c.job in followed) for c, e in over]
         )
-        await store.jobs.mark_failing(cancelled_after_failing(over))
+        await store.jobs.note_given_up(cancelled_after_failing(over))
         for move in note_messages(over):
             await store.jobs.note_message(move)
         if unstarted := [each.claim for each in conclusions if each.is_hand_back]:

@@ -15,7 +15,7 @@ from cronce.model.fanout import ending_of, with_results
 from cronce.model.lease import Members
 from cronce.model.line import in_the_way
 from cronce.model.lock import WaitingLock, WaitsFor
-from cronce.model.lock_transitions import LetGo, MarkFailing
+from cronce.model.lock_transitions import LetGo, NoteGivenUp
 from cronce.model.order import is_in_good_health
 from cronce.model.run import Ending, RunState
 from cronce.model.task import OpenItems, TaskState
@@ -162,7 +162,7 @@ class FanOuts:
             if ending.failed:
                 await items.expire_failed(claim.run_id, self._expiry())
             if failed and ending.state is RunState.CANCELLED:  # Its record does not tell them apart.
-                await self._store.jobs.mark_failing([MarkFailing(claim.job, ending.finished_at)])
+                await self._store.jobs.note_given_up([NoteGivenUp(claim.job, ending.finished_at)])
             if redone := claim.attempt.inputs.redo:
                 await items.mark_redone(MarkRedone(redone))
             await self._completer.complete([Ended(claim, ending, announced=True)])

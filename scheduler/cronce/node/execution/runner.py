@@ -9,7 +9,7 @@ from functools import partial
 from cronce.model.claim import Ended
 from cronce.model.edits import misfit
 from cronce.model.lock import LockHead
-from cronce.model.run import Ending, Outcome, Output, RunState, Sealed, Sequel
+from cronce.model.run import DID_NOT_START, Ending, Outcome, Output, RunState, Sealed, Sequel
 from cronce.node import reports
 from cronce.node.capacity import Place, Places
 from cronce.node.execution.announcer import Announcer
@@ -134,7 +134,7 @@ class Runner:
     def _is_within_rate(self, call: Call) -> bool:
         if self._rates.admits(call):
             return True
-        reason = f"it did not start: {TURN_PASSED}"
+        reason = f"{DID_NOT_START}: {TURN_PASSED}"
         for claim in call.claims:
             self._hand_on(
                 Ended(claim, Ending(RunState.LOST, self._clock.date(), reason, sequel=Sequel.HAND_BACK))
@@ -197,9 +197,7 @@ class Runner:
     def _ending(self, process: link.Outcome) -> Ending:
         started, ended = utc(self._clock.at(process.started)), utc(self._clock.at(process.ended))
         if process.unstarted:
-            return Ending(
-                RunState.LOST, ended, f"it did not start: {process.reason}", sequel=Sequel.HAND_BACK
-            )
+            return Ending(RunState.LOST, ended, f"{DID_NOT_START}: {process.reason}", sequel=Sequel.HAND_BACK)
         output = Output(**process.output) if process.output else None
         state = RunState(process.state)
         return Ending(

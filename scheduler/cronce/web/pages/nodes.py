@@ -60,8 +60,4 @@ async def members(
 
 def _row(node: nodes.LiveNode) -> rows.Row:
     lease = node.lease
-    return rows.node(node) | {
-        "overloaded": lease.report.overloaded,
-        "draining": lease.draining,
-        "held": node.held,
-    }
+    return rows.node(node) | {"overloaded": lease.report.overloaded, "draining": lease.draining}
