@@ -99,14 +99,18 @@ def test_filters_are_typed_in_the_viewers_zone_and_their_address_means_the_same_
 
 
 def test_last_night_has_what_went_wrong_then_whenever_it_was_due(stage, look, night):
-    real, evening = stage.cluster.db.runs.find_one({"_id": night[0]}), TODAY - timedelta(hours=6)
+    page, real = (
+        look("/runs?job=report", timezone_id="UTC"),
+        stage.cluster.db.runs.find_one({"_id": night[0]}),
+    )
+    follow(page, "Last night")
+    expect(page).to_have_url(re.compile("T18:00.*T09:00"))
+    evening = datetime.fromisoformat(f"{page.get_by_label('From, UTC').input_value()}Z")
     began = {"long": evening - timedelta(hours=1), "belated": evening + timedelta(hours=2), "before": NIGHT}
     for name, start in began.items():
         times = {"slot": NIGHT, "recorded_at": start, "started_at": start, "lasted_under": 32768}
         own = {"_id": f"{name}.1", "job": "report", "finished_at": start + timedelta(hours=3)}
         stage.cluster.db.runs.insert_one(real | times | own)
-    page = look("/runs?job=report", timezone_id="UTC")
-    follow(page, "Last night")
     follow(page, "Went wrong")
     expect(page.get_by_role("rowheader").get_by_role("link")).to_have_text(["belated.1", "long.1"])
 
