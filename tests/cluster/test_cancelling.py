@@ -137,5 +137,7 @@ def test_a_run_of_a_message_that_is_set_aside_gives_it_up(cluster, client):
     task_id = begin(cluster, client, "a message", retries=1, retry_delay="1ms")
     let_fail(cluster, 1, 2)
     client.wait(task_id, 60)
-    assert [client.cancel(f"{task_id}.{attempt}") for attempt in (3, 1, 2)] == [0, 1, 0]
+    let_fail(cluster, 3, 4)
+    client.wait(client.retry(task_id), 60)
+    assert [client.cancel(f"{task_id}.{attempt}") for attempt in (1, 2, 5, 3, 4)] == [0, 0, 0, 1, 0]
     assert client.tasks("job") == []

@@ -84,7 +84,9 @@ def test_a_backfill_is_previewed_and_then_runs_those_slots(stage, look):
     expect(page.get_by_role("rowheader")).to_have_text([f"{day} 02:30:00 IST" for day in days])
     assert stage.runs("closing", to=f"{days[2]}T23:00") == []
     press(page, "Run 3 slots of closing")
+    expect(page.get_by_role("dialog")).to_contain_text(f"due {days[0]} 02:30:00 IST to {days[2]}")
     press(page, "Run 3 slots")
+    expect(page.get_by_role("link", name="Follow the first run")).to_be_visible()
     wait_for(lambda: len(stage.runs("closing", state="succeeded", to=f"{days[2]}T23:00")) == 3)
     press(page, "Run 3 slots of closing")
     expect(page.get_by_role("dialog")).to_contain_text("repeats 3 that succeeded")

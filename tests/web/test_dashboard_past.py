@@ -109,7 +109,7 @@ def test_last_night_has_what_went_wrong_then_whenever_it_was_due(stage, look, ni
     began = {"long": evening - timedelta(hours=1), "belated": evening + timedelta(hours=2), "before": NIGHT}
     for name, start in began.items():
         times = {"slot": NIGHT, "recorded_at": start, "started_at": start, "lasted_under": 32768}
-        own = {"_id": f"{name}.1", "job": "report", "finished_at": start + timedelta(hours=3)}
+        own = {"_id": f"{name}.1", "job": "report", "node": "c", "finished_at": start + timedelta(hours=3)}
         stage.cluster.db.runs.insert_one(real | times | own)
     follow(page, "Went wrong")
     expect(page.get_by_role("rowheader").get_by_role("link")).to_have_text(["belated.1", "long.1"])

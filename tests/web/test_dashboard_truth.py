@@ -14,6 +14,8 @@ JOBS = {
     "redone": {"for_each": {"shards": 12}, "command": "test $CRONCE_ITEM != 3 -o -e redone"},
     "migrate": {"command": 'test "$CRONCE_ATTEMPT" -gt 1'},
     "roll-back": TRUE | {"after": "migrate", "when": "failure"},
+    "page-us": {"after": "roll-back", "command": "sleep 600"},
+    "stubborn": {"command": f"trap '' TERM; echo deaf; {until('let-go')}", "kill_grace": "5m"},
     "focused": TRUE,
     "relay": {"command": until("relay-$CRONCE_PAYLOAD")},
     "swapped": {"command": until("swapped")},
@@ -77,9 +79,11 @@ def test_a_failed_item_shows_that_a_retry_of_its_run_made_it_good(stage, look):
 
 def test_a_step_that_ran_before_a_retry_is_not_hidden(stage, look):
     failed = stage.run("migrate")["run_id"]
-    wait_for(lambda: stage.cluster.db.tasks.find_one({"job": "roll-back", "state": "done"}))
+    wait_for(lambda: stage.runs("page-us"))
     stage.finish(stage.do(f"/api/runs/{failed}/retry")["task_id"])
-    expect(look("/pipelines/migrate").locator(".note")).to_contain_text("roll-back (succeeded)")
+    expect(look("/pipelines/migrate").locator(".note")).to_contain_text(
+        "roll-back (succeeded), page-us (not over yet)"
+    )
 
 
 def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look):
@@ -141,6 +145,21 @@ def test_a_button_that_has_just_taken_the_place_of_another_does_nothing(stage, l
     page.mouse.up()
     expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
     expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_nor_does_a_retry_that_has_taken_the_place_of_ones_own_cancel(stage, look):
+    page = look(f"/tasks/{stage.trigger('stubborn')}")
+    expect(page.locator("#output")).to_contain_text("deaf")
+    press(page, "Cancel this run")
+    press(page, "Yes, cancel it")
+    expect(page.get_by_role("status")).to_have_text("Told the run to stop.")
+    page.get_by_role("button", name="Cancel this run").hover()
+    page.evaluate("still = performance.now(); performance.now = () => still; null")
+    stage.touch("let-go")
+    expect(page.get_by_role("button", name="Retry this run")).to_be_visible()
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
 
 
 def test_nor_does_one_that_has_just_taken_the_focus(stage, look):

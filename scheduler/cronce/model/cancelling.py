@@ -18,10 +18,10 @@ class OpenTask(NamedTuple):
 
 
 class UnderWay(NamedTuple):
-    """A run that has not ended for good."""
+    """A run that has not ended for good, or has left its task set aside."""
 
     number: int
-    """Of the attempt that runs, or else of the one to come."""
+    """Of the attempt to come, if one waits, or else of the latest."""
     retries: int = 0
     task: str | None = None
     requested_by: str | None = None
@@ -35,7 +35,7 @@ def under_lock(attempt: Attempt, its_task: OpenTask | None) -> UnderWay:
 
 def as_task(found: OpenTask) -> UnderWay:
     task = found.task
-    number = task.attempt + (task.state is not TaskState.RUNNING)
+    number = task.attempt + (task.state not in (TaskState.RUNNING, TaskState.SET_ASIDE))
     return UnderWay(number, found.retries, task.id, task.inputs.requested_by)
 
 

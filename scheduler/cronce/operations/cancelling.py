@@ -57,11 +57,11 @@ async def cancel_run(store: Store, job: str, work: str, number: int, reason: str
 
 
 async def _give_up(store: Store, work: str, number: int, reason: str) -> int:
-    """The task, if it has been set aside since that attempt."""
-    task = await store.tasks.get(work)
-    if task is None or task.state is not TaskState.SET_ASIDE or task.attempt < number:
-        return 0
-    return await cancel_task(store, task, reason)
+    """The task, if the run of that attempt has left it set aside."""
+    found = await store.cancels.set_aside(work)
+    if found and cancelling.includes(cancelling.as_task(found), number, await store.runs.attempts(work)):
+        return await cancel_task(store, found.task, reason)
+    return 0
 
 
 async def _under_way(store: Store, job: str, work: str, number: int) -> Lock | Task | None:

@@ -19,7 +19,7 @@ from cronce.text import iso
 _COLUMNS, _OUTCOMES, _PIPELINES_A_PAGE = 14, 7, 12
 # These bound what a page reads, since it is asked for again every second or two.
 _STEPS_IN_A_GRID, _STEPS_IN_A_STRIP, _JOBS_A_PAGE = 500, 50, 300
-_MOST_EARLIER = 20
+_MOST_EARLIER, _MOST_SUPERSEDED = 20, 20
 _MOST_STEPS, _MOST_LEVELS, _MOST_ROUNDS = 1200, 40, 12
 
 
@@ -111,12 +111,19 @@ async def board(store: Store, job: str, run: str | None = None, before: str | No
 
 
 async def superseded(store: Store, shown: Sheet | None) -> list[Task]:
-    """The followers that ran after a step's earlier attempts. The sheet has only those of its last."""
+    """What has followed from the steps' earlier attempts. The sheet has only what follows from their last."""
     steps = [cell.run for cell in shown.cells.values() if cell.run] if shown else []
-    earlier = [
-        run_id(run.work, n) for run in steps for n in range(max(1, run.attempt - _MOST_EARLIER), run.attempt)
-    ]
-    return [task for task in await store.tasks.following(earlier) if task.attempt] if earlier else []
+    above = [name for run in steps for name in _attempts_before(run.work, run.attempt)]
+    found: list[Task] = []
+    while above and len(found) < _MOST_SUPERSEDED:
+        level = [task for task in await store.tasks.following(above) if task.attempt or not task.has_ended]
+        above = [name for task in level for name in _attempts_before(task.id, task.attempt + 1)]
+        found += level
+    return found
+
+
+def _attempts_before(work: str, attempt: int) -> list[str]:
+    return [run_id(work, number) for number in range(max(1, attempt - _MOST_EARLIER), attempt)]
 
 
 async def listing(store: Store, number: int) -> Listing:

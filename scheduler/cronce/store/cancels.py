@@ -18,8 +18,11 @@ class Cancels:
 
     async def open_for(self, work: str) -> list[OpenTask]:
         docs = await self._tasks.find({"$or": [{"_id": work}, {"work": work}]}, BULKY).to_list()
-        found = (OpenTask(read_task(doc), doc.get("failures", 0) + doc.get("losses", 0)) for doc in docs)
-        return [each for each in found if not each.task.has_ended]
+        return [each for each in map(_read, docs) if not each.task.has_ended]
+
+    async def set_aside(self, task_id: str) -> OpenTask | None:
+        doc = await self._tasks.find_one({"_id": task_id, "state": TaskState.SET_ASIDE}, BULKY)
+        return _read(doc) if doc else None
 
     async def any_waits_after_failing(self, which: Selection) -> bool:
         """Among the chunk that is next to be cancelled."""
@@ -42,6 +45,10 @@ class Cancels:
     async def request_cancel(self, message: Task, move: RequestCancel) -> int:
         match = _not_queued_again(message) | {"state": one_of(move.FROM)}
         return (await self._tasks.update_one(match, {"$set": {"cancel": move.reason}})).matched_count
+
+
+def _read(doc: Doc) -> OpenTask:
+    return OpenTask(read_task(doc), doc.get("failures", 0) + doc.get("losses", 0))
 
 
 def _not_queued_again(message: Task) -> Doc:

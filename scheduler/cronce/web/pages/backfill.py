@@ -57,11 +57,15 @@ async def backfill_page(request: Request, cluster: Cluster, asked: Asking, name:
 async def backfill_question(cluster: Cluster, asked: Asking, name: str) -> Response:
     """What to ask before the slots are run, as things stand now."""
     start, end = asked.moment("from"), asked.moment("to")
-    slots = (await cluster.call(backfill.plan, name, start, end)).slots if start and end else []
+    if not (start and end):
+        return PlainTextResponse("")
+    slots = (await cluster.call(backfill.plan, name, start, end)).slots
     before = await cluster.call(overview.runs_of_slots, name, slots)
+    running = {slot for slot, run in before.items() if run.state is RunState.RUNNING}
     repeats = {
-        "succeeded": sum(run.state is RunState.SUCCEEDED for run in before.values()),
-        "are queued or running": len(await cluster.call(overview.queued_slots, name, slots)),
+        "that succeeded": sum(run.state is RunState.SUCCEEDED for run in before.values()),
+        "already queued or running": len(running | await cluster.call(overview.queued_slots, name, slots)),
     }
-    warnings = [f" That repeats {count:,} that {what}." for what, count in repeats.items() if count]
-    return PlainTextResponse(f"Run {counted(len(slots), 'slot')} of {name}, oldest first?{''.join(warnings)}")
+    due = " to ".join(stamp(slot, asked.zone()) for slot in sorted({slots[0], slots[-1]}))
+    warnings = "".join(f" That repeats {count:,} {what}." for what, count in repeats.items() if count)
+    return PlainTextResponse(f"Run {counted(len(slots), 'slot')} of {name}, due {due}?{warnings}")

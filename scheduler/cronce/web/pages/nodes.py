@@ -59,5 +59,7 @@ async def members(
 
 
 def _row(node: nodes.LiveNode) -> rows.Row:
-    lease = node.lease
-    return rows.node(node) | {"overloaded": lease.report.overloaded, "draining": lease.draining}
+    """Its `state` is one word, and several things can be true at once."""
+    report = node.lease.report
+    also = {"overloaded": report.overloaded, "unwell": report.unwell, "draining": node.lease.draining}
+    return rows.node(node) | also

@@ -5,6 +5,7 @@ import { ask, byId, element, loginLink, root } from "./page.js";
 import { refresh } from "./refresh.js";
 
 const TOAST_MS = 10000;
+const TOGGLE = /\/(pause|resume|drain|undrain)$/;
 const NO_ANSWER = "The node did not answer, so this may or may not have happened.";
 
 const underWay = new Set();
@@ -52,7 +53,7 @@ async function report(result, done) {
 
 async function send({ post, also = "[]", done, body }, refuse) {
   const results = [];
-  expectSwapOf(post);
+  if (TOGGLE.test(post)) expectSwapOf(post);
   try {
     for (const path of [post, ...JSON.parse(also).map((id) => `${root}/api/runs/${encodeURIComponent(id)}/cancel`)]) {
       const answer = await ask(path, { method: "POST", body, headers: body && { "Content-Type": "application/json" } });

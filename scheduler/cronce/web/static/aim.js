@@ -50,7 +50,7 @@ function noteSwaps(before, after) {
   if (changed.some((by) => before[by] === sent)) sent = null;
 }
 
-/** Whoever has pressed a button is not surprised when it changes. */
+/** Whoever has pressed a toggle is not surprised when it turns. */
 export function expectSwapOf(action) {
   sent = action;
 }

@@ -6,6 +6,7 @@ import { followingOutput } from "./output.js";
 import { ask, byId, loginLink } from "./page.js";
 
 const REFRESH_MS = 1500;
+const LONGEST_REST_MS = 6000;
 const TYPING_MS = 150;
 const OVERDUE_MS = 2500;
 
@@ -39,7 +40,8 @@ export async function refresh() {
   }
   clearTimeout(overdue);
   // A node that is slow to answer is asked less often.
-  if (request === mine) timer = setTimeout(tick, Math.max(REFRESH_MS, 3 * (performance.now() - started)));
+  const rest = Math.min(3 * (performance.now() - started), LONGEST_REST_MS);
+  if (request === mine) timer = setTimeout(tick, Math.max(REFRESH_MS, rest));
 }
 
 /** For a search that is being typed. */
