@@ -135,14 +135,18 @@ def test_cancel_stops_only_the_run_that_was_shown(stage, look):
     wait_for(lambda: [run["state"] for run in stage.runs("relay")] == ["cancelled", "succeeded"])
 
 
-def test_a_button_that_has_just_taken_the_place_of_another_does_nothing(stage, look):
-    page = look(f"/tasks/{stage.trigger('swapped')}")
+def press_as_cancel_turns_into_retry(stage, page, ends_the_run):
     page.get_by_role("button", name="Cancel this run").hover()
     page.evaluate("still = performance.now(); performance.now = () => still; null")
-    stage.touch("swapped")
+    stage.touch(ends_the_run)
     expect(page.get_by_role("button", name="Retry this run")).to_be_visible()
     page.mouse.down()
     page.mouse.up()
+
+
+def test_a_button_that_has_just_taken_the_place_of_another_does_nothing(stage, look):
+    page = look(f"/tasks/{stage.trigger('swapped')}")
+    press_as_cancel_turns_into_retry(stage, page, "swapped")
     expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
     expect(page.get_by_role("dialog")).to_be_hidden()
 
@@ -153,12 +157,7 @@ def test_nor_does_a_retry_that_has_taken_the_place_of_ones_own_cancel(stage, loo
     press(page, "Cancel this run")
     press(page, "Yes, cancel it")
     expect(page.get_by_role("status")).to_have_text("Told the run to stop.")
-    page.get_by_role("button", name="Cancel this run").hover()
-    page.evaluate("still = performance.now(); performance.now = () => still; null")
-    stage.touch("let-go")
-    expect(page.get_by_role("button", name="Retry this run")).to_be_visible()
-    page.mouse.down()
-    page.mouse.up()
+    press_as_cancel_turns_into_retry(stage, page, "let-go")
     expect(page.get_by_role("status")).to_contain_text("That button changed as you pressed it")
 
 

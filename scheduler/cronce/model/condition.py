@@ -28,7 +28,7 @@ def last_good(health: Health) -> datetime:
 
 
 def is_failing(health: Health) -> bool:
-    """From a run that ended in failure, or was cancelled after one, until the next success."""
+    """From a run that ended in failure, with no attempt to come, until the next success."""
     return health.failing_since is not None
 
 

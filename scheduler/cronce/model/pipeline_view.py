@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from enum import StrEnum
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from cronce.model.listing import Place
 from cronce.model.lock import Lock, Status
 from cronce.model.origin import Origin
 from cronce.model.run import FAILURES, Kind, Run, RunState, work_of
@@ -63,13 +63,6 @@ class View:
         # Another branch may be why a join did not run.
         is_cut_short = any(step.run.state is RunState.SKIPPED and not step.run.attempt for step in later)
         return self.state if is_cut_short else View(later, self.is_deciding).state
-
-
-class Place(NamedTuple):
-    """Of a record in history. Many can be recorded in one millisecond, so the id tells them apart."""
-
-    recorded_at: datetime
-    run_id: str
 
 
 class Beginning(NamedTuple):

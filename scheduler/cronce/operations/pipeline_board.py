@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cronce.errors import NotFoundError, UsageError
+from cronce.model.listing import Place
 from cronce.model.origin import Origin
 from cronce.model.pipeline_shape import Shape, Stage, connected
 from cronce.model.pipeline_sheet import Sheet, rows, sheet, worth_showing
-from cronce.model.pipeline_view import Place, View
+from cronce.model.pipeline_view import View
 from cronce.model.run import Kind, Run, run_id
 from cronce.model.task import Task
 from cronce.operations.lookup import job_named, members_of, text
@@ -106,7 +107,7 @@ async def board(store: Store, job: str, run: str | None = None, before: str | No
         await _undeclared(store, shape),
         columns,
         sheets[shape.key(asked)] if asked else next(reversed(columns), None),
-        f"{iso(recent.older.recorded_at)}~{recent.older.run_id}" if recent.older else None,
+        f"{iso(recent.older.at)}~{recent.older.id}" if recent.older else None,
     )
 
 

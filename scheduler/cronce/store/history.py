@@ -31,20 +31,19 @@ class History:
         limit: int,
         cursor: Cursor | None = None,
         *,
-        since: datetime | None = None,
         attempted: bool = False,
     ) -> list[Run]:
         """From the cursor on, or else newest first, without their output.
 
-        `since` is about when they were recorded. `attempted` leaves out what was passed over.
+        `attempted` leaves out what was passed over.
         """
-        match, span = matching(which) | ({"attempt": {"$gt": 0}} if attempted else {}), Span(since)
+        match = matching(which) | ({"attempt": {"$gt": 0}} if attempted else {})
         if which.parent is not None:
-            searches = await self._among_items(which, which.parent, match | span.match, cursor)
+            searches = await self._among_items(which, which.parent, match, cursor)
         elif which.under_way:
             searches = await self._under_way(which, match, cursor)
         else:
-            searches = await self._searches(which, match, span, cursor)
+            searches = await self._searches(which, match, cursor)
         return [read_run(doc) for doc in await read_in_order(self._runs, searches, LIGHT, limit, cursor)]
 
     async def beginning_with(self, start: str, most: int) -> list[Run]:
@@ -63,18 +62,17 @@ class History:
                 break
         return [read_run(doc) for doc in found]
 
-    async def _searches(self, which: Filter, match: Doc, span: Span, cursor: Cursor | None) -> list[Search]:
+    async def _searches(self, which: Filter, match: Doc, cursor: Cursor | None) -> list[Search]:
         """Nearly every record is made at about its slot. The others are in small indexes of their own."""
         first, last = which.start, which.end
         slots, others = _in_range(which), []
         if first and which.node is None:
-            stretch = {"count": {"$gt": 1}, "last_slot": {"$gte": first}, "slot": {"$lt": first}}
-            others.append(Search(all_of(match, span.match, stretch), schema.RUNS_STRETCHES))
+            others.append(_stretches_across(first, match))
         if last:
-            late = all_of(match, span.match, slots, {"recorded_at": {"$gt": last + ON_TIME}})
+            late = all_of(match, slots, {"recorded_at": {"$gt": last + ON_TIME}})
             others.append(Search(all_of(late, {"belated": True}), schema.RUNS_BELATED))
             others.append(Search(all_of(late, {"kind": Kind.BACKFILL}), schema.RUNS_BACKFILLED))
-        span = span.within(first and first - _EARLIEST_CLAIM, last and last + ON_TIME)
+        span = Span(first and first - _EARLIEST_CLAIM, last and last + ON_TIME)
         routes = await routes_for(self._runs, match, span.beyond(cursor), bool(cursor and cursor.backwards))
         return [route.search(match, span.match, slots) for route in routes] + others
 
@@ -85,8 +83,7 @@ class History:
         searches = [route.search(match, span.match) for route in routes]
         if first is None:
             return searches
-        stretch = {"count": {"$gt": 1}, "last_slot": {"$gte": first}, "slot": {"$lt": first}}
-        searches.append(Search(all_of(match, stretch), schema.RUNS_STRETCHES))
+        searches.append(_stretches_across(first, match))
         return searches + await begun_before(self._runs, which, first, _ran_until(first))
 
     async def _among_items(
@@ -103,6 +100,11 @@ class History:
         items = {"job": record["job"], "is_item": True} | match
         routes = await routes_for(self._runs, items, span.beyond(cursor), bool(cursor and cursor.backwards))
         return [route.search(items, own, span.match, _in_range(which)) for route in routes]
+
+
+def _stretches_across(first: datetime, match: Doc) -> Search:
+    stretch = {"count": {"$gt": 1}, "last_slot": {"$gte": first}, "slot": {"$lt": first}}
+    return Search(all_of(match, stretch), schema.RUNS_STRETCHES)
 
 
 def _ran_until(moment: datetime) -> Doc:

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from itertools import count
 
+from cronce.model.listing import Place
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Pipeline
 from cronce.model.pipeline_shape import Stage
-from cronce.model.pipeline_view import Beginning, Place, StepView, View, sighted, stand_in
+from cronce.model.pipeline_view import Beginning, StepView, View, sighted, stand_in
 from cronce.model.pipeline_walk import Walk
 from cronce.model.run import Kind, Run, work_of
 from cronce.model.task import Task
@@ -54,12 +55,12 @@ class Pipelines:
             return []
         found, older = [], {}
         if before:
-            tied = {"recorded_at": before.recorded_at, "_id": {"$lt": before.run_id}}
+            tied = {"recorded_at": before.at, "_id": {"$lt": before.id}}
             found = await self._beginnings(jobs, tied, "_id", limit)
-            older = {"recorded_at": {"$lt": before.recorded_at}}
+            older = {"recorded_at": {"$lt": before.at}}
         found += (rest := await self._beginnings(jobs, older, "recorded_at", limit))
         if len(rest) == limit:  # The index has cut the last millisecond's records in an order of its own.
-            found += await self._beginnings(jobs, {"recorded_at": rest[-1].place.recorded_at}, "_id", limit)
+            found += await self._beginnings(jobs, {"recorded_at": rest[-1].place.at}, "_id", limit)
         return sorted(set(found), reverse=True)[:limit]
 
     async def origin(self, target: str) -> Origin | None:

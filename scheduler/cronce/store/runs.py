@@ -163,12 +163,11 @@ class Runs:
         *,
         items: bool = True,
         states: Sequence[RunState] = (),
-        since: datetime | None = None,
         attempted: bool = False,
     ) -> list[Run]:
         """Newest first, without their output. `attempted` leaves out what was passed over."""
         which = Filter(job, states=tuple(states), items=items)
-        return await History(self._runs.database).read(which, limit, since=since, attempted=attempted)
+        return await History(self._runs.database).read(which, limit, attempted=attempted)
 
 
 def _attempts_at(work: str) -> Regex[str]:

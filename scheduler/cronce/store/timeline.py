@@ -4,7 +4,7 @@ Those that began in the range are in order by `recorded_at`. Of the earlier ones
 before it, one that goes on is `running`, and a long one has `lasted_under`, which says how far back to look.
 """
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from cronce.model.listing import Cursor, Filter, Place
 from cronce.model.run import RunBrief, RunState
@@ -21,6 +21,7 @@ from cronce.store.searches import (
     read_in_order,
     routes_for,
 )
+from cronce.text import utc
 
 # A start is timed by a node, and a claim by MongoDB.
 _CLOCKS_DIFFER = timedelta(seconds=1)
@@ -51,7 +52,7 @@ class Timeline:
     async def longest_at(self, which: Filter, moment: datetime, limit: int) -> list[RunBrief]:
         """Of those that had begun before the moment and had not ended, the oldest first."""
         searches = await begun_before(self._runs, which, moment, _placed(moment, moment))
-        from_the_oldest = Cursor(Place(datetime.fromtimestamp(0, UTC), ""), backwards=True)
+        from_the_oldest = Cursor(Place(utc(0), ""), backwards=True)
         return [
             read_brief(doc)
             for doc in await read_in_order(self._runs, searches, BRIEF, limit, from_the_oldest)

@@ -9,8 +9,6 @@ from cronce.model.lease import Lease, Members
 from cronce.operations import departures
 from cronce.store.database import Store
 
-__all__ = ["REMEMBERED", "Departure", "Departures"]
-
 REMEMBERED = timedelta(hours=24)
 _MOST = 500
 

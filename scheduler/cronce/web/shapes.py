@@ -294,9 +294,7 @@ class Node(BaseModel):
     pid: int
     version: str
     tags: list[str]
-    running: int = Field(
-        description="The runs under way on it now. 0 for a silent node, of which nobody knows."
-    )
+    running: int = Field(description="The runs that its lease holds now.")
     max_running: int
     jobs: int
     clock_offset: float = Field(description="Seconds ahead of MongoDB's clock.")
