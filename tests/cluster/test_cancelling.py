@@ -133,8 +133,9 @@ def test_a_run_that_takes_the_lock_at_the_time_of_a_reopened_reservation_is_spar
     assert client.cancel(run_id) == 1
 
 
-def test_a_run_of_a_message_that_is_set_aside_gives_it_up(cluster, client):
-    task_id = begin(cluster, client, "a message", retries=1, retry_delay="1ms")
+@pytest.mark.parametrize("way", ["a message", "a message under the lock"])
+def test_a_run_of_a_message_that_is_set_aside_gives_it_up(cluster, client, way):
+    task_id = begin(cluster, client, way, retries=1, retry_delay="1ms")
     let_fail(cluster, 1, 2)
     client.wait(task_id, 60)
     let_fail(cluster, 3, 4)

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import wait_for
-from tests.web.browsing import press, row, until
+from tests.web.browsing import press, row, until, updated
 from tests.web.serving import Site
 
 MARKUP = '</pre></td>"><img src=/nothing><script>window.ran = 1</script><b id="markup">{{ 7*7 }}'
@@ -176,7 +176,14 @@ def test_a_page_can_be_held_still(site, browser):
 def test_a_button_that_is_refused_says_why(site, visit):
     site.do("/api/jobs/patient/trigger")
     (failed,) = wait_for(lambda: site.read("/api/runs", job="patient", state="failed"))
-    page = visit(site, f"/runs/{failed['run_id']}")
+    path = f"/runs/{failed['run_id']}"
+    site.do(f"/api{path}/cancel")
+    page = visit(site, path)
+    expect(page.get_by_role("button", name="Retry this run")).to_be_visible()
+    updated(page)
+    press(page, "Live")
+    site.do(f"/api{path}/retry")
+    wait_for(lambda: len(site.read("/api/runs", job="patient", state="failed")) == 2)
     press(page, "Retry this run")
     expect(page.get_by_role("status")).to_contain_text("has an attempt to come")
 

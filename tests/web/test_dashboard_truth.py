@@ -1,7 +1,10 @@
 """What the dashboard says is so, and a click does what it was aimed at."""
 
 import re
+from datetime import UTC, datetime
+from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import wait_for
@@ -15,6 +18,19 @@ JOBS = {
     "migrate": {"command": 'test "$CRONCE_ATTEMPT" -gt 1'},
     "roll-back": TRUE | {"after": "migrate", "when": "failure"},
     "page-us": {"after": "roll-back", "command": "sleep 600"},
+    "extract": TRUE,
+    "publish": {"after": "extract", "command": 'test "$CRONCE_ATTEMPT" -gt 1'},
+    "clean-up": {
+        "after": ["extract", "publish"],
+        "when": "failure",
+        "command": 'test "$CRONCE_ATTEMPT" -gt 1',
+    },
+    "cleaned": TRUE | {"after": "clean-up"},
+    "mail": {"command": 'test "$CRONCE_ATTEMPT" -gt 1 && sleep 600'},
+    "locked-mail": {"command": 'test "$CRONCE_ATTEMPT" -gt 1 && sleep 600', "lock": "mailbox"},
+    "patient": {"command": "false", "retries": 1, "retry_delay": "1h"},
+    "locked-patient": {"command": "false", "retries": 1, "retry_delay": "1h", "lock": "ward"},
+    "once-only": {"command": 'test "$CRONCE_ATTEMPT" -eq 1', "schedule": "0 0 1 1 *"},
     "stubborn": {"command": f"trap '' TERM; echo deaf; {until('let-go')}", "kill_grace": "5m"},
     "focused": TRUE,
     "relay": {"command": until("relay-$CRONCE_PAYLOAD")},
@@ -86,6 +102,67 @@ def test_a_step_that_ran_before_a_retry_is_not_hidden(stage, look):
     )
 
 
+def test_nor_is_a_join_that_was_decided_again_or_what_a_retry_of_that_led_to(stage, look):
+    stage.run("extract")
+    (join,) = wait_for(lambda: stage.runs("clean-up", state="failed"))
+    stage.finish(join["run_id"].removesuffix(".1"))
+    page = look("/pipelines/extract")
+    expect(page.locator(".note")).to_have_count(0)
+    stage.finish(stage.do(f"/api/runs/{join['run_id']}/retry")["task_id"])
+    wait_for(lambda: stage.runs("cleaned", state="succeeded"))
+    press(page, "Retry the step publish")
+    expect(page.locator(".note")).to_contain_text("graph: clean-up (succeeded), cleaned (succeeded).")
+
+
+def test_a_backfill_warns_of_a_success_that_a_later_failure_hides(stage, look):
+    ends = {"from": "2021-01-01T00:00:00Z", "to": "2021-01-01T00:00:00Z"}
+    for state in ("succeeded", "failed"):
+        (task,) = stage.do("/api/jobs/once-only/backfill", ends)["task_ids"]
+        assert stage.finish(task)["state"] == state
+    page = look(f"/jobs/once-only/backfill?{urlencode(ends)}")
+    expect(page.locator("#preview")).to_contain_text("of which 1 succeeded already")
+    expect(page.get_by_role("cell")).to_have_text("failed an earlier attempt succeeded")
+    press(page, "Run 1 slot of once-only")
+    expect(page.get_by_role("dialog")).to_contain_text("repeats 1 that succeeded")
+
+
+@pytest.mark.parametrize("job", ["mail", "locked-mail"])
+def test_cancel_on_a_message_that_was_set_aside_spares_the_run_of_its_retry(stage, look, job):
+    (task,) = stage.enqueue(job)
+    stage.finish(task)
+    page = look(f"/queues?job={job}")
+    press(page, f"Cancel {task}")
+    stage.do(f"/api/tasks/{task}/retry")
+    wait_for(lambda: stage.runs(job, state="running"))
+    press(page, "Yes, cancel it")
+    expect(page.get_by_role("status")).to_have_text("It had already ended.")
+    page.reload()
+    press(page, f"Cancel {task}")
+    press(page, "Yes, cancel it")
+    expect(page.get_by_role("status")).to_have_text("Cancelled the task.")
+    assert stage.finish(task)["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("job", ["patient", "locked-patient"])
+@pytest.mark.parametrize("place", ["run", "task", "queue"])
+def test_a_message_that_waits_to_retry_is_cancelled_from_any_page(stage, look, job, place):
+    (task,) = stage.enqueue(job)
+    wait_for(lambda: any(run["run_id"] == f"{task}.1" for run in stage.runs(job, state="failed")))
+    page = look(f"/runs/{task}.1")
+    expect(page.get_by_role("main")).to_contain_text("Another attempt is due")
+    expect(page.get_by_role("button", name="Retry this run")).to_have_count(0)
+    path, subject = {
+        "run": (f"/runs/{task}.1", "the attempt to come"),
+        "task": (f"/tasks/{task}", "this task"),
+        "queue": (f"/queues?job={job}", task),
+    }[place]
+    page.goto(stage.url + path)
+    press(page, f"Cancel {subject}")
+    press(page, "Yes, cancel it")
+    expect(page.get_by_role("status")).to_contain_text("Cancelled the")
+    assert stage.finish(task)["state"] == "cancelled"
+
+
 def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look):
     page, nodes = look("/?search=aim"), stage.cluster.db.nodes
     box = page.get_by_role("button", name="Trigger aim-1").bounding_box()
@@ -115,6 +192,21 @@ def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look)
     assert page.evaluate(f"document.elementFromPoint({x}, {y}).ariaLabel") == "Trigger aim-1"
     page.mouse.move(0, 0)
     expect(page.get_by_role("rowheader")).to_have_text(["aim-2", "aim-0", "aim-1"])
+
+
+@pytest.mark.parametrize(
+    ("unwell", "words"), [(True, "is unwell, and takes no work"), (False, "has parts that")]
+)
+def test_only_a_node_that_takes_no_work_is_said_to(stage, look, unwell, words):
+    lease, nodes = stage.site.node.lease(), stage.cluster.db.nodes
+    health = {"ailments": [{"part": "timer", "cause": "it is stuck"}], "ready": False, "unwell": unwell}
+    nodes.insert_one(
+        lease | health | {"_id": "ill", "name": "ill", "expires_at": datetime(2300, 1, 1, tzinfo=UTC)}
+    )
+    try:
+        expect(look("/nodes").locator(".ailments h2")).to_contain_text(f"ill {words}")
+    finally:
+        nodes.delete_one({"_id": "ill"})
 
 
 def test_cancel_stops_only_the_run_that_was_shown(stage, look):

@@ -214,6 +214,18 @@ def test_slots_that_were_missed_are_no_success(client, shared_cluster, look):
     expect(page.locator(".grid thead a").first).to_contain_text(re.compile(r"\u00d7 [34]"))
     expect(cells(page, "absent-end").first).to_have_class("mark not_reached")
 
+    stretch, first = shared_cluster.runs("absent", state="missed")[0], datetime(year - 3, 1, 1, tzinfo=UTC)
+    client.backfill("absent", first, first, followers=True)
+    expect(heads(page).first).to_have_class("mark succeeded")
+    expect(heads(page).nth(1)).to_have_class("mark missed")
+    page.locator(".grid thead a").nth(1).click()
+    expect_graph(page, {"absent": "missed", "absent-end": "not reached"})
+    page = look(f"/runs/{stretch['_id']}")
+    expect_graph(page, {"absent": "missed", "absent-end": "not reached"})
+    expect(page.get_by_role("main")).not_to_contain_text("A later attempt")
+    page.get_by_role("link", name="the runs of these slots").click()
+    expect(page.locator("tbody .badge")).to_contain_text(["succeeded", "missed"])
+
 
 def test_each_firing_has_a_column_of_its_own(client, shared_cluster, look):
     at = datetime.now(UTC) + timedelta(seconds=0.5)

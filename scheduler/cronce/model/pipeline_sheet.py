@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from cronce.model.followers import follows
@@ -92,6 +92,10 @@ class Sheet:
         return "message" if self.first and self.first.kind is Kind.MESSAGE else "trigger"
 
     @property
+    def has_run_its_start(self) -> bool:
+        return any(cell.run and cell.run.attempt and not cell.stage.parents for cell in self.cells.values())
+
+    @property
     def failures(self) -> list[str]:
         return [job for job, cell in self.cells.items() if cell.state in FAILURES]
 
@@ -113,6 +117,13 @@ def sheet(shape: Shape, origin: Origin, view: View) -> Sheet:
             cells[job] = Cell(stage, Standing.NOT_RUN, reason=f"this run began at {origin.job}")
     first = cells[origin.job].run if origin.job in cells else None
     return Sheet(shape.key(origin), origin, _outcome(view), cells, first)
+
+
+def sheet_of_stretches(shape: Shape, stretches: Sequence[Run]) -> Sheet:
+    """They are of different roots, and begin with the same slot."""
+    first = min(stretches, key=lambda run: run.job)
+    view = View(tuple(StepView(run.job, run) for run in stretches))
+    return replace(sheet(shape, Origin(first.job, first.work, first.slot), view), key=first.id)
 
 
 def rows(shape: Shape, sheets: Iterable[Sheet]) -> Shape:

@@ -28,12 +28,12 @@ async def coming_slots(store: Store, name: str, count: int) -> list[datetime]:
     return sorted({*own, *(each.slot for each in await schedules.coming(store, name, None, count))})[:count]
 
 
-async def runs_of_slots(store: Store, job: str, slots: Sequence[datetime]) -> dict[datetime, Run]:
-    """The last record of each that has one."""
-    found: dict[str, Run] = {}
+async def runs_of_slots(store: Store, job: str, slots: Sequence[datetime]) -> list[Run]:
+    """Each slot's records are in the order of its attempts."""
+    found: list[Run] = []
     for some in chunks(slots, _SLOTS_AT_ONCE):
-        found |= await store.runs.latest_of([slot_work(job, slot) for slot in some])
-    return {run.slot: run for run in found.values()}
+        found += await store.runs.attempts_of([slot_work(job, slot) for slot in some])
+    return found
 
 
 async def queued_slots(store: Store, job: str, slots: Sequence[datetime]) -> set[datetime]:

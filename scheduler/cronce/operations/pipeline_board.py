@@ -1,5 +1,6 @@
 """Pipelines as the dashboard shows them: which there are, their recent runs, and one run in full."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,10 +9,9 @@ from cronce.errors import NotFoundError, UsageError
 from cronce.model.listing import Place
 from cronce.model.origin import Origin
 from cronce.model.pipeline_shape import Shape, Stage, connected
-from cronce.model.pipeline_sheet import Sheet, rows, sheet, worth_showing
+from cronce.model.pipeline_sheet import Sheet, rows, sheet, sheet_of_stretches, worth_showing
 from cronce.model.pipeline_view import View
 from cronce.model.run import Kind, Run, run_id
-from cronce.model.task import Task
 from cronce.operations.lookup import job_named, members_of, text
 from cronce.store.database import Store
 from cronce.store.pipelines import MOST_MERGED
@@ -20,7 +20,6 @@ from cronce.text import iso
 _COLUMNS, _OUTCOMES, _PIPELINES_A_PAGE = 14, 7, 12
 # These bound what a page reads, since it is asked for again every second or two.
 _STEPS_IN_A_GRID, _STEPS_IN_A_STRIP, _JOBS_A_PAGE = 500, 50, 300
-_MOST_EARLIER, _MOST_SUPERSEDED = 20, 20
 _MOST_STEPS, _MOST_LEVELS, _MOST_ROUNDS = 1200, 40, 12
 
 
@@ -79,6 +78,8 @@ async def of_run(store: Store, run: Run) -> Sheet | None:
         shape = await _shape_around(store, origin.job)
     (view,) = await _views(store, [(shape, origin)])
     found = sheet(shape, origin, view)
+    if run.count > 1:
+        found = (await _displaced(store, shape, [found])).get(found.key, found)
     return found if len(found.cells) > 1 else None
 
 
@@ -98,7 +99,13 @@ async def board(store: Store, job: str, run: str | None = None, before: str | No
     sheets = {key: sheet(shape, wanted[key], view) for key, view in views.items()}
     if asked and not any(step.job in shape.stages for step in views[shape.key(asked)].steps):
         raise NotFoundError(f"the run {run!r} is not of the pipeline that {job!r} is in")
-    columns = _as_due([sheets[key] for key in listed if not _was_listed(sheets[key], recent, place)])
+    displaced = await _displaced(store, shape, list(sheets.values()))
+    keys = [key for key in listed if not _was_listed(sheets[key], recent, place)]
+    columns = _as_due([each[key] for key in keys for each in (sheets, displaced) if key in each])
+    selected = sheets[shape.key(asked)] if asked else next(reversed(columns), None)
+    for stretch in displaced.values():
+        if any(cell.run and cell.run.id == run for cell in stretch.cells.values()):
+            selected = stretch
     stages = rows(shape, columns)
     return Board(
         shape,
@@ -106,25 +113,9 @@ async def board(store: Store, job: str, run: str | None = None, before: str | No
         stages,
         await _undeclared(store, shape),
         columns,
-        sheets[shape.key(asked)] if asked else next(reversed(columns), None),
+        selected,
         f"{iso(recent.older.at)}~{recent.older.id}" if recent.older else None,
     )
-
-
-async def superseded(store: Store, shown: Sheet | None) -> list[Task]:
-    """What has followed from the steps' earlier attempts. The sheet has only what follows from their last."""
-    steps = [cell.run for cell in shown.cells.values() if cell.run] if shown else []
-    above = [name for run in steps for name in _attempts_before(run.work, run.attempt)]
-    found: list[Task] = []
-    while above and len(found) < _MOST_SUPERSEDED:
-        level = [task for task in await store.tasks.following(above) if task.attempt or not task.has_ended]
-        above = [name for task in level for name in _attempts_before(task.id, task.attempt + 1)]
-        found += level
-    return found
-
-
-def _attempts_before(work: str, attempt: int) -> list[str]:
-    return [run_id(work, number) for number in range(max(1, attempt - _MOST_EARLIER), attempt)]
 
 
 async def listing(store: Store, number: int) -> Listing:
@@ -189,6 +180,21 @@ def _was_listed(column: Sheet, recent: _Recent, before: Place | None) -> bool:
         for run in starts
         if run and not (run.origin or run.parent_run_id) and run.slot == column.origin.slot
     )
+
+
+async def _displaced(store: Store, shape: Shape, sheets: Sequence[Sheet]) -> dict[str, Sheet]:
+    """By a sheet's key, the stretch whose first slot it has run since, and whose other slots it has not."""
+    keys = {
+        run_id(work, 0): each.key
+        for each in sheets
+        if each.origin.is_slot and each.has_run_its_start
+        for work in shape.starts(each.origin).values()
+    }
+    records: dict[str, list[Run]] = defaultdict(list)
+    for record in await store.runs.read(list(keys)) if keys else ():
+        if record.count > 1:
+            records[keys[record.id]].append(record)
+    return {key: sheet_of_stretches(shape, stretches) for key, stretches in records.items()}
 
 
 async def _views(store: Store, wanted: Sequence[tuple[Shape, Origin]]) -> list[View]:

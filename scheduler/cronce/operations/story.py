@@ -52,7 +52,8 @@ class RunStory:
         run, last = self.full.run, self.attempts[-1]
         has_nothing_to_redo = last.total is not None and not last.failed
         is_whole = run.count == 1 and run.kind is not Kind.ITEM and not is_unrun_join(run)
-        return is_whole and last.state is not RunState.RUNNING and not has_nothing_to_redo
+        is_over = last.state is not RunState.RUNNING and self.to_come is None
+        return is_whole and is_over and not has_nothing_to_redo
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,15 +80,16 @@ def payload_of(task: Task | None) -> Any:
 async def of_run(store: Store, run_id: str) -> RunStory:
     full = await runs.run(store, run_id)
     run = full.run
-    attempts = await (
-        _attempts_at_item(store, run) if run.kind is Kind.ITEM else store.runs.attempts(run.work)
-    )
-    attempts = attempts or [run]
+    attempts, to_come = [run], None
+    if run.count == 1:  # A stretch shares its work with its first slot, whose attempts are not the others'.
+        found = _attempts_at_item(store, run) if run.kind is Kind.ITEM else store.runs.attempts(run.work)
+        attempts = await found or attempts
+        to_come = await _to_come(store, attempts[-1])
     return RunStory(
         full,
         (await runs.first_of_batch(store, run)).output,
         attempts,
-        await _to_come(store, attempts[-1]),
+        to_come,
         await store.tasks.get(run.task) if run.task else None,
         sorted(await store.tasks.following([run.id]), key=lambda task: task.job),
         await _is_out_of_touch(store, run),

@@ -127,14 +127,17 @@ class Runs:
 
     async def attempts(self, work: str) -> list[Run]:
         """In order, without their output."""
-        docs = await self._runs.find({"_id": _attempts_at(work)}, LIGHT).to_list()
-        return sorted(map(read_run, docs), key=lambda run: run.attempt)
+        return await self.attempts_of([work])
 
     async def latest_of(self, works: Sequence[str], session: Session = None) -> dict[str, Run]:
         """By work, the record with the highest attempt, without its output."""
+        return {run.work: run for run in await self.attempts_of(works, session)}
+
+    async def attempts_of(self, works: Sequence[str], session: Session = None) -> list[Run]:
+        """By their numbers, without their output."""
         match = {"_id": {"$in": [_attempts_at(work) for work in works]}}
         runs = map(read_run, await self._runs.find(match, LIGHT, session=session).to_list())
-        return {run.work: run for run in sorted(runs, key=lambda run: run.attempt)}
+        return sorted(runs, key=lambda run: run.attempt)
 
     async def item_results(self, fan_out: str, most: int, session: Session = None) -> dict[int, str] | None:
         """By position. None if they are over so many characters."""

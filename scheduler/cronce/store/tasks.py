@@ -157,6 +157,8 @@ class Tasks:
             if claim.on_lock:
                 update = ending_update(move, None, grouped)
                 update["$set"]["attempt"] = attempt.number
+                if isinstance(move, SetAside):  # They tell a later cancel which attempts were of this run.
+                    update["$inc"] = {"failures": attempt.failures, "losses": attempt.losses}
                 unfinished = {"state": TaskState.PENDING, "attempt": {"$lt": attempt.number}}
                 writes.append(UpdateOne({"_id": attempt.task} | unfinished, update))
             else:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from cronce.errors import UsageError
-from cronce.model.run import RunState
+from cronce.model.run import Run, RunState
 from cronce.operations import backfill, overview
 from cronce.operations.lookup import job_named
 from cronce.schedule.zones import load_zone
@@ -47,9 +47,9 @@ async def backfill_page(request: Request, cluster: Cluster, asked: Asking, name:
         slots=slots,
         shown={slot: stamp(slot, zone) for slot in slots[:_SLOTS_LISTED]},
         last=stamp(slots[-1], zone) if slots else None,
-        before=before,
+        latest={run.slot: run for run in before},
         queued=await cluster.call(overview.queued_slots, name, slots[:_SLOTS_LISTED]),
-        succeeded=sum(run.state is RunState.SUCCEEDED for run in before.values()),
+        succeeded=_slots_with(RunState.SUCCEEDED, before),
     )
 
 
@@ -61,11 +61,15 @@ async def backfill_question(cluster: Cluster, asked: Asking, name: str) -> Respo
         return PlainTextResponse("")
     slots = (await cluster.call(backfill.plan, name, start, end)).slots
     before = await cluster.call(overview.runs_of_slots, name, slots)
-    running = {slot for slot, run in before.items() if run.state is RunState.RUNNING}
+    running = _slots_with(RunState.RUNNING, before)
     repeats = {
-        "that succeeded": sum(run.state is RunState.SUCCEEDED for run in before.values()),
+        "that succeeded": len(_slots_with(RunState.SUCCEEDED, before)),
         "already queued or running": len(running | await cluster.call(overview.queued_slots, name, slots)),
     }
     due = " to ".join(stamp(slot, asked.zone()) for slot in sorted({slots[0], slots[-1]}))
     warnings = "".join(f" That repeats {count:,} {what}." for what, count in repeats.items() if count)
     return PlainTextResponse(f"Run {counted(len(slots), 'slot')} of {name}, due {due}?{warnings}")
+
+
+def _slots_with(state: RunState, runs: list[Run]) -> set[datetime]:
+    return {run.slot for run in runs if run.state is state}

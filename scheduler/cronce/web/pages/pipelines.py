@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from cronce.operations import pipeline_board
 from cronce.operations.lookup import job_named
+from cronce.operations.superseded import superseded
 from cronce.web import graph
 from cronce.web.needs import Cluster
 from cronce.web.pages.showing import show
@@ -38,6 +39,6 @@ async def pipeline_page(
         job=job,
         query={"run": run, "before": before},
         board=board,
-        superseded=await cluster.call(pipeline_board.superseded, board.selected),
+        superseded=await cluster.call(superseded, board.selected),
         drawing=graph.draw(board.selected, job) if board.selected else graph.draw_unrun(board.shape, job),
     )

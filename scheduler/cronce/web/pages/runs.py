@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse
 from cronce.model.listing import Page
 from cronce.model.run import FAILURES, Run, RunState
 from cronce.operations import history, overview, pipeline_board, runs, story
+from cronce.operations.superseded import superseded
 from cronce.text import relative
 from cronce.web import graph
 from cronce.web.needs import Cluster
@@ -58,7 +59,7 @@ async def run_page(
         offsets=offsets,
         size=_ITEMS_A_PAGE,
         pipeline=pipeline,
-        superseded=await cluster.call(pipeline_board.superseded, pipeline),
+        superseded=await cluster.call(superseded, pipeline),
         drawing=graph.draw(pipeline, run.job) if pipeline else None,
     )
 
