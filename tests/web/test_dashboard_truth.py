@@ -96,10 +96,14 @@ def test_a_failed_item_shows_that_a_retry_of_its_run_made_it_good(stage, look):
 def test_a_step_that_ran_before_a_retry_is_not_hidden(stage, look):
     failed = stage.run("migrate")["run_id"]
     wait_for(lambda: stage.runs("page-us"))
-    stage.finish(stage.do(f"/api/runs/{failed}/retry")["task_id"])
-    expect(look("/pipelines/migrate").locator(".note")).to_contain_text(
-        "roll-back (succeeded), page-us (not over yet)"
-    )
+    stage.do("/api/jobs/migrate/pause")
+    retry = stage.do(f"/api/runs/{failed}/retry")["task_id"]
+    page, earlier = look("/pipelines/migrate"), "roll-back (succeeded), page-us (not over yet)"
+    expect(page.locator(".note")).to_contain_text(earlier)
+    stage.do("/api/jobs/migrate/resume")
+    stage.finish(retry)
+    page.reload()
+    expect(page.locator(".note")).to_contain_text(earlier)
 
 
 def test_nor_is_a_join_that_was_decided_again_or_what_a_retry_of_that_led_to(stage, look):
@@ -161,6 +165,9 @@ def test_a_message_that_waits_to_retry_is_cancelled_from_any_page(stage, look, j
     press(page, "Yes, cancel it")
     expect(page.get_by_role("status")).to_contain_text("Cancelled the")
     assert stage.finish(task)["state"] == "cancelled"
+    page.goto(f"{stage.url}/audit?job={job}")
+    page.locator('a[href*="search="]').first.click()
+    expect(page.locator(f'main a[href*="/{task}"]').first).to_be_visible()
 
 
 def test_a_resting_pointer_stays_on_its_job_whatever_comes_and_goes(stage, look):

@@ -42,6 +42,11 @@ JOBS = {
     "merge": TRUE | {"after": ["orders", "refunds"]},
     "absent": TRUE | {"schedule": "0 0 1 1 *", "catchup": "none"},
     "absent-end": TRUE | {"after": "absent"},
+    "halted": TRUE | {"schedule": "0 0 1 1 *", "catchup": "none"},
+    "halted-end": TRUE | {"after": "halted"},
+    "lapsed": TRUE | {"schedule": "0 0 1 1 *", "catchup": "none"},
+    "punctual": YEARLY | {"command": "false", "catchup": "all", "catchup_window": "2000d"},
+    "reunion": TRUE | {"after": ["lapsed", "punctual"]},
     "busy": TRUE,
     "busy-end": TRUE | {"after": "busy"},
     "keyed": TRUE,
@@ -201,20 +206,21 @@ def test_roots_that_join_by_slot_share_a_column_and_a_backfill_supersedes(client
     )
 
 
-def test_slots_that_were_missed_are_no_success(client, shared_cluster, look):
-    year = datetime.now(UTC).year
-    shared_cluster.db.job_locks.update_one(
-        {"_id": "absent"}, {"$set": {"next_slot": datetime(year - 3, 1, 1, tzinfo=UTC)}}
-    )
+def miss_three_years(client, cluster, job, *beside):
+    first = datetime(datetime.now(UTC).year - 3, 1, 1, tzinfo=UTC)
+    cluster.db.job_locks.update_many({"_id": {"$in": [job, *beside]}}, {"$set": {"next_slot": first}})
     client.pause("alone")  # A change wakes the node, which otherwise looks for due slots only now and then.
     client.resume("alone")
-    wait_for(lambda: shared_cluster.runs("absent"))
+    return wait_for(lambda: cluster.runs(job, state="missed"))[0], first
+
+
+def test_slots_that_were_missed_are_no_success(client, shared_cluster, look):
+    stretch, first = miss_three_years(client, shared_cluster, "absent")
     page = look("/pipelines/absent")
     expect(heads(page).first).to_have_class("mark missed")
     expect(page.locator(".grid thead a").first).to_contain_text(re.compile(r"\u00d7 [34]"))
     expect(cells(page, "absent-end").first).to_have_class("mark not_reached")
 
-    stretch, first = shared_cluster.runs("absent", state="missed")[0], datetime(year - 3, 1, 1, tzinfo=UTC)
     client.backfill("absent", first, first, followers=True)
     expect(heads(page).first).to_have_class("mark succeeded")
     expect(heads(page).nth(1)).to_have_class("mark missed")
@@ -225,6 +231,40 @@ def test_slots_that_were_missed_are_no_success(client, shared_cluster, look):
     expect(page.get_by_role("main")).not_to_contain_text("A later attempt")
     page.get_by_role("link", name="the runs of these slots").click()
     expect(page.locator("tbody .badge")).to_contain_text(["succeeded", "missed"])
+
+
+def test_a_backfill_that_waits_or_is_cancelled_has_a_column_beside_the_stretch(
+    site, client, shared_cluster, look
+):
+    _, first = miss_three_years(client, shared_cluster, "halted")
+    client.pause("halted")
+    (task,) = site.do("/api/jobs/halted/backfill", dict.fromkeys(("from", "to"), first.isoformat()))[
+        "task_ids"
+    ]
+    page = look("/pipelines/halted")
+    columns = page.locator(".grid thead a")
+    expect(cells(page, "halted").first).to_have_class("mark waiting")
+    expect(columns.first).not_to_contain_text("\u00d7")
+    expect(heads(page).nth(1)).to_have_class("mark missed")
+    client.cancel(task)
+    for column, state in enumerate(["cancelled", "missed"]):
+        expect(heads(page).nth(column)).to_have_class(f"mark {state}")
+        columns.nth(column).click()
+        expect_graph(page, {"halted": state})
+    strip = look("/pipelines").locator('[data-key="halted"] .outcomes .mark')
+    expect(strip.first).to_have_class("mark cancelled")
+    expect(strip.nth(1)).to_have_class("mark missed")
+
+
+def test_a_stretch_of_one_root_does_not_hide_how_another_ended(client, shared_cluster, look):
+    stretch, first = miss_three_years(client, shared_cluster, "lapsed", "punctual")
+    wait_for(lambda: len(shared_cluster.runs("punctual", state="failed")) >= 3)
+    page = look("/pipelines/reunion")
+    column = page.locator(f'.grid thead a:has(time[datetime^="{first.year}"])')
+    expect(column).to_have_count(1)
+    column.click()
+    for shown in (page, look(f"/runs/{stretch['_id']}")):
+        expect_graph(shown, {"lapsed": "missed", "punctual": "failed"})
 
 
 def test_each_firing_has_a_column_of_its_own(client, shared_cluster, look):

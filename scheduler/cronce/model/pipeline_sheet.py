@@ -8,7 +8,7 @@ from enum import StrEnum
 from cronce.model.followers import follows
 from cronce.model.origin import Origin
 from cronce.model.pipeline_shape import Shape, Stage, layers
-from cronce.model.pipeline_view import PipelineState, StepView, View
+from cronce.model.pipeline_view import PipelineState, StepView, View, stand_in
 from cronce.model.run import FAILURES, Kind, Run, RunState
 
 MOST_SHOWN = 60
@@ -92,16 +92,12 @@ class Sheet:
         return "message" if self.first and self.first.kind is Kind.MESSAGE else "trigger"
 
     @property
-    def has_run_its_start(self) -> bool:
-        return any(cell.run and cell.run.attempt and not cell.stage.parents for cell in self.cells.values())
-
-    @property
     def failures(self) -> list[str]:
         return [job for job, cell in self.cells.items() if cell.state in FAILURES]
 
 
 def sheet(shape: Shape, origin: Origin, view: View) -> Sheet:
-    steps = {step.job: step for step in view.steps}
+    steps = {step.job: _of_one_slot(step) for step in view.steps}
     whole = _as_it_ran(shape, view.steps)
     below = set(shape.starts(origin)) | steps.keys()
     cells: dict[str, Cell] = {}
@@ -119,10 +115,18 @@ def sheet(shape: Shape, origin: Origin, view: View) -> Sheet:
     return Sheet(shape.key(origin), origin, _outcome(view), cells, first)
 
 
-def sheet_of_stretches(shape: Shape, stretches: Sequence[Run]) -> Sheet:
-    """They are of different roots, and begin with the same slot."""
-    first = min(stretches, key=lambda run: run.job)
-    view = View(tuple(StepView(run.job, run) for run in stretches))
+def displaced(shape: Shape, shown: Sheet, passed: Mapping[str, Run]) -> Sheet | None:
+    """The stretch whose first slot a backfill has taken. `passed` has the unrun slots' records, by work."""
+    starts = shape.starts(shown.origin)
+    roots = [(cell, passed.get(starts[job])) for job, cell in shown.cells.items() if job in starts]
+    stretches = {cell.job: run for cell, run in roots if run and run.count > 1}
+    hidden = [
+        run for cell, run in roots if run and run.count > 1 and not (cell.run and cell.run.id == run.id)
+    ]
+    # A root that went on has columns for the later slots, and those show the stretch.
+    if not hidden or any(cell.step and cell.job not in stretches for cell, _ in roots):
+        return None
+    first, view = hidden[0], View(tuple(StepView(job, run) for job, run in stretches.items()))
     return replace(sheet(shape, Origin(first.job, first.work, first.slot), view), key=first.id)
 
 
@@ -156,6 +160,14 @@ def _as_it_ran(shape: Shape, steps: Sequence[StepView]) -> Shape:
         if stage is None or (step.parents and step.parents != stage.parents):
             changed[step.job] = (stage or Stage(step.job))._replace(parents=step.parents)
     return Shape.of({**shape.stages, **changed}.values()) if changed else shape
+
+
+def _of_one_slot(step: StepView) -> StepView:
+    """A stretch is not what waits, when its first slot is backfilled."""
+    if not (step.is_open and step.run.count > 1):
+        return step
+    waiting = stand_in(Origin(step.job, step.run.work, step.run.slot), Kind.BACKFILL)
+    return replace(step, run=waiting, is_recorded=False)
 
 
 def _is_to_come(cell: Cell) -> bool:

@@ -1,6 +1,5 @@
 """Pipelines as the dashboard shows them: which there are, their recent runs, and one run in full."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +8,7 @@ from cronce.errors import NotFoundError, UsageError
 from cronce.model.listing import Place
 from cronce.model.origin import Origin
 from cronce.model.pipeline_shape import Shape, Stage, connected
-from cronce.model.pipeline_sheet import Sheet, rows, sheet, sheet_of_stretches, worth_showing
+from cronce.model.pipeline_sheet import Sheet, displaced, rows, sheet, worth_showing
 from cronce.model.pipeline_view import View
 from cronce.model.run import Kind, Run, run_id
 from cronce.operations.lookup import job_named, members_of, text
@@ -79,14 +78,14 @@ async def of_run(store: Store, run: Run) -> Sheet | None:
     (view,) = await _views(store, [(shape, origin)])
     found = sheet(shape, origin, view)
     if run.count > 1:
-        found = (await _displaced(store, shape, [found])).get(found.key, found)
+        found = (await _with_displaced(store, [(shape, found)]))[0][-1]
     return found if len(found.cells) > 1 else None
 
 
 async def board(store: Store, job: str, run: str | None = None, before: str | None = None) -> Board:
     """`run` is any run or task of the one to select. By default that is the last column."""
     shape, place = await _shape_around(store, text(job, "a job's name")), _place(before) if before else None
-    asked = await store.pipelines.origin(text(run, "a run's id")) if run else None
+    asked = await _origin(store, text(run, "a run's id")) if run else None
     if len(shape.stages) == 1:
         await job_named(store, job)
         raise NotFoundError(f"{job!r} is in no pipeline: it has no `after`, and no job names it in one")
@@ -99,13 +98,14 @@ async def board(store: Store, job: str, run: str | None = None, before: str | No
     sheets = {key: sheet(shape, wanted[key], view) for key, view in views.items()}
     if asked and not any(step.job in shape.stages for step in views[shape.key(asked)].steps):
         raise NotFoundError(f"the run {run!r} is not of the pipeline that {job!r} is in")
-    displaced = await _displaced(store, shape, list(sheets.values()))
+    shown = {
+        both[0].key: both for both in await _with_displaced(store, [(shape, s) for s in sheets.values()])
+    }
     keys = [key for key in listed if not _was_listed(sheets[key], recent, place)]
-    columns = _as_due([each[key] for key in keys for each in (sheets, displaced) if key in each])
-    selected = sheets[shape.key(asked)] if asked else next(reversed(columns), None)
-    for stretch in displaced.values():
-        if any(cell.run and cell.run.id == run for cell in stretch.cells.values()):
-            selected = stretch
+    columns = _as_due([each for key in keys for each in shown[key]])
+    selected = next(reversed(columns), None)
+    if asked:  # The first, unless it is the stretch that is named.
+        selected = max(shown[shape.key(asked)], key=lambda each: each.handle == run)
     stages = rows(shape, columns)
     return Board(
         shape,
@@ -131,9 +131,11 @@ async def listing(store: Store, number: int) -> Listing:
             await _recent(store, shape, None, _fitting(shape, _STEPS_IN_A_STRIP, _OUTCOMES))
         ).origins
     ]
+    views = zip(wanted, await _views(store, wanted), strict=True)
+    sheets = [(shape, sheet(shape, origin, view)) for (shape, origin), view in views]
     latest: dict[str, list[Sheet]] = {shape.name: [] for shape in shapes}
-    for (shape, origin), view in zip(wanted, await _views(store, wanted), strict=True):
-        latest[shape.name].append(sheet(shape, origin, view))
+    for (shape, _), shown in zip(sheets, await _with_displaced(store, sheets), strict=True):
+        latest[shape.name] += shown
     summaries = [Summary(shape, _as_due(latest[shape.name])) for shape in shapes]
     return Listing(summaries, len(groups), number, len(pages))
 
@@ -182,19 +184,20 @@ def _was_listed(column: Sheet, recent: _Recent, before: Place | None) -> bool:
     )
 
 
-async def _displaced(store: Store, shape: Shape, sheets: Sequence[Sheet]) -> dict[str, Sheet]:
-    """By a sheet's key, the stretch whose first slot it has run since, and whose other slots it has not."""
-    keys = {
-        run_id(work, 0): each.key
-        for each in sheets
-        if each.origin.is_slot and each.has_run_its_start
-        for work in shape.starts(each.origin).values()
-    }
-    records: dict[str, list[Run]] = defaultdict(list)
-    for record in await store.runs.read(list(keys)) if keys else ():
-        if record.count > 1:
-            records[keys[record.id]].append(record)
-    return {key: sheet_of_stretches(shape, stretches) for key, stretches in records.items()}
+async def _origin(store: Store, handle: str) -> Origin | None:
+    """A column whose first step has only a stand-in goes by that step's work."""
+    if origin := await store.pipelines.origin(handle):
+        return origin
+    latest = (await store.runs.latest_of([handle])).get(handle)
+    return await store.pipelines.origin(latest.id) if latest else None
+
+
+async def _with_displaced(store: Store, sheets: Sequence[tuple[Shape, Sheet]]) -> list[list[Sheet]]:
+    """Each sheet, and after it the stretch that it has displaced, if any."""
+    slots = [shape.starts(each.origin) for shape, each in sheets if each.origin.is_slot]
+    names = [run_id(work, 0) for works in slots for work in works.values()]
+    passed = {run.work: run for run in await store.runs.read(names)} if names else {}
+    return [[each, *filter(None, [displaced(shape, each, passed)])] for shape, each in sheets]
 
 
 async def _views(store: Store, wanted: Sequence[tuple[Shape, Origin]]) -> list[View]:

@@ -109,7 +109,10 @@ async def of_task(store: Store, task_id: str) -> TaskStory:
 
 async def task_named(store: Store, typed: str) -> Task | None:
     """For a search, since a task that waits has no run to be found by."""
-    return await store.tasks.get(typed) if typed.isprintable() and typed else None
+    if not (typed and typed.isprintable()):
+        return None
+    task, names_an_attempt = await store.tasks.get(typed), typed.rpartition(".")[2].isdigit()
+    return task or (await store.tasks.get(work_of(typed)) if names_an_attempt else None)
 
 
 async def success_of(store: Store, target: str) -> Run | None:

@@ -45,7 +45,10 @@ async def superseded(store: Store, shown: Sheet | None) -> list[Superseded]:
         # Otherwise it may have been added since the sheet was read.
         return task.job in joins and (task.has_ended or joins[task.job].step is not None)
 
-    above = [*standing, *(name for run in runs.values() for name in _attempts(run.work, run.attempt - 1))]
+    # Until the next attempt begins, the one that it replaces is still the latest.
+    waiting = {cell.job for cell in cells if cell.state is Standing.WAITING}
+    replaced = {run.work: run.attempt if job in waiting else run.attempt - 1 for job, run in runs.items()}
+    above = [*standing, *(name for work, last in replaced.items() for name in _attempts(work, last))]
     found: list[Superseded] = []
     while above and len(found) <= _MOST_STEPS:
         tasks = list(filter(is_superseded, await store.tasks.following(above)))[: _MOST_STEPS + 1]
