@@ -26,6 +26,7 @@ _PROBE = {"call": "benchmarks.probe:scheduled"}
 _RARE = (RunState.FAILED,) * 7 + (RunState.TIMED_OUT, RunState.LOST, RunState.CANCELLED)
 _OUTPUT = Output("connected\n" + "wrote 1,000 rows\n" * 6, "", 112)
 _SPEC = Spec()
+_PIPELINES = 0.022
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,13 @@ class Past:
         """Jobs that are all due together."""
         return [f"daily-{n}" for n in range(self.size // 200)]
 
+    @property
+    def pulses(self) -> list[datetime]:
+        """A job's slots: every minute of the half of the day that is furthest from now."""
+        first = self.ago(DAYS - 1).replace(second=0)
+        minutes = (first + 60 * n * _SECOND for n in range((DAYS - 1) * 24 * 60))
+        return [at for at in minutes if 6 <= (at.hour - self.now.hour) % 24 < 18][: self.size // 100]
+
     def item(self, position: int) -> str:
         return f"{self.fan_out}-{position:0{len(str(self.items - 1))}}"
 
@@ -59,6 +67,8 @@ class Past:
         later = _PROBE | {"schedule": f"0 {(self.now.hour + 12) % 24} * * *"}
         jobs = dict.fromkeys((*self.daily, "tick", "broken", "poll", "backup", "extract", "slow"), later)
         jobs |= dict.fromkeys(("send", "mail", "report"), _PROBE)
+        hours = ",".join(str((self.now.hour + ahead) % 24) for ahead in range(6, 18))
+        jobs["pulse"] = _PROBE | {"schedule": f"* {hours} * * *"}
         return jobs | {"load": _PROBE | {"after": "extract"}, "export": later | {"for_each": {"shards": 9}}}
 
     def records(self) -> Iterator[Doc]:
@@ -66,12 +76,13 @@ class Past:
         draw = Random(0)
         parts = [
             self._messages(draw, 0.35),
-            self._slots(draw, "tick", 0.26),
+            self._slots(draw, "tick", 0.25),
+            (self._run(draw, "pulse", at) for at in self.pulses),
             self._bursts(draw),
             self._fan_out(draw),
             self._slots(draw, "broken", 0.043, RunState.FAILED),
             self._slots(draw, "poll", 0.043, RunState.SKIPPED),
-            self._pipelines(draw, 0.022),
+            self._pipelines(draw, _PIPELINES),
             self._stretches(0.01),
             (
                 self._run(draw, "backup", self.ago(day + 0.4), took=3 * 3600)
@@ -94,6 +105,14 @@ class Past:
         return (
             alike | {"_id": self.item(n), "item": str(n), "position": n} for n in range(0, self.items, 50)
         )
+
+    def followers(self) -> Iterator[Doc]:
+        """Their tasks, through which a pipeline's steps are found."""
+        alike = {"job": "load", "kind": "follower", "state": "done", "outcome": "succeeded", "attempt": 1}
+        for at in self._moments(_PIPELINES):
+            parent = f"{slot_work('extract', at)}.1"
+            times = dict.fromkeys(("slot", "ready_at", "created_at", "finished_at"), at)
+            yield alike | times | {"_id": follower_id("load", parent), "parent_run_id": parent, "turn": 0}
 
     def audit(self) -> Iterator[Doc]:
         """Nearly all of it is an application's schedules."""

@@ -50,6 +50,7 @@ def prepare(rig: Rig, past: Past) -> tuple[int, str]:
     db = rig.cluster.db
     db.runs.insert_many(past.records())
     db.tasks.insert_many(past.failed_items())
+    db.tasks.insert_many(past.followers())
     db.audit.insert_many(past.audit())
     with cronce.Client(rig.cluster.uri, timeout=120) as client:
         client.pause("mail")
@@ -82,7 +83,9 @@ def addresses_by_page(past: Past, task: str) -> dict[str, list[httpx.URL]]:
     places = [*ranges, {"to": iso(past.ago(15))}, {"from": iso(past.ago(30))}]
     runs = _combined(filters, [{}, ranges[0]]) + _combined(jobs[::3], nodes[:3], states[:3], places[1:])
     deep = _combined(nodes[:2], states[:2], [{"page": cursor_text(Listed.RUNS, in_burst)}])
-    nights = _combined(jobs[:3], nodes[:3], states[:3], ranges[::2], [{"were": "under_way"}])
+    nights = _combined(
+        jobs[:3], nodes[:3], states[:3], [*ranges[::2], {"from": iso(past.ago(7))}], [{"were": "under_way"}]
+    )
     items = _combined([{"parent": fan_out}], nodes, states)
     spans = _combined(filters, places[4:]) + _combined(jobs[:2], nodes[:3], states[:3], [{}, *ranges])
     soon = [{}, {"from": iso(past.now)}, {"to": iso(past.ago(1))}]
@@ -90,12 +93,16 @@ def addresses_by_page(past: Past, task: str) -> dict[str, list[httpx.URL]]:
         _each("job", "mail"), nodes[:2], _each("state", "waiting", "set_aside"), keys[:2], soon
     )
     audit = _combined(_each("job", "report", "backup"), _each("action", "schedule", "drain"), [{}, ranges[0]])
+    ends = {"from": iso(past.pulses[0]), "to": iso(past.pulses[-1])}
     sought = _each(
         "search", "daily-1", backup, fan_out.removesuffix(".1"), "export@", item, task, "no-such-id"
     )
     return {
         "/": _at("/", sought),
         "/jobs/JOB": [httpx.URL(f"/jobs/{job}") for job in past.jobs() if job not in past.daily[1:]],
+        "/jobs/JOB/backfill": [
+            httpx.URL(f"/jobs/pulse/{page}", params=ends) for page in ("backfill", "backfill-question")
+        ],
         "/runs": _at("/runs", runs + nights + deep + items),
         "/timeline": _at("/timeline", spans),
         "/queues": _at("/queues", queues),
@@ -105,8 +112,11 @@ def addresses_by_page(past: Past, task: str) -> dict[str, list[httpx.URL]]:
         "/nodes/NAME": [httpx.URL(f"/nodes/{name}") for name in ("node-0", APART, LEFT)],
         "/audit": _at("/audit", audit),
         "/schedules": _at("/schedules", _combined([{"job": "report"}], _each("search", KEY, "none"))),
+        "/pipelines": [httpx.URL("/pipelines")],
         "/pipelines/JOB": [httpx.URL(f"/pipelines/{job}") for job in ("extract", "load")],
-        "/api/runs": _at("/api/runs", runs),
+        "/api/runs": _at(
+            "/api/runs", runs + _combined(nodes[:2], states[:2], [{"before": in_burst.place.id}])
+        ),
     }
 
 

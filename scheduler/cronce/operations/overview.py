@@ -1,6 +1,6 @@
 """What the dashboard shows beyond the other operations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
@@ -28,12 +28,16 @@ async def coming_slots(store: Store, name: str, count: int) -> list[datetime]:
     return sorted({*own, *(each.slot for each in await schedules.coming(store, name, None, count))})[:count]
 
 
-async def runs_of_slots(store: Store, job: str, slots: Sequence[datetime]) -> list[Run]:
-    """Each slot's records are in the order of its attempts."""
-    found: list[Run] = []
-    for some in chunks(slots, _SLOTS_AT_ONCE):
-        found += await store.runs.attempts_of([slot_work(job, slot) for slot in some])
-    return found
+async def runs_of_slots(store: Store, job: str, slots: Sequence[datetime]) -> dict[datetime, Run]:
+    """The last record of each that has one."""
+    found = await store.runs.latest_of([slot_work(job, slot) for slot in slots])
+    return {run.slot: run for run in found.values()}
+
+
+async def slots_by_state(
+    store: Store, job: str, slots: Sequence[datetime]
+) -> Mapping[RunState, set[datetime]]:
+    return await store.runs.slots_by_state([slot_work(job, slot) for slot in slots])
 
 
 async def queued_slots(store: Store, job: str, slots: Sequence[datetime]) -> set[datetime]:

@@ -18,15 +18,13 @@ from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, in_or
 from cronce.store.jobs import Jobs
 from cronce.store.pipeline_documents import read_pipeline
 from cronce.store.run_documents import LIGHT, read_run
-from cronce.store.runs import Runs
+from cronce.store.runs import WORKS_IN_A_QUERY, Runs
 from cronce.store.searches import Search, find
 from cronce.store.tasks import Tasks
 
 MOST_MERGED = 150
 """MongoDB merges the sorted histories of up to 200 jobs. With more, it sorts all their records."""
 _MOST_EXAMINED = 3000
-# Each record that is found is matched against the pattern of every work in the query.
-_WORKS_IN_A_QUERY = 100
 _STAGE = ["definition", "paused", "spec.after", "spec.when", "spec.enabled"]
 
 Start = tuple[Mapping[str, str], datetime]
@@ -122,7 +120,7 @@ class Pipelines:
         for task in await self._tasks.of_works(works, session):
             tasks[task.work or task.id].append(task)
         runs: dict[str, Run] = {}
-        for some in chunks(works, _WORKS_IN_A_QUERY):
+        for some in chunks(works, WORKS_IN_A_QUERY):
             runs |= await self._runs.latest_of(some, session)
         seen = {of: sighted(of, locks.get(of.job), tasks[of.work], runs.get(of.work)) for of in level}
         found = {of: step for of, step in seen.items() if step}

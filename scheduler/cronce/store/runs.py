@@ -4,6 +4,7 @@ run_documents.py shows the document, and history.py searches them.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
@@ -17,7 +18,7 @@ from cronce.model.lock import Owing
 from cronce.model.origin import Origin
 from cronce.model.pipeline import Step
 from cronce.model.run import Ending, Outcome, Output, Run, RunState
-from cronce.store.connection import Database, Doc, Session, duplicates, in_order
+from cronce.store.connection import CHUNK, Database, Doc, Session, chunks, duplicates, in_order
 from cronce.store.history import History
 from cronce.store.run_documents import (
     LIGHT,
@@ -32,6 +33,8 @@ from cronce.store.run_documents import (
 )
 
 _NO_OUTPUT = {"output": False}
+WORKS_IN_A_QUERY = 100
+"""Each record that is found is matched against the pattern of every work in the query."""
 _RESULTS_IN_A_REPLY = 50
 
 
@@ -127,17 +130,23 @@ class Runs:
 
     async def attempts(self, work: str) -> list[Run]:
         """In order, without their output."""
-        return await self.attempts_of([work])
+        docs = await self._runs.find({"_id": _attempts_at(work)}, LIGHT).to_list()
+        return sorted(map(read_run, docs), key=lambda run: run.attempt)
 
     async def latest_of(self, works: Sequence[str], session: Session = None) -> dict[str, Run]:
         """By work, the record with the highest attempt, without its output."""
-        return {run.work: run for run in await self.attempts_of(works, session)}
-
-    async def attempts_of(self, works: Sequence[str], session: Session = None) -> list[Run]:
-        """By their numbers, without their output."""
         match = {"_id": {"$in": [_attempts_at(work) for work in works]}}
         runs = map(read_run, await self._runs.find(match, LIGHT, session=session).to_list())
-        return sorted(runs, key=lambda run: run.attempt)
+        return {run.work: run for run in sorted(runs, key=lambda run: run.attempt)}
+
+    async def slots_by_state(self, works: Sequence[str]) -> defaultdict[RunState, set[datetime]]:
+        """A slot is under the state of each of its attempts."""
+        found: defaultdict[RunState, set[datetime]] = defaultdict(set)
+        for some in chunks(works, WORKS_IN_A_QUERY):
+            match = {"_id": {"$in": [_attempts_at(work) for work in some]}}
+            for doc in await self._runs.find(match, ["slot", "state"], batch_size=CHUNK).to_list():
+                found[RunState(doc["state"])].add(doc["slot"])
+        return found
 
     async def item_results(self, fan_out: str, most: int, session: Session = None) -> dict[int, str] | None:
         """By position. None if they are over so many characters."""

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from cronce.errors import UsageError
-from cronce.model.run import Run, RunState
+from cronce.model.run import RunState
 from cronce.operations import backfill, overview
 from cronce.operations.lookup import job_named
 from cronce.schedule.zones import load_zone
@@ -33,7 +33,7 @@ async def backfill_page(request: Request, cluster: Cluster, asked: Asking, name:
             slots = (await cluster.call(backfill.plan, name, start, end)).slots
         elif start or end:
             raise UsageError("a backfill needs both ends of its range; fill in the other")
-    before = await cluster.call(overview.runs_of_slots, name, slots)
+    listed = slots[:_SLOTS_LISTED]
     return await show(
         request,
         cluster,
@@ -45,11 +45,11 @@ async def backfill_page(request: Request, cluster: Cluster, asked: Asking, name:
         chosen_zone=zone.key,
         wall_times={field: asked.wall_time(field, zone) for field in ("from", "to")},
         slots=slots,
-        shown={slot: stamp(slot, zone) for slot in slots[:_SLOTS_LISTED]},
+        shown={slot: stamp(slot, zone) for slot in listed},
         last=stamp(slots[-1], zone) if slots else None,
-        latest={run.slot: run for run in before},
-        queued=await cluster.call(overview.queued_slots, name, slots[:_SLOTS_LISTED]),
-        succeeded=_slots_with(RunState.SUCCEEDED, before),
+        latest=await cluster.call(overview.runs_of_slots, name, listed),
+        queued=await cluster.call(overview.queued_slots, name, listed),
+        succeeded=(await cluster.call(overview.slots_by_state, name, slots))[RunState.SUCCEEDED],
     )
 
 
@@ -60,16 +60,12 @@ async def backfill_question(cluster: Cluster, asked: Asking, name: str) -> Respo
     if not (start and end):
         return PlainTextResponse("")
     slots = (await cluster.call(backfill.plan, name, start, end)).slots
-    before = await cluster.call(overview.runs_of_slots, name, slots)
-    running = _slots_with(RunState.RUNNING, before)
+    before = await cluster.call(overview.slots_by_state, name, slots)
+    running = before[RunState.RUNNING]
     repeats = {
-        "that succeeded": len(_slots_with(RunState.SUCCEEDED, before)),
+        "that succeeded": len(before[RunState.SUCCEEDED]),
         "already queued or running": len(running | await cluster.call(overview.queued_slots, name, slots)),
     }
     due = " to ".join(stamp(slot, asked.zone()) for slot in sorted({slots[0], slots[-1]}))
     warnings = "".join(f" That repeats {count:,} {what}." for what, count in repeats.items() if count)
     return PlainTextResponse(f"Run {counted(len(slots), 'slot')} of {name}, due {due}?{warnings}")
-
-
-def _slots_with(state: RunState, runs: list[Run]) -> set[datetime]:
-    return {run.slot for run in runs if run.state is state}
