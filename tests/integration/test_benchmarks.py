@@ -31,7 +31,7 @@ def test_the_benchmarks_see_every_step_of_a_pipeline():
 @pytest.mark.slow
 def test_the_benchmarks_get_an_answer_from_every_page_of_the_dashboard():
     findings = list(dashboard.dashboard(Bench(PRESETS["smoke"])))
-    assert len(findings) == 13
+    assert len(findings) == 15
     assert all(0 < finding.value < math.inf for finding in findings)
 
 
