@@ -1,5 +1,8 @@
 import asyncio
+import itertools
 from contextlib import closing, suppress
+
+import pytest
 
 from cronce.local.mongod import REPLICA_SET
 from cronce.store.connection import StoreError
@@ -47,6 +50,30 @@ def test_calls_that_are_cancelled_again_and_again_during_an_outage_leave_the_cli
     # Not `asyncio.run`, which would wait for ever for what a wedged client leaves behind.
     with closing(asyncio.new_event_loop()) as loop:
         assert loop.run_until_complete(give_up_and_return(cluster.proxy())) == []
+
+
+@pytest.mark.parametrize("connected", [True, False])
+def test_a_call_is_cancelled_at_whichever_turn_of_the_loop_that_is_asked(cluster, connected):
+    async def turns_that_lose_it():
+        lost = []
+        for turns in itertools.count():
+            store = Store(cluster.uri, timeout=60)
+            try:
+                await store.leases.all()
+                # The one connection so far goes to the first call, and a second call has to connect.
+                calls = [asyncio.create_task(store.leases.all()) for _ in range(1 if connected else 2)]
+                for _ in range(turns):
+                    await asyncio.sleep(0.001 if turns > 30 else 0)
+                if not calls[-1].cancel():
+                    await asyncio.wait(calls)
+                    return lost
+                await asyncio.wait(calls)
+                if not calls[-1].cancelled():
+                    lost.append(turns)
+            finally:
+                await store.close()
+
+    assert asyncio.run(turns_that_lose_it()) == []
 
 
 def test_many_writes_to_a_standalone_server_all_get_over_one_broken_connection():

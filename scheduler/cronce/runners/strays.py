@@ -49,7 +49,8 @@ class Strays:
         try:
             try:
                 # Reading a process's environment waits for that process, if it is stuck in the kernel.
-                sessions |= await asyncio.wait_for(in_thread(self._unreported), _LONGEST_SEARCH)
+                async with asyncio.timeout(_LONGEST_SEARCH):
+                    sessions |= await in_thread(self._unreported)
             except TimeoutError:
                 pass
             except RuntimeError:  # No thread can be started.

@@ -94,7 +94,8 @@ class Series:
             return None  # Its number follows from a record that may not be stored yet.
         last_attempt = await store.runs.last_attempt(task.work or task.id, session)
         with suppress(TimeoutError):
-            await asyncio.wait_for(released.wait(), until - time.monotonic())
+            async with asyncio.timeout(until - time.monotonic()):
+                await released.wait()
         if not (released.is_set() and time.monotonic() < until and self._may_start(job, lock, task)):
             return None
         slots_wait = slots_would_wait(lock, job.rules, self._clock.now())
