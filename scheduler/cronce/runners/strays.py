@@ -48,11 +48,7 @@ class Strays:
     async def _are_dead(self, sessions: set[int]) -> bool:
         try:
             try:
-                # Reading a process's environment waits for that process, if it is stuck in the kernel.
-                async with asyncio.timeout(_LONGEST_SEARCH):
-                    sessions |= await in_thread(self._unreported)
-            except TimeoutError:
-                pass
+                sessions |= await self._unreported_in_time()
             except RuntimeError:  # No thread can be started.
                 sessions |= self._unreported()
             members = census.members(sessions)
@@ -66,6 +62,16 @@ class Strays:
         """A node that was frozen may hear of the death so late that the id is in use again."""
         leader = census.status(session)
         return leader is not None and leader.born > self._opened_by[session] + 1
+
+    async def _unreported_in_time(self) -> set[int]:
+        """Reading a process's environment waits for that process, if it is stuck in the kernel."""
+        search = in_thread(self._unreported)
+        try:
+            # Unlike a timeout, this keeps what was found while the node was frozen.
+            await asyncio.wait([search], timeout=_LONGEST_SEARCH)
+            return search.result() if search.done() else set()
+        finally:
+            search.cancel()
 
     def _unreported(self) -> set[int]:
         """The sessions that the supervisor died too soon to tell of."""
