@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import socket
 from contextlib import closing, suppress
 
 import pytest
@@ -54,7 +55,12 @@ def test_calls_that_are_cancelled_again_and_again_during_an_outage_leave_the_cli
 
 @pytest.mark.parametrize("connected", [True, False])
 def test_a_call_is_cancelled_at_whichever_turn_of_the_loop_that_is_asked(cluster, connected):
+    async def look_up_at_once(*args, **kwargs):
+        return socket.getaddrinfo(*args, **kwargs)
+
     async def turns_that_lose_it():
+        # In a thread, the look-up would put the connect at another turn each time.
+        asyncio.get_running_loop().getaddrinfo = look_up_at_once
         lost = []
         for turns in itertools.count():
             store = Store(cluster.uri, timeout=60)

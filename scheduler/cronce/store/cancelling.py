@@ -17,9 +17,21 @@ T = TypeVar("T")
 
 
 async def _wait_for(waiting: Awaitable[T], timeout: float | None) -> T:
-    """That of Python 3.12."""
-    async with asyncio.timeout(timeout):
-        return await waiting
+    """In the caller's own task, as on Python 3.12."""
+    earlier = _cancellations()
+    try:
+        async with asyncio.timeout(timeout) as limit:
+            return await waiting
+    except asyncio.CancelledError:
+        # On 3.11.2, a task that is cleaning up after a cancellation takes its own timeout for another.
+        if limit.expired() and _cancellations() <= earlier:
+            raise TimeoutError from None
+        raise
+
+
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
 
 
 def make_safe() -> None:
