@@ -63,7 +63,8 @@ class Supervisor:
         # The socket stays open if an application that embeds the node has forked.
         while not self._node_gone.is_set() and os.getppid() == parent:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._node_gone.wait(), _OUTPUT_EVERY)
+                async with asyncio.timeout(_OUTPUT_EVERY):
+                    await self._node_gone.wait()
             self._report_output()
             if self._runs:
                 self._sessions.count(0)  # New process groups need lifelines.
