@@ -70,10 +70,10 @@ def test_a_call_is_cancelled_at_whichever_turn_of_the_loop_that_is_asked(cluster
                 calls = [asyncio.create_task(store.leases.all()) for _ in range(1 if connected else 2)]
                 for _ in range(turns):
                     await asyncio.sleep(0.001 if turns > 30 else 0)
-                if not calls[-1].cancel():
-                    await asyncio.wait(calls)
-                    return lost
+                had_ended = not calls[-1].cancel()
                 await asyncio.wait(calls)
+                if had_ended:
+                    return lost
                 if not calls[-1].cancelled():
                     lost.append(turns)
             finally:
