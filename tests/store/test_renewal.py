@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 from bson import Timestamp
+from pymongo.errors import NotPrimaryError
+from pymongo.server_description import ServerDescription
 
 from cronce.errors import DatabaseError
 from cronce.operations.connection import Connection
@@ -79,6 +81,36 @@ async def until_it_writes(store, seconds=40):
             if time.monotonic() > deadline:
                 raise
             await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def misled(cluster):
+    """A store whose driver has lost sight of a primary that is well, and would not look for an hour."""
+    async with prepared(f"{cluster.uri}&heartbeatFrequencyMS=3600000") as store:
+        client = store._db.client
+        (address,) = client.topology_description.server_descriptions()
+        await client._topology.on_change(ServerDescription(address, error=NotPrimaryError("not primary")))
+        assert not store.primary()
+        yield store
+
+
+def test_a_call_with_a_deadline_looks_for_a_primary_that_the_driver_has_lost(cluster, opened):
+    async def write_once():
+        async with misled(cluster) as store:
+            with store.within(20):
+                await store.leases.end("none")
+
+    asyncio.run(write_once())
+    assert len(opened) == 1
+
+
+def test_a_read_that_waits_looks_for_a_primary_that_the_driver_has_lost(cluster, opened):
+    async def read_once():
+        async with misled(cluster) as store:
+            return await store.check_schema()
+
+    assert asyncio.run(read_once())
+    assert len(opened) == 1
 
 
 @slow

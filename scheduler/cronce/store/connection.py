@@ -80,5 +80,19 @@ async def in_order(db: Database) -> AsyncIterator[AsyncClientSession]:
         raise
 
 
+def look_for_a_primary(db: Database) -> None:
+    """Has the driver ask each member anew, if it knows of none.
+
+    Left alone, it waits up to 10 s for a member to report a change. If it has lost sight of a primary
+    that is well, none does. There is no public way to end that wait.
+    """
+    topology = db.client._topology
+    if topology and not topology.description.has_writable_server():
+        for server in list(topology._servers.values()):
+            # One that is yet to answer is left to it, or on a slow link it never would.
+            if server._monitor._server_description.topology_version:
+                server._monitor.cancel_check()
+
+
 def chunks(values: Sequence[T], size: int = CHUNK) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import pymongo
 
 from cronce.store import schema, server, upgrade
-from cronce.store.connection import Database, Session, StoreError, in_order, open_database
+from cronce.store.connection import Database, Session, StoreError, in_order, look_for_a_primary, open_database
 from cronce.store.indexing import IndexBuilder
 from cronce.store.renewal import Renewal
 
@@ -156,6 +156,7 @@ class Store:
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
+        look_for_a_primary(self._db)
         with self.watching(), pymongo.timeout(seconds):
             yield
 

@@ -20,7 +20,7 @@ from pymongo.read_concern import ReadConcern
 from cronce.errors import UsageError
 from cronce.store.belief import belief_of, is_worth_a_new_client, primary_of, seeds_of
 from cronce.store.cancelling import cancel_all
-from cronce.store.connection import Database, StoreError, close_database
+from cronce.store.connection import Database, StoreError, close_database, look_for_a_primary
 from cronce.store.standalone import fit_write_retries
 
 T = TypeVar("T")
@@ -55,6 +55,7 @@ class Renewal:
 
     def doubt(self) -> asyncio.Task[None] | None:
         """Something has failed. There is one inquiry at a time, in the background."""
+        look_for_a_primary(self.db)
         if not self._closed and (self._inquiry is None or self._inquiry.done()):
             self._inquiry = self._start(self._inquire())
         return self._inquiry
