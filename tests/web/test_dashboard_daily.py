@@ -1,6 +1,7 @@
 """Forms, zones, output and layout."""
 
 import re
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -23,6 +24,7 @@ CONFIG = f"""
 jobs:
   {WRITTEN.replace(chr(10), chr(10) + "  ")}
   echo: {{command: 'printf %s "$CRONCE_PAYLOAD"'}}
+  endless: {{command: sleep 600}}
   talker:
     command: |
       printf '\\033[31m<b>red</b>\\033[0m plain\\n'; seq 300; {until("more")}; seq 301 600; {until("last")}
@@ -93,6 +95,56 @@ def test_a_backfill_is_previewed_and_then_runs_those_slots(stage, look):
     press(page, "Go back")
     page.get_by_label("First slot").fill(f"{days[1]}T00:00")
     expect(page.get_by_role("button", name="Run 3 slots of closing")).to_have_count(0)
+
+
+@contextmanager
+def before_its_scripts(page, url):
+    """The page as a slow link shows it at first. The scripts come afterwards."""
+    held = []
+    page.route("**/static/dashboard.js", lambda route: held.append(route))
+    page.goto(url, wait_until="commit")
+    expect(page.get_by_role("contentinfo")).to_be_visible()
+    wait_for(lambda: page.title() and held)  # Handlers only run during a call to the browser.
+    yield
+    held[0].continue_()
+    expect(page.get_by_role("button", name="Live", exact=True)).to_be_visible()
+
+
+def test_no_control_is_offered_before_it_works(stage, look):
+    page = look("/")
+    with before_its_scripts(page, f"{stage.url}/jobs/talker"):
+        page.get_by_text("Trigger with a payload").click()
+        expect(page.get_by_role("button")).to_have_text(["Log out"])
+        expect(page.get_by_role("combobox")).to_have_count(0)
+    expect(page.get_by_role("button", name="Trigger with this payload")).to_be_visible()
+    expect(page.get_by_role("button", name="Pause talker")).to_be_visible()
+
+
+def test_following_cannot_be_turned_off_before_that_works(stage, look):
+    stage.trigger("endless")
+    [run] = wait_for(lambda: stage.runs("endless", state="running"))
+    page = look("/")
+    with before_its_scripts(page, f"{stage.url}/runs/{run['run_id']}"):
+        expect(page.get_by_role("checkbox")).to_have_count(0)
+    expect(page.get_by_role("checkbox", name="Follow")).to_be_visible()
+
+
+def test_a_search_that_was_typed_before_the_scripts_came_is_made(stage, look):
+    page = look("/nodes")
+    with before_its_scripts(page, f"{stage.url}/"):
+        page.get_by_role("searchbox").fill("talk")
+    expect(row(page, "echo")).to_have_count(0)
+    expect(row(page, "talker")).to_be_visible()
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_preview_is_dropped_if_its_range_was_edited_before_the_scripts_came(stage, look, is_edited):
+    page, span = look("/"), "from=2024-03-01T00:00:00&to=2024-03-03T23:00:00"
+    with before_its_scripts(page, f"{stage.url}/jobs/closing/backfill?{span}"):
+        expect(page.get_by_role("rowheader")).to_have_count(3)
+        if is_edited:
+            page.get_by_label("First slot").fill("2024-03-02T00:00")
+    expect(page.get_by_role("button", name="Run 3 slots of closing")).to_have_count(0 if is_edited else 1)
 
 
 def test_times_are_in_the_zone_that_was_chosen_and_say_what_they_are(stage, look):

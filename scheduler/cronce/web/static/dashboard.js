@@ -11,11 +11,20 @@ function search(form) {
   refreshSoon();
 }
 
-document.addEventListener("input", ({ target }) => {
-  if (target.id === "search") search(target.form);
+function noteEdit(field) {
+  if (field.id === "search") search(field.form);
   // A preview speaks only for the values that it was made from.
-  target.closest("[data-previewed]")?.toggleAttribute("data-edited", true);
-});
+  field.closest("[data-previewed]")?.toggleAttribute("data-edited", true);
+}
+
+/** A copy is asked what the node sent, because browsers rewrite the value of a time. */
+function wasEdited(form) {
+  const sent = form.cloneNode(true);
+  sent.reset();
+  return [...form.elements].some((field, place) => field.value !== sent.elements[place].value);
+}
+
+document.addEventListener("input", ({ target }) => noteEdit(target));
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || !byId("search") || event.target.matches("input, textarea")) return;
   event.preventDefault();
@@ -31,3 +40,6 @@ document.addEventListener("formdata", ({ target, formData }) => {
 
 start();
 useChosenZone();
+// What was typed before the scripts had come.
+for (const form of document.querySelectorAll("[role=search], [data-previewed]")) if (wasEdited(form)) noteEdit(form.elements[0]);
+document.documentElement.toggleAttribute("data-wired", true);
