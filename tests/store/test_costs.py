@@ -8,6 +8,8 @@ import pytest
 from cronce import Client
 from cronce.model.listing import Filter
 from cronce.model.run import RunState
+from cronce.model.task import OpenItems
+from cronce.model.task_transitions import RequestCancel
 from cronce.model.trail import Actor, Via
 from cronce.operations import scheduling, submit, tasks
 from cronce.store.database import Store
@@ -106,6 +108,20 @@ def test_finding_the_next_schedules_and_messages_reads_only_those(cluster):
         found, requests = profiled(cluster, ask)
         assert is_right(found)
         assert 0 < examined(requests) < 20
+
+
+def test_telling_a_fan_outs_items_to_stop_reads_only_those_that_run(cluster):
+    cluster.write({"wide": {"for_each": {"shards": 1000}, "command": "sleep 600", "max_parallel": 2}})
+    node = cluster.start("a")
+    with Client(cluster.uri) as client:
+        client.trigger("wide")
+    wait_for(lambda: cluster.db.tasks.count_documents({"kind": "item", "state": "ready"}) == 998)
+    running = wait_for(lambda: (found := list(cluster.db.tasks.find({"state": "running"})))[1:] and found)
+    node.kill()
+    move = RequestCancel(OpenItems("wide", running[0]["open_in"]), "enough")
+    told, requests = profiled(cluster, lambda store: store.tasks.request_cancel(move))
+    assert told == 2
+    assert 0 < examined(requests) < 20
 
 
 def test_a_change_takes_the_round_trips_that_the_audit_s_page_states(cluster, monkeypatch):

@@ -39,6 +39,7 @@ from cronce.store.claims import holder_fields, input_fields, new_token, read_inp
 from cronce.store.connection import CHUNK, Database, Doc, in_order
 from cronce.store.groups import place_fields
 from cronce.store.queries import duplicates, one_of
+from cronce.store.schema import TASKS_BY_STATE
 from cronce.store.task_documents import BULKY, new_document, read_claim
 from cronce.store.task_reads import UNSTARTED_SLOT, TaskReads, is_for
 
@@ -149,8 +150,12 @@ class Tasks(TaskReads):
         return (await self._tasks.bulk_write(writes, ordered=False)).matched_count if writes else 0
 
     async def request_cancel(self, move: RequestCancel) -> int:
-        match = selected(move.which) | {"$or": [{"state": one_of(move.FROM)}, UNSTARTED_SLOT]}
-        return (await self._tasks.update_many(match, {"$set": {"cancel": move.reason}})).matched_count
+        running: Doc = {"state": one_of(move.FROM)}
+        # Items are asked again with each chunk that is cancelled. Looking for slots would read all that wait.
+        are_items = isinstance(move.which, OpenItems)
+        match = selected(move.which) | (running if are_items else {"$or": [running, UNSTARTED_SLOT]})
+        update, index = {"$set": {"cancel": move.reason}}, TASKS_BY_STATE if are_items else None
+        return (await self._tasks.update_many(match, update, hint=index)).matched_count
 
     async def cancel_some(self, move: CancelWaiting | CancelItems) -> int:
         """A chunk of them. Returns how many; call again until that is none."""
