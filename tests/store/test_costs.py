@@ -116,9 +116,10 @@ def test_telling_a_fan_outs_items_to_stop_reads_only_those_that_run(cluster):
     with Client(cluster.uri) as client:
         client.trigger("wide")
     wait_for(lambda: cluster.db.tasks.count_documents({"kind": "item", "state": "ready"}) == 998)
-    running = wait_for(lambda: (found := list(cluster.db.tasks.find({"state": "running"})))[1:] and found)
+    wait_for(lambda: cluster.db.tasks.count_documents({"kind": "item", "state": "running"}) == 2)
     node.kill()
-    move = RequestCancel(OpenItems("wide", running[0]["open_in"]), "enough")
+    running = cluster.db.tasks.find_one({"kind": "item", "state": "running"})
+    move = RequestCancel(OpenItems("wide", running["open_in"]), "enough")
     told, requests = profiled(cluster, lambda store: store.tasks.request_cancel(move))
     assert told == 2
     assert 0 < examined(requests) < 20
